@@ -1,0 +1,33 @@
+"""Latent block models in JAX: declare a block model once, and fit it with any engine."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `lbmx --help` does not wait for JAX.
+_SUBMODULES = ("engines", "families", "metrics", "mixture", "multiway", "plot", "text")
+_HOMES = {
+    "LatentBlockModel": "lbmx.estimators.lbm",
+    "StochasticBlockModel": "lbmx.estimators.sbm",
+    "NamedMatrix": "lbmx.data.named",
+    "compare": "lbmx.comparison",
+    "family": "lbmx.models.family",
+    "load": "lbmx.files.saved",
+    "read": "lbmx.files.readers",
+    "simulate": "lbmx.simulation",
+}
+
+__all__ = [*_HOMES, *_SUBMODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"lbmx.{name}")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'lbmx' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

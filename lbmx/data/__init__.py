@@ -1,0 +1,1 @@
+"""The matrix as an operator: dense, sparse, masked or sharded."""
