@@ -1,0 +1,76 @@
+"""The `lbmx` command: one module per command, each importing its heavy modules only when run."""
+
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from lbmx import __version__
+
+CACHE_BYTES = 2**30
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Cluster the rows and columns of a matrix, or the nodes of a graph."""
+    if version:
+        typer.echo(f"lbmx {__version__}")
+        raise typer.Exit
+
+
+def _say(kind: str, message: object) -> None:
+    typer.echo(f"{kind}: {' '.join(str(message).split())}", err=True)
+
+
+def _register(command: Callable[..., None]) -> None:
+    """Add a command whose warnings and expected failures are one plain line each."""
+
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            try:
+                command(*args, **kwargs)
+            except BrokenPipeError:
+                raise  # `lbmx ... | head` is no failure, and typer ends it quietly.
+            except (ValueError, OSError, ImportError, MemoryError, NotImplementedError) as error:
+                _say("error", str(error) or type(error).__name__)
+                raise typer.Exit(1) from error
+
+    app.command()(run)
+
+
+def _cache_compilations() -> None:
+    """Keep compiled programs between runs, unless the user has set JAX's cache themselves."""
+    from platformdirs import user_cache_path
+
+    folder = user_cache_path("lbmx") / "jax"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return  # A read-only home costs time, not the result.
+    if os.access(folder, os.W_OK) and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        # JAX reads these when it is imported, which a command that fails early never does.
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def main() -> None:
+    """Run the command line. Tests call `app`, which leaves the process's settings alone."""
+    if len(sys.argv) > 1 and "--help" not in sys.argv:
+        _cache_compilations()
+    app(prog_name="lbmx")

@@ -1,0 +1,1 @@
+"""Reading matrices and writing results."""
