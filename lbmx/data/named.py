@@ -22,6 +22,8 @@ class NamedMatrix:
         Whether the graph is directed, where the source says so.
     graph : bool
         Whether rows and columns are the same nodes.
+    source : str
+        How the file was understood, in words, such as "a table, header on line 3".
     """
 
     data: Any
@@ -30,6 +32,7 @@ class NamedMatrix:
     classes: np.ndarray | None = None
     directed: bool | None = None
     graph: bool = False
+    source: str = ""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,0 +1,194 @@
+"""`lbmx.read`: a matrix and its names from any of the usual files."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from lbmx.data.named import NamedMatrix
+from lbmx.files.readers import arrange
+from lbmx.files.readers.market import find_matrix
+from lbmx.files.readers.options import Options, locate
+from lbmx.files.readers.pairs import find_layout, read_pairs
+from lbmx.files.readers.source import is_gzip
+from lbmx.files.readers.table import Table
+from lbmx.files.readers.wide import read_wide
+
+__all__ = ["read"]
+
+
+@dataclass(frozen=True)
+class _Format:
+    reader: str  # module.function, imported on use
+    takes: set[str]  # its options, beyond those of every format
+    gzip: bool = False
+
+
+_TABLE = {"layout", "row_names", "categorical", "missing", "decimal"}
+_GRID = _TABLE | {"header", "skip_lines"}
+_TEXT = _Format("delimited.read_delimited", _GRID | {"separator", "encoding"}, gzip=True)
+_FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm"), _Format("excel.read_excel", _GRID | {"select"}, gzip=True)),
+    **dict.fromkeys((".parquet", ".pq"), _Format("parquet.read_parquet", _TABLE)),
+    ".arff": _Format("arff.read_arff", _TABLE | {"encoding"}, gzip=True),
+    ".mtx": _Format("market.read_market", {"encoding"}, gzip=True),
+    ".npy": _Format("arrays.read_npy", set()),
+    ".npz": _Format("arrays.read_npz", {"select"}),
+    ".mat": _Format("arrays.read_mat", {"select"}),
+    ".h5ad": _Format("annotated.read_h5ad", {"select"}),
+    ".gml": _Format("networks.read_gml", {"encoding"}, gzip=True),
+    ".graphml": _Format("networks.read_graphml", set(), gzip=True),
+}
+_ADVICE = {
+    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "save it as .xlsx or CSV"),
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z"), "unpack it first"),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "export it with write.csv or Matrix::writeMM"),
+    **dict.fromkeys((".h5", ".loom"), "convert it to .h5ad or Matrix Market"),
+    **dict.fromkeys((".json", ".jsonl", ".pkl", ".pickle", ".sav", ".dta"), "export it as CSV"),
+}
+
+
+def read(
+    path: str | Path,
+    *,
+    transpose: bool = False,
+    drop: str | int | Iterable[str | int] = (),
+    label: str | int | None = None,
+    graph: bool = False,
+    directed: bool | None = None,
+    layout: str | None = None,
+    select: str | None = None,
+    header: bool | None = None,
+    row_names: str | int | bool | None = None,
+    skip_lines: Iterable[int] = (),
+    categorical: str | int | Iterable[str | int] = (),
+    missing: str | float | Iterable[str | float] = (),
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> NamedMatrix:
+    """Read a matrix or a graph, with its names. Sparse files stay sparse.
+
+    The suffix gives the format: .xlsx, .parquet, .arff, .mtx (or a 10x folder), .npy, .npz, .mat,
+    .h5ad, .gml or .graphml; any other file is delimited text. What is left as None is worked
+    out from the file, and where the file is ambiguous the error names the flag that settles it:
+    `--row-names` is `row_names` here. A column is given by its name, or its number from 1.
+
+    Parameters
+    ----------
+    path : str or Path
+    transpose : bool
+        Swap rows and columns, after `drop`.
+    drop : column or list of columns
+        Columns of the file to leave out.
+    label : column
+        Known classes of the rows, which go to `classes` and not into the data. Also a MATLAB or
+        NumPy variable, an AnnData annotation, a node attribute, or with `transpose` a table's row.
+    graph : bool
+        The file is an edge list or an adjacency matrix.
+    directed : bool
+        Whether it is a directed graph. By default an edge list is directed only if some pairs,
+        but not all, appear in both directions.
+    layout : {"table", "long", "edges"}
+        A column per variable; a line per row, column and value; or a line per edge.
+    select : str
+        The sheet, variable or layer to read.
+    header : bool
+        Whether the table's first row names the columns.
+    row_names : column or bool
+        The column that names the rows; True for the first, False for none.
+    skip_lines : list of int
+        Lines of a text file or sheet to leave out, counted from 1.
+    categorical : column or list of columns
+        Columns to keep as categories, whatever they look like.
+    missing : str, number or list
+        What else marks a missing cell, beside an empty one, NA, N/A, NaN, NULL and "?".
+    separator, decimal, encoding : str
+        Of a text file. The encoding is UTF-8 unless given.
+
+    Returns
+    -------
+    NamedMatrix
+        Its `data` is an array, a CSR array, or a DataFrame if some columns hold categories.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, ambiguous or past a size limit.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, lbmx
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "plots.csv")
+    ...     _ = path.write_text("plot;oak;ash\\nnorth;1,5;NA\\nsouth;0;2\\n")
+    ...     matrix = lbmx.read(path)
+    >>> matrix.data.tolist(), matrix.row_names.tolist()
+    ([[1.5, nan], [0.0, 2.0]], ['north', 'south'])
+    """
+    if layout not in (None, "table", "long", "edges"):
+        raise ValueError(f"--layout is table, long or edges, not {layout!r}")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal is '.' or ',', not {decimal!r}")
+    graph = graph or directed is not None
+    options = Options(
+        transpose=transpose,
+        drop=_several(drop),
+        label=None if label is None else str(label),
+        graph=graph,
+        directed=directed,
+        layout="edges" if graph and layout == "long" else layout,
+        select=select,
+        header=header,
+        row_names=row_names if isinstance(row_names, bool | None) else str(row_names),
+        skip_lines=frozenset(skip_lines),
+        categorical=_several(categorical),
+        missing=_several(missing),
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+    )
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"{path}: no such file or folder")
+    try:
+        return _read(find_matrix(path) if path.is_dir() else path, options)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _several(values: Any) -> tuple[str, ...]:
+    return tuple(map(str, [values] if isinstance(values, str | int | float) else values))
+
+
+def _read(path: Path, options: Options) -> NamedMatrix:
+    suffix = (path.with_suffix("") if is_gzip(path) else path).suffix.lower()
+    if suffix in _ADVICE:
+        raise ValueError(f"{suffix} files are not read; {_ADVICE[suffix]}")
+    form = _FORMATS.get(suffix, _TEXT)
+    if is_gzip(path) and not form.gzip:
+        raise ValueError(f"{suffix} files are not read through gzip; unpack it first")
+    options.refuse((_TEXT.takes | {"select"}) - form.takes, f"{suffix or 'text'} files")
+    module, function = form.reader.split(".")
+    found = getattr(import_module(f"{__name__}.{module}"), function)(path, options)
+
+    if isinstance(found, Table):
+        matrix = arrange.checked(_from_table(found, options))
+    else:
+        matrix = arrange.checked(found)
+        matrix = matrix if matrix.graph else arrange.without_columns(matrix, options)
+    if options.transpose:
+        matrix = arrange.transposed(matrix)
+    if options.graph and not matrix.graph:
+        matrix = arrange.as_graph(matrix, options.directed)
+    return matrix
+
+
+def _from_table(table: Table, options: Options) -> NamedMatrix:
+    dropped = locate(options.drop, table.names, "--drop")
+    table = replace(table, frame=table.frame.drop(columns=dropped, errors="ignore"))
+    if table.frame.empty:
+        raise ValueError("--drop leaves no column" if dropped else "it has no rows of data")
+    layout = options.layout or find_layout(table, options)
+    return read_wide(table, options) if layout == "table" else read_pairs(table, layout, options)

@@ -1,0 +1,49 @@
+"""AnnData's .h5ad files."""
+
+from pathlib import Path
+
+from lbmx.data.named import NamedMatrix
+from lbmx.files.readers import cells, limits
+from lbmx.files.readers.options import Options, choose, listing
+from lbmx.files.readers.source import parsing, require
+from lbmx.files.readers.wide import as_classes
+
+_KIND = "an AnnData file"
+
+
+def read_h5ad(path: Path, options: Options) -> NamedMatrix:
+    """Read one matrix and the two annotation tables; the other layers stay on disk."""
+    require("anndata", ".h5ad files")
+    import h5py
+    from anndata.io import read_elem
+
+    with parsing(_KIND):
+        file = h5py.File(path, "r")
+    with file:
+        with parsing(_KIND):
+            places = {name: f"layers/{name}" for name in file.get("layers", ())}
+            places = {"X": "X", "raw": "raw/X"} | places
+            present = [name for name, place in places.items() if place in file]
+        chosen = choose(options.select, ["X"] if "X" in present else present, present, "layer")
+        with parsing(_KIND):
+            stored = file[places[chosen]]
+            dense = isinstance(stored, h5py.Dataset)
+            shape = tuple(map(int, stored.shape if dense else stored.attrs["shape"]))
+            entries = None if dense else stored["data"].size
+        limits.check_shape(shape, entries)
+        with parsing(_KIND):
+            rows = read_elem(file["obs"])
+            columns = read_elem(file["raw/var" if places[chosen] == "raw/X" else "var"])
+            data = read_elem(stored)
+
+    classes = None
+    if options.label is not None:
+        annotations = columns if options.transpose else rows
+        if options.label not in annotations:
+            raise ValueError(
+                f"--label: no annotation is called {options.label!r}; "
+                f"there are {listing(list(annotations))}"
+            )
+        classes = as_classes(annotations[options.label], options)
+    names = cells.texts(rows.index), cells.texts(columns.index)
+    return NamedMatrix(data, *names, classes, source=f"AnnData, layer {chosen!r}")

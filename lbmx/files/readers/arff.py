@@ -1,0 +1,35 @@
+"""Weka's ARFF tables."""
+
+import io
+import re
+from pathlib import Path
+
+import pandas as pd
+from scipy.io import arff
+
+from lbmx.files.readers.options import Options
+from lbmx.files.readers.source import parsing, read_text
+from lbmx.files.readers.table import Table, from_frame
+
+
+def read_arff(path: Path, options: Options) -> Table:
+    text = read_text(path, options.encoding)
+    if re.search(r"(?im)^\s*(\{|@attribute\s.*\s(string|relational)\s*$)", text):
+        raise ValueError(
+            "ARFF with sparse rows, or with string or relational attributes, is not read; "
+            "export it from Weka as CSV"
+        )
+    # SciPy keeps nominal values as ASCII, so other letters travel through it escaped.
+    escaped = text.encode("ascii", "xmlcharrefreplace").decode()
+    with parsing("ARFF"):
+        records, meta = arff.loadarff(io.StringIO(escaped))
+    frame = pd.DataFrame(records)
+    for name, kind in zip(meta.names(), meta.types(), strict=True):
+        if kind == "nominal":
+            values = frame[name].astype("category")
+            frame[name] = values.cat.rename_categories(lambda value: _restore(value.decode()))
+    return from_frame(frame.rename(columns=_restore))
+
+
+def _restore(text: str) -> str:
+    return re.sub(r"&#(\d{3,6});", lambda match: chr(int(match[1])), text).strip("'\"")

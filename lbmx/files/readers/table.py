@@ -1,0 +1,91 @@
+"""Cells under a header, as text files, sheets, Parquet and ARFF all give them."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lbmx.files.readers import cells
+from lbmx.files.readers.header import Start
+from lbmx.files.readers.options import quoted
+
+
+@dataclass(frozen=True)
+class Table:
+    """The frame's columns are labelled by position in the file, from 0, and its rows by line."""
+
+    frame: pd.DataFrame
+    names: list[str]  # by position; "" where the file gives none
+    has_header: bool = True
+    note: str = ""
+    unit: str = "line"
+    comma_likely: bool = False  # semicolons separate the fields, so 1.234 may be thousands
+
+    def column(self, j: int) -> str:
+        return f"column {quoted(self.names[j])}" if self.names[j] else f"column {j + 1}"
+
+    def handle(self, j: int) -> str:
+        """What to type after a flag to mean this column."""
+        name = self.names[j]
+        return quoted(name) if 0 < len(name) <= 50 and self.names.count(name) == 1 else str(j + 1)
+
+    def cell(self, i: int, j: int) -> str:
+        value = quoted(cells.text(self.frame[j].iloc[i]))
+        return f"{self.unit} {self.frame.index[i]}, {self.column(j)} holds {value}"
+
+
+def from_frame(frame: pd.DataFrame) -> Table:
+    """For formats that declare their columns."""
+    names = [cells.text(name) for name in frame.columns]
+    frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
+    return Table(frame, names, unit="row")
+
+
+def from_grid(
+    frame: pd.DataFrame, start: Start, unit: str = "line", comma_likely: bool = False
+) -> Table:
+    """For what people lay out by hand: drop the margins, and the notes below the table."""
+    names = start.names or []
+    names = names + [""] * (frame.shape[1] - len(names))
+    frame = frame.reindex(columns=range(len(names)))
+    empty = frame.isna().to_numpy(copy=True)
+    for j, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            empty[:, j] = cells.texts(frame[j]) == ""
+
+    blank = empty.all(axis=1)
+    filled = np.flatnonzero(~blank)
+    if not len(filled):
+        raise ValueError("it has a header but no rows of data")
+    notes = _notes(frame, empty, filled)
+    filled = filled[: len(filled) - notes]
+    columns = ~empty[filled].all(axis=0) | np.array([bool(name) for name in names])
+    rows = np.zeros(len(frame), dtype=bool)
+    rows[filled] = True
+
+    # Where a missing cell is an empty one and no name marks a row, an empty row is an observation.
+    gaps = empty[np.ix_(filled, columns)]
+    inner = filled[0] + np.flatnonzero(blank[filled[0] : filled[-1]])
+    if len(inner) and gaps[:, 0].any():
+        rows[inner] = True
+        warnings.warn(
+            f"{len(inner)} empty row(s), the first on {unit} {frame.index[inner[0]]}, are kept as "
+            "rows of missing cells; leave them out with --skip-lines",
+            stacklevel=2,
+        )
+    note = start.note + (f", {notes} {unit}(s) of notes below left out" if notes else "")
+    return Table(frame.loc[rows, columns], names, start.names is not None, note, unit, comma_likely)
+
+
+def _notes(frame: pd.DataFrame, empty: np.ndarray, filled: np.ndarray) -> int:
+    """How many last rows are a lone phrase each, set apart from the table by a blank line."""
+    lines = frame.index.to_numpy()
+    for count in range(1, min(len(filled), 20)):
+        i, above = filled[-count], filled[-count - 1]
+        present = np.flatnonzero(~empty[i])
+        if len(present) > 1 or " " not in cells.text(frame.iat[i, present[0]]):
+            break
+        if lines[i] > lines[above] + 1 and np.sum(~empty[above]) > 1:
+            return count
+    return 0

@@ -1,0 +1,30 @@
+"""Column names that say what the column is for."""
+
+import re
+
+SOURCES = {"source", "from", "src", "node1", "node_1", "node_a", "from_node", "sender", "u"}
+TARGETS = {"target", "to", "dst", "node2", "node_2", "node_b", "to_node", "receiver", "v"}
+WEIGHTS = {"weight", "value", "count", "rating"}
+LABELS = {"class", "classes", "label", "labels", "target", "cluster", "group", "species"}
+ENTITIES = {
+    *("id", "index", "name", "names", "rownames", "row_names", "unnamed_0"),
+    *("row", "col", "column", "sample", "subject", "patient", "respondent", "user", "item"),
+    *("gene", "cell", "barcode", "doc", "document", "term", "word", "site", "node"),
+}
+
+
+def word(name: str) -> str:
+    """`# FromNodeId` as `from_node_id`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def names_things(name: str) -> bool:
+    return word(name) in ENTITIES or word(name).endswith(("_id", "_name"))
+
+
+def edge_ends(names: list[str]) -> list[int] | None:
+    """The positions of a source and a target column, if the header has them."""
+    words = [word(name).removesuffix("_id") for name in names]
+    ends = [[j for j, name in enumerate(words) if name in end] for end in (SOURCES, TARGETS)]
+    return [ends[0][0], ends[1][0]] if all(ends) else None

@@ -1,0 +1,231 @@
+"""A table with a column per variable: tell names, classes, numbers and categories apart."""
+
+import re
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from lbmx.data.named import NamedMatrix
+from lbmx.files.readers import cells, limits, vocabulary
+from lbmx.files.readers.cells import Kind
+from lbmx.files.readers.options import Options, listing, locate, locate_one, quoted
+from lbmx.files.readers.table import Table
+
+
+def read_wide(table: Table, options: Options) -> NamedMatrix:
+    limits.check_shape(table.frame.shape)
+    forced = set(locate(options.categorical, table.names, "--categorical"))
+    label = None
+    if options.label is not None and not options.transpose:
+        label = locate_one(options.label, table.names, "--label")
+    candidates = [j for j in table.frame if j != label and j not in forced]
+    named = _names_column(table, candidates, options)
+    for j in {label, named} - {None, *table.frame}:
+        raise ValueError(f"{table.column(j or 0)} is both dropped and used")
+    columns = [j for j in table.frame if j not in (label, named)]
+    if not columns:
+        raise ValueError("it has no column of values; is it a table, and is --separator right?")
+
+    classes = None if label is None else as_classes(table.frame[label], options)
+    if options.label is not None and options.transpose:
+        table, classes = _take_class_row(table, named, columns, options)
+    kinds, values = cells.parse(
+        table.frame[columns], options.decimal, options.missing, table.comma_likely
+    )
+    declared = table.frame.select_dtypes("category").columns
+    unusual = (kinds > Kind.NUMBER).any(axis=0) | np.isin(columns, [*forced, *declared])
+    categories = [
+        k
+        for k in map(int, np.flatnonzero(unusual))
+        if columns[k] in forced or _is_category(table, columns[k], kinds[:, k], values[:, k])
+    ]
+    _check_roles(table, columns, [columns[k] for k in categories], forced, options)
+
+    row_names = None if named is None else cells.texts(table.frame[named])
+    column_names = np.array([table.names[j] or str(j + 1) for j in columns], dtype=object)
+    _warn_of_totals(table, values, row_names, columns)
+    data = np.ascontiguousarray(values)
+    if categories:
+        frame = pd.DataFrame(values, index=row_names)
+        for k in categories:
+            levels = np.where(kinds[:, k], cells.texts(table.frame[columns[k]]), None)
+            frame.isetitem(k, _categorical(levels, table.frame[columns[k]]))
+        data = frame.set_axis(column_names, axis=1)
+    names = "no row names" if named is None else f"row names in {table.column(named)}"
+    return NamedMatrix(
+        data,
+        row_names,
+        column_names if table.has_header else None,
+        classes,
+        source=", ".join(filter(None, ("a table", table.note, names))),
+    )
+
+
+def as_classes(values: object, options: Options) -> np.ndarray:
+    """Classes as text, with "" for an unknown one."""
+    names = cells.texts(values)
+    unknown = [name for name in set(names) if cells.kind(name, options.missing) == Kind.MISSING]
+    return np.where(pd.Series(names).isin(unknown), "", names)
+
+
+def _categorical(levels: np.ndarray, original: pd.Series) -> pd.Categorical:
+    """Keep a declared order, which an ordinal model needs."""
+    if isinstance(original.dtype, pd.CategoricalDtype) and original.cat.ordered:
+        return pd.Categorical(levels, cells.texts(original.cat.categories), ordered=True)
+    return pd.Categorical(levels)
+
+
+def _names_column(table: Table, candidates: list[int], options: Options) -> int | None:
+    if isinstance(options.row_names, str):
+        return locate_one(options.row_names, table.names, "--row-names")
+    if options.row_names is False or not candidates:
+        return None
+    first = candidates[0]
+    if options.row_names or _identifies(table, first, leading=True):
+        named = first
+    else:
+        named = next((j for j in candidates[1:] if _identifies(table, j, leading=False)), -1)
+    # `to_csv` puts its own counter before the real names.
+    for j in candidates[:3]:
+        if j > named >= 0 and _identifies(table, j, leading=False):
+            raise ValueError(
+                f"{table.column(named)} and {table.column(j)} both look like names or ids; "
+                f"leave one out with --drop {table.handle(named)} or --drop {table.handle(j)}, "
+                "or name the row names with --row-names"
+            )
+    return None if named < 0 else named
+
+
+def _identifies(table: Table, j: int, leading: bool) -> bool:
+    """Whether the column names the rows: mostly distinct text, a counter, or an id by its name."""
+    column, name = table.frame[j], table.names[j]
+    if leading and table.has_header and not name:
+        return True
+    called = vocabulary.names_things(name)
+    if not (leading or called) and pd.api.types.is_numeric_dtype(column.dtype):
+        return False
+    sample = column.iloc[:1000]
+    kinds = np.array([cells.kind(cell) for cell in sample.iloc[:50]])
+    if not kinds.any():
+        return False
+    names = cells.texts(sample)
+    distinct = len(set(names)) / len(names)
+    if np.sum(kinds == Kind.TEXT) > np.sum(kinds != Kind.MISSING) / 2:
+        if leading:
+            return called or distinct > 0.5
+        return distinct > 0.9 and (called or len(names) > 5) and not _has_units(names)
+    if not all(re.fullmatch(r"\d+", name) for name in names):
+        return False
+    if called:
+        return distinct > 0.9 or (leading and vocabulary.word(name).endswith("id"))
+    steps = np.diff(names.astype(float))
+    if leading and len(names) >= 5 and np.all(steps == 1):
+        return True
+    if leading and len(names) >= 20 and np.all(steps > 0):
+        raise ValueError(
+            f"{table.column(j)} always rises, so it could be ids or data; "
+            f"say which with --row-names {table.handle(j)} or --no-row-names"
+        )
+    return False
+
+
+def _has_units(names: np.ndarray) -> bool:
+    """Whether the cells are like "12 kg", "$5" or "(3)", which are numbers gone wrong."""
+    pattern = re.compile(r"[-+(]?[$€£<>~]? ?[\d.,]+ ?(?:[^\W\d]{0,3}|[^\w]|[^\W\d]+/\w+)")
+    matches = [name for name in names[:200] if pattern.fullmatch(name)]
+    units = {re.sub(r"[-+\d., ]", "", name) for name in matches}
+    return len(matches) > len(names[:200]) / 2 and len(units) <= 2
+
+
+def _is_category(table: Table, j: int, kinds: np.ndarray, values: np.ndarray) -> bool:
+    """Whether a column that is not plain numbers holds categories. Raises on a stray cell."""
+    _, numbers, answers, words = np.bincount(kinds, minlength=len(Kind))
+    binary = np.isin(values[kinds == Kind.NUMBER], (0, 1)).all()
+    if not words and binary:
+        return False
+    if isinstance(table.frame[j].dtype, pd.CategoricalDtype):
+        return True
+    handle = table.handle(j)
+    names = cells.texts(table.frame[j])
+    if numbers or (answers and words <= max(1, answers / 10)) or _has_units(names):
+        i = int(np.argmax(kinds == (Kind.TEXT if words else Kind.ANSWER)))
+        raise ValueError(
+            f"{table.cell(i, j)}, which is not {'yes or no' if answers > numbers else 'a number'}; "
+            f"correct it, or use --missing {quoted(names[i])}, --skip-lines "
+            f"{table.frame.index[i]}, --drop {handle} or --categorical {handle}"
+        )
+    levels = len(set(names[kinds != Kind.MISSING]))
+    if levels > max(5, (words + answers) / 2):
+        raise ValueError(
+            f"{table.column(j)} holds {levels} different texts, such as {listing(names[:2])}, so "
+            f"it looks like names or notes; use --drop {handle}, --row-names {handle} "
+            f"or --categorical {handle}"
+        )
+    return True
+
+
+def _check_roles(
+    table: Table, columns: list[int], categories: list[int], forced: set[int], options: Options
+) -> None:
+    """Known classes among the data would make any clustering look good."""
+    guessed = [j for j in categories if j not in forced]
+    for j in guessed:
+        called = vocabulary.word(table.names[j]) in vocabulary.LABELS and options.label is None
+        if called or len(categories) == 1:
+            handle = table.handle(j)
+            raise ValueError(
+                f"{table.column(j)} holds categories "
+                f"({listing(pd.unique(cells.texts(table.frame[j])), 3)}); score against it with "
+                f"--label {handle}, leave it out with --drop {handle}, or fit it with "
+                f"--categorical {handle}"
+            )
+    if guessed:
+        warnings.warn(
+            f"{len(guessed)} column(s) are read as categories: "
+            f"{listing([table.names[j] or j + 1 for j in guessed])}; if one holds known classes "
+            "or ids, name it with --label or --drop",
+            stacklevel=2,
+        )
+    for j in {columns[0], columns[-1]} - forced:
+        if options.label is None and vocabulary.word(table.names[j]) in vocabulary.LABELS:
+            warnings.warn(
+                f"{table.column(j)} is read as data; if it holds known classes, "
+                f"use --label {table.handle(j)}",
+                stacklevel=2,
+            )
+
+
+def _take_class_row(
+    table: Table, named: int | None, columns: list[int], options: Options
+) -> tuple[Table, np.ndarray]:
+    """The classes of a table that is to be transposed are one of its rows."""
+    found = (
+        [] if named is None else table.frame.index[cells.texts(table.frame[named]) == options.label]
+    )
+    if len(found) != 1:
+        raise ValueError(
+            f"with --transpose, --label names a row of the file, and {len(found)} rows are "
+            f"called {options.label!r}"
+        )
+    classes = as_classes(table.frame.loc[found[0], columns], options)
+    return replace(table, frame=table.frame.drop(index=found)), classes
+
+
+def _warn_of_totals(
+    table: Table, values: np.ndarray, row_names: np.ndarray | None, columns: list[int]
+) -> None:
+    line, j = table.frame.index[-1], columns[-1]
+    last_row = "" if row_names is None else row_names[-1]
+    for matrix, name, place, flag in (
+        (values, last_row, f"{table.unit} {line}", f"--skip-lines {line}"),
+        (values.T, table.names[j], table.column(j), f"--drop {table.handle(j)}"),
+    ):
+        called = vocabulary.word(name) in ("total", "totals", "grand_total", "sum")
+        sums = min(matrix.shape) > 3 and np.nansum(np.abs(matrix[-1])) > len(matrix[-1])
+        if called or (sums and np.allclose(np.nansum(matrix[:-1], axis=0), matrix[-1])):
+            warnings.warn(
+                f"{place} looks like totals but is read as data; leave it out with {flag}",
+                stacklevel=2,
+            )
