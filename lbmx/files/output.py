@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 # What a spreadsheet would run as a formula. A signed number is harmless, and stays a number.
-_FORMULA = r"(?![-+]\d*\.?\d+(?:[eE][-+]?\d+)?$)\s*[-+=@]|[\t\r]"
+_FORMULA = r"(?![-+]\d*\.?\d+(?:[eE][-+]?\d+)?$)\s*[-+=@]|\t"
 
 
 def check_writable(folder: str | Path) -> None:
@@ -79,4 +79,6 @@ def write_json(content: Any, path: str | Path) -> None:
 
 def _as_text(values: pd.Series) -> pd.Series:
     text = values.astype("string[python]").fillna("")
+    # A bare carriage return would be written unquoted, and start a row of its own.
+    text = text.str.replace(r"\r\n?", "\n", regex=True)
     return text.mask(text.str.match(_FORMULA), "'" + text)

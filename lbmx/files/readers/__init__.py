@@ -10,7 +10,7 @@ from lbmx.data.named import NamedMatrix
 from lbmx.files.readers import arrange
 from lbmx.files.readers.market import find_matrix
 from lbmx.files.readers.options import Options, locate
-from lbmx.files.readers.pairs import find_layout, read_pairs
+from lbmx.files.readers.pairs import find_layout, read_pairs, without_counter
 from lbmx.files.readers.source import is_gzip
 from lbmx.files.readers.table import Table
 from lbmx.files.readers.wide import read_wide
@@ -190,5 +190,6 @@ def _from_table(table: Table, options: Options) -> NamedMatrix:
     table = replace(table, frame=table.frame.drop(columns=dropped, errors="ignore"))
     if table.frame.empty:
         raise ValueError("--drop leaves no column" if dropped else "it has no rows of data")
-    layout = options.layout or find_layout(table, options)
-    return read_wide(table, options) if layout == "table" else read_pairs(table, layout, options)
+    pairs = without_counter(table)
+    layout = options.layout or find_layout(pairs, options)
+    return read_wide(table, options) if layout == "table" else read_pairs(pairs, layout, options)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from numbers import Real
@@ -36,7 +37,7 @@ class Kind(IntEnum):
 def text(cell: Any) -> str:
     """The cell as a name: 7.0 from a spreadsheet is "7"."""
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell.strip())
+        return unicodedata.normalize("NFC", cell.strip()).replace("\N{NO-BREAK SPACE}", " ")
     if pd.isna(cell) is True:
         return ""
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
@@ -47,13 +48,33 @@ def texts(cells: Any) -> np.ndarray:
     return np.array([*map(text, distinct), ""], dtype=object)[codes]
 
 
+def are_empty(cells: Any) -> np.ndarray:
+    cells = np.asarray(cells, dtype=object)
+    return pd.isna(cells) | np.array([type(c) is str and not c.strip() for c in cells], dtype=bool)
+
+
+def warn_of_spellings(names: Iterable[str]) -> None:
+    """Names are taken as written, so "Oak" and "oak." are two; say so, since few mean that."""
+    seen: dict[str, str] = {}
+    for name in names:
+        other = seen.setdefault(_plain(name).rstrip("."), name)
+        if other != name and len(name) > 1:
+            warnings.warn(
+                f"{quoted(other)} and {quoted(name)} differ only in spelling, and are kept apart",
+                stacklevel=2,
+            )
+            return
+
+
 def kind(cell: Any, missing: Sequence[str] = ()) -> Kind:
     """The cell's kind under either decimal mark, for judging a layout before the mark is known."""
     return min(_parse(cell, point, missing)[0] for point in _NUMBERS)
 
 
 def number(cell: Any) -> float:
-    return float(np.fmin(*(_parse(cell, point, ())[1] for point in _NUMBERS)))
+    """The cell's value under either decimal mark, or NaN. "y" and "n" are no numbers here."""
+    readings = (_parse(cell, point, ()) for point in _NUMBERS)
+    return next((value for kind, value in readings if kind == Kind.NUMBER), np.nan)
 
 
 def parse(
@@ -67,15 +88,28 @@ def parse(
 
     codes, distinct = pd.factorize(frame.iloc[:, ~ready].to_numpy(dtype=object).ravel("F"))
     point = decimal or _decimal_mark(distinct, comma_likely)
-    parsed = np.array([*(_parse(cell, point, missing) for cell in distinct), (0, np.nan)])
+    parsed = _parse_all(distinct, point, missing)
     codes = codes.reshape((len(frame), np.sum(~ready)), order="F")
     kinds[:, ~ready], values[:, ~ready] = parsed[codes, 0], parsed[codes, 1]
 
     for code in missing:
-        absent = values == _parse(code, point, ())[1]
-        absent &= kinds == Kind.NUMBER
+        absent = (values == number(code)) & (kinds == Kind.NUMBER)
         kinds[absent], values[absent] = Kind.MISSING, np.nan
     return kinds, values
+
+
+def _parse_all(cells: np.ndarray, point: str, missing: Sequence[str]) -> np.ndarray:
+    """A kind and a value per cell, and a last, missing one for the code -1."""
+    parsed = np.full((len(cells) + 1, 2), (Kind.MISSING, np.nan))
+    # Most cells are plain decimals, which go several times faster together.
+    simple = re.compile(rf"-?[0-9]+(?:[{point}][0-9]+)?").fullmatch
+    plain = np.array([type(cell) is str and bool(simple(cell)) for cell in cells], dtype=bool)
+    easy = np.flatnonzero(plain)
+    parsed[easy, 0] = Kind.NUMBER
+    parsed[easy, 1] = [float(cell.replace(",", ".")) for cell in cells[easy]]
+    for i in np.flatnonzero(~plain):
+        parsed[i] = _parse(cells[i], point, missing)
+    return parsed
 
 
 def _plain(cell: str) -> str:

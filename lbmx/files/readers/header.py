@@ -1,6 +1,7 @@
 """Find where a table starts below its title, and whether its first row is a header."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,6 +108,7 @@ def _is_short_header(row: list[Any], below: list[list[Any]], width: int) -> bool
     if len(row) != width - 1 or not below or not any(cells.text(other[-1]) for other in below):
         return False
     named = any(cells.kind(name) == Kind.TEXT for name in (*firsts, *row[:SAMPLE_COLUMNS]))
+    named = named or (are_names(firsts) and are_names(row) and len(below) >= 5)
     return len(set(firsts)) > len(firsts) / 2 and named and cells.text(row[0]) != ""
 
 
@@ -114,11 +116,13 @@ def _spans(records: list[Record], i: int, used: list[int], width: int) -> bool:
     """Whether the row reaches across the table, as a title or an export's details do not."""
     line, row = records[i]
     filled = [j < len(row) and bool(cells.text(row[j])) for j in used]
+    apart = i + 1 < len(records) and records[i + 1][0] > line + 1
     if all(filled[1:]) and any(filled):
         # A title's words or commas can make as many fields as the table has.
-        return len(row) <= width or not any(map(cells.text, row[width:])) or _heads(records, i)
-    if len(row) == width - 1 and len(row) > 1 and i + 1 < len(records):
-        return records[i + 1][0] == line + 1 and _heads(records, i)
+        suspect = any(map(cells.text, row[width:])) or (apart and _numbers(row) < len(used) / 2)
+        return not suspect or _heads(records, i)
+    if len(row) == width - 1 and len(row) > 1:
+        return not apart and _heads(records, i)
     return sum(filled) > max(2, 0.7 * len(used))
 
 
@@ -147,13 +151,9 @@ def _is_header(grid: list[list[Any]], line: int, options: Options) -> bool:
         verdict = True
     elif not valued.any():
         verdict = _heads_text(first, grid[1:], pairs or len(first) == 2)
-    elif (
-        worded[valued].mean() >= 0.5
-        or vocabulary.names_things(first[0])
-        or (not first[0] and len(set(first)) == len(first) and _are_names([r[0] for r in grid[1:]]))
-    ):
+    elif worded[valued].mean() > 0.5 or _has_corner(first, grid[1:]):
         verdict = True
-    elif worded[valued].any():
+    elif worded[valued].any() or (valued.tolist() == [False, False, True] and _stands_out(grid)):
         verdict = None
     elif pairs or valued.sum() < 3:
         verdict = False
@@ -170,8 +170,16 @@ def _is_header(grid: list[list[Any]], line: int, options: Options) -> bool:
     return verdict
 
 
-def _are_names(column: list[Any]) -> bool:
-    names = [cells.text(cell) for cell in column]
+def _has_corner(first: list[str], body: list[list[Any]]) -> bool:
+    """Whether the first field is a header's corner: "id", or nothing above a column of names."""
+    if first[0] or len(set(first)) < len(first):
+        return vocabulary.names_things(first[0])
+    return are_names([row[0] for row in body])
+
+
+def are_names(column: Iterable[Any]) -> bool:
+    """Whether the cells are all there, nearly all distinct, and not measurements."""
+    names = list(map(cells.text, column))
     whole = all(name.isdecimal() or cells.kind(name) != Kind.NUMBER for name in names)
     return whole and all(names) and len(set(names)) > 0.9 * len(names)
 
@@ -185,6 +193,13 @@ def _heads_text(first: list[str], body: list[list[Any]], pairs: bool) -> bool | 
     if any(name in column for name in first[:2] for column in columns[:2]):
         return False
     return True if not first[0] or any(map(vocabulary.names_things, first)) else None
+
+
+def _stands_out(grid: list[list[Any]]) -> bool:
+    """Whether, among pairs of names, only the first pair has two that never come again."""
+    counts = Counter(cells.text(cell) for row in grid for cell in row[:2])
+    alone = [all(counts[cells.text(cell)] == 1 for cell in row[:2]) for row in grid]
+    return len(grid) > 20 and alone[0] and not any(alone[1:])
 
 
 def _heads_numbers(first: np.ndarray, body: np.ndarray) -> bool | None:

@@ -24,8 +24,7 @@ def check_shape(shape: tuple[int, ...], stored: int | None = None) -> None:
 def check_text_size(size: int) -> None:
     if size > MAX_TEXT_BYTES:
         raise ValueError(
-            f"it is past the limit of {MAX_TEXT_BYTES:,} bytes of text; "
-            "use Matrix Market, .npz or .h5ad"
+            f"it is past the limit of {MAX_TEXT_BYTES:,} bytes of text; use .npz, .h5ad or Parquet"
         )
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Options:
@@ -68,7 +70,7 @@ def choose(wanted: str | None, likely: Sequence[str], present: Sequence[str], no
     return likely[0] if wanted is None else wanted
 
 
-def listing(names: Sequence[object], most: int = 8) -> str:
+def listing(names: Sequence[object] | np.ndarray, most: int = 8) -> str:
     shown = ", ".join(quoted(name) for name in names[:most]) or "none"
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
 

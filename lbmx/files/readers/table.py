@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lbmx.files.readers import cells
-from lbmx.files.readers.header import Start
+from lbmx.files.readers.header import Start, are_names
 from lbmx.files.readers.options import quoted
 
 
@@ -52,7 +52,7 @@ def from_grid(
     empty = frame.isna().to_numpy(copy=True)
     for j, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            empty[:, j] = cells.texts(frame[j]) == ""
+            empty[:, j] = cells.are_empty(frame[j])
 
     blank = empty.all(axis=1)
     filled = np.flatnonzero(~blank)
@@ -67,7 +67,7 @@ def from_grid(
     # Where a missing cell is an empty one and no name marks a row, an empty row is an observation.
     gaps = empty[np.ix_(filled, columns)]
     inner = filled[0] + np.flatnonzero(blank[filled[0] : filled[-1]])
-    if len(inner) and gaps[:, 0].any():
+    if len(inner) and gaps.any() and not are_names(frame.iloc[filled[:200], np.argmax(columns)]):
         rows[inner] = True
         warnings.warn(
             f"{len(inner)} empty row(s), the first on {unit} {frame.index[inner[0]]}, are kept as "

@@ -7,7 +7,7 @@ TARGETS = {"target", "to", "dst", "node2", "node_2", "node_b", "to_node", "recei
 WEIGHTS = {"weight", "value", "count", "rating"}
 LABELS = {"class", "classes", "label", "labels", "target", "cluster", "group", "species"}
 ENTITIES = {
-    *("id", "index", "name", "names", "rownames", "row_names", "unnamed_0"),
+    *("id", "index", "name", "names", "rownames", "row_names", "unnamed_0", "level_0"),
     *("row", "col", "column", "sample", "subject", "patient", "respondent", "user", "item"),
     *("gene", "cell", "barcode", "doc", "document", "term", "word", "site", "node"),
 }

@@ -50,7 +50,8 @@ def read_wide(table: Table, options: Options) -> NamedMatrix:
     if categories:
         frame = pd.DataFrame(values, index=row_names)
         for k in categories:
-            levels = np.where(kinds[:, k], cells.texts(table.frame[columns[k]]), None)
+            levels = cells.texts(table.frame[columns[k]])
+            levels[kinds[:, k] == Kind.MISSING] = None
             frame.isetitem(k, _categorical(levels, table.frame[columns[k]]))
         data = frame.set_axis(column_names, axis=1)
     names = "no row names" if named is None else f"row names in {table.column(named)}"
@@ -66,12 +67,14 @@ def read_wide(table: Table, options: Options) -> NamedMatrix:
 def as_classes(values: object, options: Options) -> np.ndarray:
     """Classes as text, with "" for an unknown one."""
     names = cells.texts(values)
+    cells.warn_of_spellings(pd.unique(names))
     unknown = [name for name in set(names) if cells.kind(name, options.missing) == Kind.MISSING]
     return np.where(pd.Series(names).isin(unknown), "", names)
 
 
 def _categorical(levels: np.ndarray, original: pd.Series) -> pd.Categorical:
     """Keep a declared order, which an ordinal model needs."""
+    cells.warn_of_spellings(filter(None, pd.unique(levels)))
     if isinstance(original.dtype, pd.CategoricalDtype) and original.cat.ordered:
         return pd.Categorical(levels, cells.texts(original.cat.categories), ordered=True)
     return pd.Categorical(levels)
@@ -112,9 +115,15 @@ def _identifies(table: Table, j: int, leading: bool) -> bool:
         return False
     names = cells.texts(sample)
     distinct = len(set(names)) / len(names)
-    if np.sum(kinds == Kind.TEXT) > np.sum(kinds != Kind.MISSING) / 2:
+    worded = np.sum(kinds == Kind.TEXT)
+    if (called and worded and distinct > 0.5) or worded > np.sum(kinds != Kind.MISSING) / 2:
+        if leading and called and distinct <= 0.5:
+            raise ValueError(
+                f"the names in {table.column(j)} keep repeating; use --layout long for a line per "
+                f"row, column and value, or else --row-names {table.handle(j)}"
+            )
         if leading:
-            return called or distinct > 0.5
+            return distinct > 0.5
         return distinct > 0.9 and (called or len(names) > 5) and not _has_units(names)
     if not all(re.fullmatch(r"\d+", name) for name in names):
         return False
