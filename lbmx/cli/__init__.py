@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from lbmx import __version__
+from lbmx.cli.demo import demo
+from lbmx.cli.fit import fit
 
 CACHE_BYTES = 2**30
 
@@ -51,6 +53,10 @@ def _register(command: Callable[..., None]) -> None:
                 raise typer.Exit(1) from error
 
     app.command()(run)
+
+
+for _command in (demo, fit):
+    _register(_command)
 
 
 def _cache_compilations() -> None:

@@ -1,0 +1,134 @@
+"""Fit a model for a command, say what came out, and write the result files."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import typer
+from scipy import sparse
+
+import lbmx
+from lbmx.data.named import NamedMatrix
+from lbmx.files import output
+
+# Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
+FILES = ("rows.csv", "columns.csv", "blocks.csv", "summary.json")
+_INTERRUPTED = 130  # the shell's status for Ctrl-C
+
+
+def check_destination(out: Path, source: Path | None = None) -> None:
+    output.check_writable(out)
+    for name in FILES:
+        if (out / name).is_dir():
+            raise IsADirectoryError(f"cannot write {out / name}: it is a folder")
+        if source is not None and (out / name).resolve() == source.resolve():
+            raise ValueError(f"the results would replace the input, {source}; choose another --out")
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Yield the list of warnings so far, which are still shown as they come."""
+    noted: list[str] = []
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def note(message: Warning | str, *args: Any, **kwargs: Any) -> None:
+            noted.append(str(message))
+            show(message, *args, **kwargs)
+
+        warnings.showwarning = note
+        yield noted
+
+
+def fit_and_write(model: Any, matrix: NamedMatrix, name: str, out: Path, noted: list[str]) -> None:
+    """Ctrl-C during a search writes the best model so far."""
+    started, interrupted = time.perf_counter(), False
+    try:
+        model.fit(matrix)
+    except KeyboardInterrupt:
+        if not hasattr(model, "labels_"):
+            typer.echo("Stopped before any model was fitted; nothing was written.", err=True)
+            raise typer.Exit(_INTERRUPTED) from None
+        interrupted = True
+    summary: dict[str, Any] = _summary(model, matrix, name) | {
+        "interrupted": interrupted,
+        "seconds": round(time.perf_counter() - started, 2),
+        "warnings": noted,
+    }
+    with output.staged(out, stale=FILES) as folder:
+        _write(folder, model, matrix, summary)
+        written = [file for file in FILES if (folder / file).exists()]
+
+    typer.echo(f"Read {name}: {describe(matrix)}; family {summary['family']}.")
+    found = "Stopped early; the best so far has" if interrupted else "Found"
+    clusters = " x ".join(map(str, np.atleast_1d(model.n_clusters_)))
+    typer.echo(f"{found} {clusters} clusters (ICL {model.icl_:,.1f}, {summary['seconds']:.1f} s).")
+    if scores := summary["scores"]:
+        typer.echo(
+            f"Against the known classes of {scores['rows']:,} rows: NMI {scores['nmi']:.3f}, "
+            f"ARI {scores['ari']:.3f}, accuracy {scores['accuracy']:.3f}."
+        )
+    typer.echo(f"Wrote {', '.join(written)} in {out}")
+    if interrupted:
+        raise typer.Exit(_INTERRUPTED)
+
+
+def describe(matrix: NamedMatrix) -> str:
+    data, (n, d) = matrix.data, matrix.shape
+    if matrix.graph:
+        direction = {True: "directed ", False: "undirected ", None: ""}[matrix.directed]
+        parts = [f"{direction}graph of {n:,} nodes"]
+    else:
+        parts = [f"{n:,} rows x {d:,} columns"]
+    if sparse.issparse(data):
+        parts.append(f"{data.nnz:,} stored cells")
+    if absent := np.asarray(pd.isna(data.data if sparse.issparse(data) else data)).sum():
+        parts.append(f"{absent:,} missing")
+    return ", ".join(parts) + (f" ({matrix.source})" if matrix.source else "")
+
+
+def _write(folder: Path, model: Any, matrix: NamedMatrix, summary: dict[str, Any]) -> None:
+    output.write_csv(model.row_table(), folder / "rows.csv")
+    if not matrix.graph:
+        output.write_csv(model.column_table(), folder / "columns.csv")
+    output.write_csv(model.summary(), folder / "blocks.csv")
+    output.write_json(summary, folder / "summary.json")
+
+
+def _summary(model: Any, matrix: NamedMatrix, name: str) -> dict[str, Any]:
+    search = getattr(model, "search_", None)
+    return {
+        "lbmx": lbmx.__version__,
+        "input": name,
+        "read_as": describe(matrix),
+        "shape": matrix.shape,
+        "model": type(model).__name__,
+        "family": model.family_.name,
+        "engine": model.engine,
+        "degree_corrected": model.degree_corrected,
+        "criterion": model.criterion,
+        "unstored": model.unstored,
+        "seed": model.random_state,
+        "n_clusters": model.n_clusters_,
+        "elbo": model.elbo_,
+        "icl": model.icl_,
+        "criteria": model.criteria_,
+        "converged": model.converged_,
+        "n_iter": model.n_iter_,
+        "scores": _scores(matrix.classes, model.labels_),
+        "search": None if search is None else search.to_dict("records"),
+    }
+
+
+def _scores(classes: np.ndarray | None, labels: np.ndarray) -> dict[str, float] | None:
+    """Rows whose class is unknown are not scored."""
+    if classes is None or not (known := classes.astype(str) != "").any():
+        return None
+    true, found = classes[known].astype(str), labels[known]
+    scores = {name: getattr(lbmx.metrics, name)(true, found) for name in ("nmi", "ari", "accuracy")}
+    return scores | {"rows": int(known.sum())}

@@ -1,0 +1,84 @@
+"""What every command does, and what `lbmx fit` refuses before it fits."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from lbmx.cli import app, flags
+
+
+def python(code, **environment):
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, env=clean | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def test_help_imports_nothing_heavy():
+    loaded = python(
+        "import json, sys; from lbmx.cli import app\n"
+        "for args in ([], ['fit'], ['demo']): app([*args, '--help'], standalone_mode=False)\n"
+        "print(json.dumps(list(sys.modules)))"
+    )
+    assert "lbmx.cli.fit" in loaded
+    assert not {"jax", "pandas", "sklearn"} & set(loaded)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the cache with an XDG variable")
+def test_the_command_turns_on_a_bounded_cache(tmp_path):
+    size = python(
+        "import contextlib, sys; from lbmx.cli import main; sys.argv = ['lbmx', '--version']\n"
+        "with contextlib.suppress(SystemExit): main()\n"
+        "import jax; jax.jit(lambda x: x + 1)(1.0)\n"
+        "print(jax.config.jax_compilation_cache_max_size)",
+        XDG_CACHE_HOME=str(tmp_path),
+    )
+    assert size == 2**30
+    assert list((tmp_path / "lbmx" / "jax").glob("*lambda*"))
+
+
+@pytest.mark.parametrize(
+    ("text", "count"), [("3", 3), ("2-10", range(2, 11)), ("4-4", 4), ("Auto", "auto")]
+)
+def test_cluster_counts(text, count):
+    assert flags.cluster_count(text, "--rows") == count
+
+
+def test_line_numbers():
+    assert flags.line_numbers("1-3, 40") == [1, 2, 3, 40]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent.csv --out out", "absent.csv: no such file"),
+        ("cut.csv --out out", "line 3 has 2 field(s)"),
+        ("cut.csv --out good.csv/out", "good.csv is not a folder"),
+        ("good.csv --out out --rows 0", "--rows takes a number from 1"),
+        ("good.csv --out out --columns 9-2", "--columns takes"),
+        ("good.csv --out out --skip-lines x", "--skip-lines takes"),
+        ("good.csv --out out --label kind", "no column is called 'kind'"),
+        ("good.csv --out out --row-names a --no-row-names", "contradict"),
+        ("edges.csv --out out --rows 2 --columns 3", "omit --columns"),
+        ("out/rows.csv --out out", "would replace the input"),
+    ],
+)
+def test_errors_are_one_line_and_leave_results_whole(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "good.csv").write_text("a,b,c,d\n1,2,3,4\n0,5,6,7\n")
+    (tmp_path / "cut.csv").write_text("a,b,c,d\n1,2,3,4\n0,5")
+    (tmp_path / "edges.csv").write_text("from,to\na,b\nb,c\n")
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "rows.csv").write_text("earlier")
+
+    result = CliRunner().invoke(app, ["fit", *arguments.split()])
+    assert result.exit_code == 1
+    (line,) = result.output.splitlines()
+    assert line.startswith("error: ")
+    assert message in line
+    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
