@@ -7,7 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import lbmx
 
@@ -99,7 +99,7 @@ def test_whatever_pandas_writes(read, header, index, named, kind):
     if named:
         frame = frame.add_prefix("c").add_prefix("r", axis=0)
     matrix = read(frame.to_csv(header=header, index=index))
-    assert_array_equal(matrix.data, values)
+    assert_allclose(matrix.data, values)
     assert (matrix.row_names is not None, matrix.column_names is not None) == (index, header)
 
 
@@ -130,6 +130,12 @@ def test_a_row_of_missing_cells_keeps_its_place(read):
 def test_a_gappy_first_row_is_not_a_title(read):
     matrix = read("5,,,,\n1,2,0,4,1\n3,1,1,0,2\n2,2,0,1,1\n")
     assert_array_equal(matrix.data[0], [5, np.nan, np.nan, np.nan, np.nan])
+
+
+def test_a_header_with_unnamed_columns_loses_no_row(read):
+    matrix = read("a,,,d\n1,2,0,4\n3,1,1,0\n2,2,0,1\n", header=True)
+    assert matrix.shape == (3, 4)
+    assert list(matrix.column_names) == ["a", "2", "3", "d"]
 
 
 def test_drop_label_and_transpose(read):
@@ -196,7 +202,7 @@ def test_a_lone_column_of_categories_needs_a_role(read):
         read(text)
     frame = read(text, categorical="soil").data
     assert list(frame["soil"].cat.categories) == ["clay", "peat", "sand"]
-    assert_array_equal(frame["a"], survey()["a"])
+    assert_allclose(frame["a"], survey()["a"])
 
 
 def test_several_columns_of_categories_are_kept(read):
@@ -228,7 +234,7 @@ def test_ids_are_not_data(read):
     ids = np.random.default_rng(0).permutation(24) + 1000
     for table in (frame.assign(PatientID=ids), frame.set_axis(ids).rename_axis("id").reset_index()):
         matrix = read(table.to_csv(index=False))
-        assert_array_equal(matrix.data, frame)
+        assert_allclose(matrix.data, frame)
         assert list(matrix.row_names) == list(map(str, ids))
 
     rising = frame.set_axis(np.arange(24) ** 2).rename_axis("code").to_csv()

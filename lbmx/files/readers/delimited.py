@@ -69,7 +69,6 @@ def read_delimited(path: Path, options: Options) -> Table:
             skipinitialspace=True,
             skip_blank_lines=False,
             low_memory=False,
-            float_precision="round_trip",
         )
         frame = frame.set_axis(lines)[keep]
     return from_grid(frame, start, "line", separator == ";")

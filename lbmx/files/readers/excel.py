@@ -26,8 +26,8 @@ def read_excel(path: Path, options: Options) -> Table:
         size = limits.unpacked_size(archive)
     limits.check_text_size(size)
 
-    with warnings.catch_warnings(), closing(_open(content, data_only=True)) as book:
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
+    # openpyxl warns about styles and extensions, which are not read.
+    with warnings.catch_warnings(action="ignore"), closing(_open(content, data_only=True)) as book:
         with parsing(_KIND):
             present = [sheet.title for sheet in book.worksheets]
             likely = [sheet.title for sheet in book.worksheets if _holds_table(sheet)]

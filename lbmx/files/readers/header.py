@@ -47,6 +47,11 @@ def find_start(sample: list[Record], options: Options) -> Start:
     used = [j for j in range(width) if any(j < len(row) and cells.text(row[j]) for row in lower)]
     used = used[:SAMPLE_COLUMNS]
     top = next((i for i in range(len(rows)) if _spans(records, i, used, width)), 0)
+    # A header with unnamed columns does not span the table, and the row that does is its data.
+    above = rows[top - 1] if top else []
+    gappy = len(above) == width and sum(bool(cells.text(cell)) for cell in above) > 1
+    if gappy and options.header and _numbers(rows[top]) > len(used) / 2 and not _numbers(above):
+        top -= 1
     first = rows[top]
     short = _is_short_header(first, rows[top + 1 :], width)
     first = ["", *first] if short else first
