@@ -1,0 +1,271 @@
+"""The reductions as scikit-learn transformers."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from lbmx.multiway.base import Transformer
+from lbmx.multiway.parafac import cp
+from lbmx.multiway.deflation import ccswa, gcca, mcia
+from lbmx.multiway.inputs import Groups
+from lbmx.multiway.hooi import tucker
+from lbmx.multiway.weighted import cpca, mfa, statis, unfolded_pca
+
+
+class MFA(Transformer):
+    """Multiple factor analysis: PCA of the blocks, each weighted by 1 / its top eigenvalue.
+
+    `fit` takes an (n, blocks, features) array, a list or dict of (n, width) blocks, a DataFrame
+    whose first column level names the blocks, or any table with `groups`.
+
+    Parameters
+    ----------
+    n_components : int
+        More than the data's rank is an error.
+    groups : dict or list of int, optional
+        For a table: block name -> its columns, or the widths of consecutive blocks.
+    scale : bool
+        Whether the centred columns get variance 1. A constant column is ignored.
+    dtype : {"float32", "float64"}
+        Float32 resolves components down to a thousandth of the first one's standard deviation.
+
+    Attributes
+    ----------
+    scores_, partial_scores_, loadings_, projection_, mean_, scale_ : ndarray
+    explained_variance_, explained_variance_ratio_, block_weights_, rv_ : ndarray
+    row_contributions_, column_contributions_, block_contributions_ : ndarray
+        As in `Reduction`.
+    block_names_, block_widths_, column_names_ : list
+        One entry for each block.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> model = MFA(2).fit([rng.normal(size=(20, 3)), rng.normal(size=(20, 8))])
+    >>> model.scores_.shape, model.block_contributions_.shape
+    ((20, 2), (2, 2))
+    """
+
+    _reduce = mfa
+
+
+class UnfoldedPCA(Transformer):
+    """PCA of the blocks side by side. Parameters and attributes are those of `MFA`.
+
+    Examples
+    --------
+    >>> UnfoldedPCA(2).fit_transform(np.random.default_rng(0).normal(size=(20, 3, 4))).shape
+    (20, 2)
+    """
+
+    _reduce = unfolded_pca
+
+
+class STATIS(Transformer):
+    """PCA of the blocks, each weighted by its agreement with the others.
+
+    The weights are the top eigenvector of trace(S_l S_m), where S_l = X_l X_l', and sum to 1.
+    Other parameters, and the attributes, are those of `MFA`.
+
+    Parameters
+    ----------
+    cosine : bool
+        Whether the weights come from the RV coefficients instead, as in ade4.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(20, 3, 4))
+    >>> STATIS(2, cosine=True).fit(X).block_weights_.shape
+    (3,)
+    """
+
+    _reduce = statis
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        cosine: bool = False,
+        groups: Groups = None,
+        scale: bool = True,
+        dtype: str = "float32",
+    ) -> None:
+        super().__init__(n_components, groups=groups, scale=scale, dtype=dtype)
+        self.cosine = cosine
+
+
+class CPCA(Transformer):
+    """Consensus PCA: after each component, every block loses its regression on the global score.
+
+    The scores equal those of `UnfoldedPCA`. Parameters and attributes are those of `MFA`, and
+    `block_scores_`, (n, blocks, n_components), is each deflated block times its unit loading.
+
+    Examples
+    --------
+    >>> CPCA(2).fit(np.random.default_rng(0).normal(size=(20, 3, 4))).block_scores_.shape
+    (20, 3, 2)
+    """
+
+    _reduce = cpca
+
+
+class GCCA(Transformer):
+    """Generalised canonical correlation analysis, as mogsa defines it (not Carroll's).
+
+    After each component, every block loses its regression on its own score. Parameters and
+    attributes are those of `CPCA`. There are at most as many components as the largest block rank.
+
+    Examples
+    --------
+    >>> GCCA(2).fit_transform(np.random.default_rng(0).normal(size=(20, 3, 4))).shape
+    (20, 2)
+    """
+
+    _reduce = gcca
+
+
+class MCIA(Transformer):
+    """Multiple co-inertia analysis: after each component, every block loses its own loading.
+
+    Parameters and attributes are those of `CPCA`. There are at most as many components as the
+    largest block rank.
+
+    Examples
+    --------
+    >>> MCIA(2).fit_transform(np.random.default_rng(0).normal(size=(20, 3, 4))).shape
+    (20, 2)
+    """
+
+    _reduce = mcia
+
+
+class CCSWA(Transformer):
+    """Common components and specific weights analysis: each component weights the blocks anew.
+
+    Parameters and attributes are those of `MFA`. `saliences_`, (blocks, n_components), is the share
+    of each block's variance along each component.
+
+    Examples
+    --------
+    >>> CCSWA(2).fit(np.random.default_rng(0).normal(size=(20, 3, 4))).saliences_.shape
+    (3, 2)
+    """
+
+    _reduce = ccswa
+
+
+class CP(Transformer):
+    """The CANDECOMP/PARAFAC decomposition: a sum of outer products, by alternating least squares.
+
+    The scores are the row factor times the weights. Blocks must have one width. Other parameters
+    and attributes are those of `MFA`, but the components are not orthogonal, so their variances do
+    not add up, and they may outnumber the rows, blocks or features.
+
+    Parameters
+    ----------
+    center : bool
+        Whether the columns are centred. With `scale=False` too, the data is decomposed as it is.
+    n_init : int
+        Starts, which compete on a compressed copy of the data.
+    max_iter : int
+    tol : float
+        Stop when a sweep takes less than this share off the squared error.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    weights_, row_factor_, block_factor_, feature_factor_ : ndarray
+        By decreasing weight; the factors' columns have length 1.
+    relative_error_ : float
+        The norm of the residuals over that of the standardised data.
+    n_iter_, converged_
+
+    Examples
+    --------
+    >>> X = np.einsum("i,j,k->ijk", [1.0, 2, 4], [1, 2], [3, 1, 2])
+    >>> CP(1, center=False, scale=False).fit(X).relative_error_ < 1e-4
+    True
+    """
+
+    _reduce = cp
+    _needs_rank = False
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        groups: Groups = None,
+        center: bool = True,
+        scale: bool = True,
+        n_init: int = 6,
+        max_iter: int = 500,
+        tol: float = 1e-6,
+        random_state: Any = 0,
+        dtype: str = "float32",
+    ) -> None:
+        super().__init__(n_components, groups=groups, scale=scale, dtype=dtype)
+        self.center = center
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def _settings(self) -> dict[str, Any]:
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        return super()._settings() | {"random_state": np.uint32(seed)}
+
+
+class Tucker(Transformer):
+    """The Tucker decomposition: a core and three orthonormal factors, by orthogonal iteration.
+
+    The scores are the row factor with its scale restored from the core. Blocks must have one width.
+    Other parameters and attributes are those of `MFA`.
+
+    Parameters
+    ----------
+    block_rank, feature_rank : int, optional
+        By default `n_components`, or the size of that mode if it is smaller.
+    center : bool
+        Whether the columns are centred. With `scale=False` too, the data is decomposed as it is.
+    max_iter : int
+    tol : float
+        Stop when a sweep explains less than this further share of the data.
+
+    Attributes
+    ----------
+    core_, row_factor_, block_factor_, feature_factor_ : ndarray
+    relative_error_ : float
+        The norm of the residuals over that of the standardised data.
+    n_iter_, converged_
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(20, 3, 6))
+    >>> Tucker(4, feature_rank=2).fit(X).core_.shape
+    (4, 3, 2)
+    """
+
+    _reduce = tucker
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        block_rank: int | None = None,
+        feature_rank: int | None = None,
+        groups: Groups = None,
+        center: bool = True,
+        scale: bool = True,
+        max_iter: int = 200,
+        tol: float = 1e-7,
+        dtype: str = "float32",
+    ) -> None:
+        super().__init__(n_components, groups=groups, scale=scale, dtype=dtype)
+        self.block_rank = block_rank
+        self.feature_rank = feature_rank
+        self.center = center
+        self.max_iter = max_iter
+        self.tol = tol
