@@ -20,6 +20,14 @@ from lbmx.multiway.result import Reduction, check_count, pure
 _standardise = pure(standardise)
 
 
+class RankError(ValueError):
+    """More components were asked for than the data has; `rank` is how many it has."""
+
+    def __init__(self, message: str, rank: int = 0) -> None:
+        super().__init__(message)
+        self.rank = rank
+
+
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Checks the data, calls `_reduce`, and keeps the result as NumPy attributes."""
 
@@ -130,9 +138,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 f"The data's squares overflow {self.dtype}: use scale=True or dtype='float64'."
             )
         if self._needs_rank and result.rank < self.n_components:
-            raise ValueError(
+            raise RankError(
                 f"n_components={self.n_components}, but the data has rank {result.rank} for "
-                f"{type(self).__name__} in {np.dtype(self.dtype)}: ask for at most {result.rank}."
+                f"{type(self).__name__} in {np.dtype(self.dtype)}: ask for at most {result.rank}.",
+                int(result.rank),
             )
         if not result.details.get("converged", True):
             message = f"{type(self).__name__} was still improving at max_iter: raise it, or tol."

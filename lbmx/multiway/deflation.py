@@ -6,6 +6,7 @@ of two thin matrices, so its Gram matrix is Q_l' S_l Q_l.
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +35,7 @@ def _deflate_apart(
     floor = resolution(blocks.dtype)
     start = random_start(blocks.n_rows, 1, blocks.dtype)
 
-    def component(state: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], tuple]:
+    def component(state: tuple, k: Array) -> tuple[tuple, tuple]:
         # Q = I - regressors scores', and scores = S sources.
         regressors, scores, sources = state
 
@@ -120,11 +121,11 @@ def ccswa(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
     floor = resolution(blocks.dtype)
     start = random_start(blocks.n_rows, 1, blocks.dtype)
 
-    def component(axes: Array, k: Array) -> tuple[Array, tuple[Array, Array]]:
+    def component(axes: Array, k: Array) -> tuple[Array, Any]:
         def deflate(vectors: Array) -> Array:
             return vectors - axes @ (axes.T @ vectors)
 
-        def alternate(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        def alternate(state: tuple) -> tuple:
             count, vectors, _, saliences = state
             weights = divide(saliences, saliences.sum())
             total = grams.weighted(weights)

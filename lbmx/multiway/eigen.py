@@ -14,7 +14,7 @@ _MAX_ITER = 2000
 
 
 class _State(NamedTuple):
-    count: Array
+    n_iter: Array
     values: Float[Array, " m"]
     basis: Float[Array, "n 2*m"]  # the vectors, then their last step
     images: Float[Array, "n 2*m"]  # the operator times the basis
@@ -60,13 +60,13 @@ def top_eigenpairs(
         # Of the directions orthogonal to the new vectors, keep those that span the old ones.
         step = vectors[:, m:] @ jnp.linalg.qr(vectors[:m, m:].T)[0]
         kept = jnp.hstack([vectors[:, :m], step])
-        return _State(state.count + 1, values[:m], basis @ kept, images @ kept)
+        return _State(state.n_iter + 1, values[:m], basis @ kept, images @ kept)
 
     def unfinished(state: _State) -> Array:
         # Rounding builds up in `images`, so what can be asked of the residuals loosens with it.
-        limit = tol + resolution(start.dtype) * (1 + state.count.astype(start.dtype) / 8)
+        limit = tol + resolution(start.dtype) * (1 + state.n_iter.astype(start.dtype) / 8)
         worst = jnp.linalg.norm(residuals(state)[:, :k], axis=0).max()
-        return (state.count == 0) | ((worst > limit) & (state.count < _MAX_ITER))
+        return (state.n_iter == 0) | ((worst > limit) & (state.n_iter < _MAX_ITER))
 
     # There is no last step yet, and any other directions will do.
     basis = jnp.linalg.qr(jnp.hstack([start, jnp.roll(start, 1, axis=0)]))[0]

@@ -77,7 +77,7 @@ def tucker(
     def compress(by_block: Array, by_feature: Array) -> Float[Array, "n q*r"]:
         return jnp.einsum("bnr,bq->nqr", tensor @ by_feature, by_block).reshape(n, -1)
 
-    def sweep(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def sweep(state: tuple) -> tuple:
         count, by_block, by_feature, fit, _ = state
         slices = top_left_vectors(compress(by_block, by_feature), n_components).T @ tensor
         by_block = top_left_vectors((slices @ by_feature).reshape(b, -1), block_rank)

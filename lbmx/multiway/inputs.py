@@ -105,7 +105,7 @@ def _numeric(block: Any, name: Any) -> Any:
         plain = all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in block.dtypes)
         block = block.to_numpy() if plain else block.to_numpy(float, na_value=np.nan)
     elif np.ma.isMaskedArray(block):
-        block = block.astype(float).filled(np.nan)
+        block = np.ma.filled(block.astype(float), np.nan)
     elif not isinstance(block, jax.Array):
         block = np.asarray(block)
     if block.dtype.kind not in "biufV":  # bfloat16 is of the kind V

@@ -10,8 +10,8 @@ from jaxtyping import Array, Float
 
 from lbmx.multiway.blocks import Multiway, divide, standardise, unit_columns
 from lbmx.multiway.eigen import resolution, top_left_vectors
-from lbmx.multiway.result import Reduction, check_count, pure, signs, summarise
 from lbmx.multiway.hooi import feature_basis, relative_error, unit_tensor
+from lbmx.multiway.result import Reduction, check_count, pure, signs, summarise
 
 # Starts compete on a Tucker core with this many rows and features per component.
 _CORE_FACTOR = 3
@@ -23,7 +23,7 @@ class _Factors(NamedTuple):
 
 
 class _Run(NamedTuple):
-    count: Array
+    n_iter: Array
     factors: _Factors
     previous: _Factors
     streak: Array  # sweeps since the fit last fell
@@ -63,11 +63,11 @@ def _alternate(tensor: Array, start: _Factors, max_iter: int, tol: float) -> _Ru
         converged = keep & (fit - run.fit <= tol * (1 - fit))
         streak = jnp.where(keep, run.streak + 1, 0)
         fit = jnp.where(keep, fit, run.fit)
-        return _Run(run.count + 1, factors, run.factors, streak, fit, converged)
+        return _Run(run.n_iter + 1, factors, run.factors, streak, fit, converged)
 
     zero, worst = jnp.int32(0), jnp.array(-1, tensor.dtype)
     first = _Run(zero, start, start, zero, worst, jnp.array(False))
-    return jax.lax.while_loop(lambda run: (run.count < max_iter) & ~run.converged, step, first)
+    return jax.lax.while_loop(lambda run: (run.n_iter < max_iter) & ~run.converged, step, first)
 
 
 def _best_start(
@@ -147,7 +147,7 @@ def cp(
         "block_factor": by_block,
         "feature_factor": by_feature * signs(loadings),
         "relative_error": relative_error(tensor, divide(result.scores, norm), slices),
-        "n_iter": run.count,
+        "n_iter": run.n_iter,
         "converged": run.converged,
     }
     return replace(result, details=details)

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from lbmx.multiway.base import Transformer
-from lbmx.multiway.parafac import cp
 from lbmx.multiway.deflation import ccswa, gcca, mcia
-from lbmx.multiway.inputs import Groups
 from lbmx.multiway.hooi import tucker
+from lbmx.multiway.inputs import Groups
+from lbmx.multiway.parafac import cp
 from lbmx.multiway.weighted import cpca, mfa, statis, unfolded_pca
 
 
