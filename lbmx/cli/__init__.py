@@ -12,6 +12,7 @@ import typer
 from lbmx import __version__
 from lbmx.cli.demo import demo
 from lbmx.cli.fit import fit
+from lbmx.cli.words import words
 
 CACHE_BYTES = 2**30
 
@@ -55,7 +56,7 @@ def _register(command: Callable[..., None]) -> None:
     app.command()(run)
 
 
-for _command in (demo, fit):
+for _command in (demo, fit, words):
     _register(_command)
 
 

@@ -1,0 +1,156 @@
+"""`lbmx words`: cluster words in context."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, echo
+
+from lbmx.cli import flags
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lbmx.text import Embeddings, WordClusterer
+
+_TABLES = "clusters.csv", "components.csv", "layers.csv"
+_MOST_WORDS_SHOWN = 8
+
+
+def words(
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="FILE",
+            help="TSV, CSV or Excel, with the columns word and sentence; start, end and label are "
+            "optional.",
+        ),
+    ],
+    clusters: Annotated[int, Option(min=1, metavar="K", help="The number of clusters.")],
+    out: flags.Out,
+    model: Annotated[
+        str, Option(metavar="NAME", help="A BERT or RoBERTa: a Hugging Face name, or a folder.")
+    ] = "google-bert/bert-base-cased",
+    paper: Annotated[
+        bool, Option("--paper", help="The published recipe: the reduction, then k-means.")
+    ] = False,
+    reduction: Annotated[
+        str, Option(metavar="NAME", help="mfa, statis, pca, cpca, gcca, mcia, ccswa, cp or tucker.")
+    ] = "mfa",
+    components: Annotated[
+        int | None, Option(min=1, metavar="P", help="Of the reduction; by default 15, or 2 K.")
+    ] = None,
+    clusterer: Annotated[
+        str | None,
+        Option(metavar="NAME", help="kmeans, lbm, or a Gaussian mixture: spherical, diag, full."),
+    ] = None,
+    pooling: Annotated[str, Option(metavar="mean|first", help="Of a word's pieces.")] = "mean",
+    label: flags.Label = None,
+    encoding: flags.Encoding = None,
+    seed: flags.Seed = 0,
+) -> None:
+    """Cluster words by their meaning in a sentence, from all layers of BERT or RoBERTa."""
+    import os
+
+    from lbmx.files.output import check_writable, staged
+    from lbmx.files.words import read_words
+    from lbmx.text import WordClusterer
+    from lbmx.text.store import encode_once
+
+    # Without PyTorch, transformers announces that it has no models, which lbmx does not use.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    table = read_words(file, label, encoding)
+    check_writable(out)
+    if any((out / name).exists() and file.samefile(out / name) for name in _TABLES):
+        raise ValueError(f"the results would overwrite {file}; choose another --out")
+    estimator = WordClusterer(
+        clusters,
+        model=model,
+        recipe="paper" if paper else "default",
+        reduction=reduction.lower(),
+        n_components=components,
+        clusterer=clusterer and clusterer.lower(),
+        pooling=pooling,
+        random_state=seed,
+    )
+    estimator.check(len(table))
+    kept, spans = out / "embeddings.npz", table[["start", "end"]].to_numpy()
+    embeddings, reused = encode_once(kept, list(table["sentence"]), spans, model, pooling)
+    if reused:
+        echo(f"Reusing the embeddings in {kept}.")
+    estimator.fit(embeddings)
+    with staged(out) as folder:
+        summary = _write(folder, table, embeddings, estimator)
+
+    for cluster in summary["clusters"]:
+        echo(f"Cluster {cluster['cluster']} ({cluster['size']}): {', '.join(cluster['words'])}")
+    if scores := summary["scores"]:
+        echo("NMI {nmi:.3f}, ARI {ari:.3f}, accuracy {accuracy:.3f}".format(**scores))
+    echo(f"The results are in {out}.")
+
+
+def _write(
+    folder: Path, table: "pd.DataFrame", embeddings: "Embeddings", fitted: "WordClusterer"
+) -> dict[str, Any]:
+    """Write every result, and return the summary."""
+    import pandas as pd
+
+    from lbmx import metrics
+    from lbmx.files.output import write_csv, write_json
+    from lbmx.text import cluster_layers, plots
+
+    result, reduction = table.assign(cluster=fitted.labels_), fitted.reduction_
+    if hasattr(fitted.clusterer_, "predict_proba"):
+        result["probability"] = fitted.clusterer_.predict_proba(fitted.scores_).max(1).round(6)
+    components = pd.DataFrame(reduction.scores_).rename(columns=lambda k: f"component_{k + 1}")
+    components.insert(0, "word", table["word"])
+
+    # Without labels, the layers are compared with the clusters that all of them give together.
+    labelled = "label" in table and table["label"].notna().any()
+    against = "labels" if labelled else "clusters"
+    classes = result["label" if labelled else "cluster"]
+    known = classes.notna().to_numpy()
+    scores = None
+    if labelled:
+        pair = classes[known].to_numpy(str), fitted.labels_[known]
+        scores = {name: getattr(metrics, name)(*pair) for name in ("nmi", "ari", "accuracy")}
+    layers = pd.DataFrame({"contribution": reduction.block_contributions_[:, 0]})
+    layers.insert(0, "layer", layers.index + 1)
+    count = components.shape[1] - 1
+    for column, n_components in ("nmi", None), ("nmi_pca", count):
+        found = cluster_layers(
+            embeddings.layers,
+            fitted.n_clusters,
+            n_components=n_components,
+            random_state=fitted.random_state,
+        )
+        layers[column] = [metrics.nmi(classes[known], labels[known]) for labels in found]
+
+    for name, frame in zip(_TABLES, (result, components, layers), strict=True):
+        write_csv(frame, folder / name)
+    groups = classes.fillna("(no label)") if labelled else classes.map("cluster {}".format)
+    curves = {"one layer": layers["nmi"], f"its {count} principal components": layers["nmi_pca"]}
+    for name, figure in {
+        "nmi_by_layer": plots.nmi_by_layer(curves, scores["nmi"] if scores else None, against),
+        "factor_map": plots.factor_map(reduction, list(table["word"]), groups),
+        "top_words": plots.top_words(reduction, list(table["word"]), groups),
+        "layer_contributions": plots.layer_contributions(reduction, layers["nmi"], against),
+    }.items():
+        figure.savefig(folder / f"{name}.png", dpi=120)
+
+    summary = {
+        "n_words": len(table),
+        "n_labelled": int(known.sum()) if labelled else 0,
+        "settings": fitted.get_params() | {"n_components": count},
+        "scores": scores,
+        "layers_compared_with": against,
+        "clusters": [
+            {
+                "cluster": cluster,
+                "size": len(members),
+                "words": list(members.value_counts().index[:_MOST_WORDS_SHOWN]),
+            }
+            for cluster, members in result.groupby("cluster")["word"]
+        ],
+    }
+    write_json(summary, folder / "summary.json")
+    return summary

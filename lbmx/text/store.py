@@ -1,0 +1,44 @@
+"""Embeddings kept in a file, and reused only for the same words, model and pooling."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from lbmx.text.embedding import Embeddings, encode
+
+_FORMAT = 1
+
+
+def encode_once(
+    path: Path, sentences: Sequence[str], spans: np.ndarray, model: str, pooling: str = "mean"
+) -> tuple[Embeddings, bool]:
+    """The embeddings, and whether `path` held them already. If not, it does afterwards."""
+    key = _fingerprint(sentences, spans, model, pooling)
+    try:
+        with path.open("rb") as stream, np.load(stream) as stored:
+            if stored["key"] == key:
+                return Embeddings(stored["states"], stored["n_pieces"], stored["contexts"]), True
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+        pass  # A missing or damaged copy costs only time.
+    embeddings = encode(sentences, spans, model, pooling=pooling)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".lbmx-", dir=path.parent) as scratch:
+        np.savez(new := Path(scratch, "new.npz"), key=key, **vars(embeddings))
+        new.replace(path)
+    return embeddings, False
+
+
+def _fingerprint(sentences: Sequence[str], spans: np.ndarray, model: str, pooling: str) -> str:
+    source: list[object] = [model]
+    if os.path.isdir(model):
+        # A folder's model can be retrained in place.
+        files = [file for file in sorted(Path(model).resolve().iterdir()) if file.is_file()]
+        source = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    content = [_FORMAT, source, pooling, list(sentences), np.asarray(spans).tolist()]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
