@@ -6,7 +6,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Names load on first use, so that `lbmx --help` does not wait for JAX.
-_SUBMODULES = ("engines", "families", "metrics", "mixture", "multiway", "plot", "text")
+_SUBMODULES = ("engines", "families", "metrics", "mixture", "multiway", "plot", "programs", "text")
 _HOMES = {
     "LatentBlockModel": "lbmx.estimators.lbm",
     "StochasticBlockModel": "lbmx.estimators.sbm",

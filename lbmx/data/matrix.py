@@ -1,0 +1,212 @@
+"""The validated cells on the host, and the few passes made over them before a fit."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+_PIECE = 2**20  # entries at a time, so that temporaries stay small beside the matrix
+
+
+class Profile(NamedTuple):
+    """What the observed cells are like."""
+
+    observed: int
+    nonzero: int
+    gaps: int  # stored NaN
+    mean: float
+    variance: float
+    low: float
+    high: float
+    whole: bool
+
+    @property
+    def counts(self) -> bool:
+        return self.whole and self.low >= 0
+
+    @property
+    def binary(self) -> bool:
+        return self.counts and self.high <= 1
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Floating-point cells, dense or canonical CSR, in which NaN is a missing cell.
+
+    `fill` is the value of the cells that CSR does not store: zero or NaN. Dense cells may be
+    vectors, along a third axis.
+    """
+
+    values: Any
+    fill: float = 0.0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[:2]
+
+    @property
+    def cell_shape(self) -> tuple[int, ...]:
+        return self.values.shape[2:]
+
+    @property
+    def sparse(self) -> bool:
+        return sp.issparse(self.values)
+
+    @property
+    def stored(self) -> np.ndarray:
+        return self.values.data if self.sparse else self.values
+
+    @property
+    def zeros(self) -> int:
+        """The number of observed zeros that are not stored."""
+        n, d = self.values.shape[:2]
+        return n * d - self.values.nnz if self.sparse and self.fill == 0 else 0
+
+    @property
+    def first_row(self) -> int:
+        """Where the rows at hand begin in the whole matrix."""
+        return 0
+
+    def gather(self, part: np.ndarray) -> np.ndarray:
+        """Join, along the first axis, what each holder of rows has found."""
+        return part
+
+    def pieces(self, dense: bool = False) -> Iterator[tuple[slice, "Matrix"]]:
+        """The rows at hand, a few at a time."""
+        n = self.values.shape[0]
+        size = int(np.prod(self.values.shape)) if dense else self.stored.size
+        step = max(1, n * _PIECE // max(size, 1))
+        for start in range(0, n, step):
+            rows = slice(start, min(start + step, n))
+            piece = Matrix(self.values if step >= n else self.values[rows], self.fill)
+            yield rows, piece.to_dense() if dense else piece
+
+    def _runs(self) -> Iterator[tuple[int, np.ndarray]]:
+        """The stored values in flat runs, each with its offset."""
+        flat = self.stored.reshape(-1)
+        return ((start, flat[start : start + _PIECE]) for start in range(0, flat.size, _PIECE))
+
+    def positions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of every stored cell; they broadcast against each other."""
+        n, d = self.values.shape[:2]
+        if not self.sparse:
+            return np.arange(n)[:, None], np.arange(d)[None, :]
+        rows = np.repeat(np.arange(n, dtype=np.int32), np.diff(self.values.indptr))
+        return rows, self.values.indices
+
+    def holding(self, stored: np.ndarray) -> Self:
+        """The same cells with other values."""
+        if self.sparse:
+            stored = sp.csr_array(
+                (stored, self.values.indices, self.values.indptr), self.values.shape
+            )
+        return replace(self, values=stored)
+
+    def like(self, values: np.ndarray) -> "Matrix":
+        """Dense cells in the place of these."""
+        return replace(self, values=values, fill=0.0)
+
+    def to_dense(self) -> Self:
+        if not self.sparse:
+            return self
+        values = np.full(self.values.shape, self.fill, self.values.dtype)
+        values[self.positions()] = self.stored
+        return replace(self, values=values, fill=0.0)
+
+    def to_sparse(self, fill: float = 0.0) -> Self:
+        if self.sparse:
+            return self
+        kept = np.nonzero(self.values != 0 if fill == 0 else ~np.isnan(self.values))
+        index = tuple(axis.astype(np.int32) for axis in kept)
+        return replace(
+            self, values=sp.csr_array((self.values[kept], index), self.values.shape), fill=fill
+        )
+
+    @cached_property
+    def profile(self) -> Profile:
+        table: list[list[Any]] = [[self.zeros, 0, 0, 0, 0, 0, 0, 1]]
+        for _, run in self._runs():
+            gaps = np.isnan(run)
+            seen = run[~gaps] if gaps.any() else run
+            row = [seen.size, np.count_nonzero(seen != 0), run.size - seen.size, 0, 0, 0, 0, 1]
+            if seen.size:
+                with np.errstate(invalid="ignore", over="ignore"):
+                    mean = seen.mean(dtype=np.float64)
+                    spread = np.square(seen - mean).mean()
+                row[3:] = mean, spread, seen.min(), seen.max(), (seen == np.rint(seen)).all()
+            table.append(row)
+        count, nonzero, gaps, mean, spread, low, high, whole = self.gather(np.array(table, float)).T
+        if not count.any():
+            return Profile(0, 0, int(gaps.sum()), 0.0, 0.0, 0.0, 0.0, True)
+        with np.errstate(invalid="ignore", over="ignore"):
+            centre = np.average(mean, weights=count)
+            variance = np.average(spread + (mean - centre) ** 2, weights=count)
+        totals = int(count.sum()), int(nonzero.sum()), int(gaps.sum())
+        extremes = low[count > 0].min(), high[count > 0].max()
+        return Profile(*totals, float(centre), float(variance), *extremes, bool(whole.all()))
+
+    def total(self, function: Callable[[np.ndarray], np.ndarray]) -> float:
+        """Sum a function over the stored, observed values."""
+        sums = [np.nansum(function(run.astype(np.float64))) for _, run in self._runs()]
+        return float(self.gather(np.array(sums, float)).sum())
+
+    def distinct(self, limit: int) -> np.ndarray | None:
+        """The sorted observed values, or None if they are more than `limit`."""
+        found = np.zeros(min(self.zeros, 1))
+        for _, run in self._runs():
+            found = np.union1d(found, np.unique(run[~np.isnan(run)]))[: limit + 1]
+            if len(found) > limit:
+                break
+        found = np.unique(self.gather(found))
+        return found if len(found) <= limit else None
+
+    def first(self, wrong: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float] | None:
+        """The row, column and value of the first observed cell for which `wrong` holds."""
+        found = []
+        for start, run in self._runs():
+            hits = np.flatnonzero(wrong(run) & ~np.isnan(run))
+            if hits.size:
+                at = start + hits[0]
+                if self.sparse:
+                    row = np.searchsorted(self.values.indptr, at, side="right") - 1
+                    found.append((row, self.values.indices[at], run[hits[0]]))
+                else:
+                    found.append((*np.unravel_index(at, self.values.shape)[:2], run[hits[0]]))
+                break
+        if self.zeros and wrong(np.zeros(1))[0]:
+            row = np.argmax(np.diff(self.values.indptr) < self.shape[1])
+            absent = np.setdiff1d(np.arange(self.shape[1]), self.values[[row]].indices)
+            found.append((row, absent[0], 0.0))
+        table = self.gather(np.reshape(found, (-1, 3)) + np.array([self.first_row, 0, 0]))
+        return min(((int(i), int(j), float(x)) for i, j, x in table), default=None)
+
+    def sums(self, axis: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Weighted sums of each row's (axis 0) or column's observed cells, and of their weights.
+
+        `weights` has one row for each item of the other axis, and any number of columns.
+        """
+        parts = []
+        for rows, piece in self.pieces():
+            other = weights[self.first_row :][rows] if axis else weights
+            values, known = piece.values, np.zeros((piece.shape[axis], 1)) + other.sum(0)
+            if self.profile.gaps or self.fill != 0:
+                gaps = np.isnan(piece.stored)
+                values = piece.holding(np.where(gaps, 0, piece.stored)).values
+                complement = self.sparse and self.fill == 0
+                mask = piece.holding((gaps if complement else ~gaps).astype(float)).values
+                marked = (mask.T if axis else mask) @ other
+                known = known - marked if complement else marked
+            parts.append(np.stack([(values.T if axis else values) @ other, known], 1))
+            if axis:
+                parts = [sum(parts[1:], parts[0])]
+        both = self.gather(parts[0][None]).sum(0) if axis else self.gather(np.concatenate(parts))
+        return both[:, 0], both[:, 1]
+
+    @cached_property
+    def margins(self) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
+        """For the rows, then the columns: the sum and the number of each one's observed cells."""
+        pairs = (self.sums(axis, np.ones((self.shape[1 - axis], 1))) for axis in (0, 1))
+        return tuple((total[:, 0], count[:, 0]) for total, count in pairs)

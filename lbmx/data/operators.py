@@ -1,0 +1,78 @@
+"""A stack of M matrices of one shape, seen only through its products."""
+
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float
+
+from lbmx.data.arrays import einsum, pytree
+
+
+class Operator(Protocol):
+    """`axis` is 0 to get a result for each row, and 1 for each column."""
+
+    @property
+    def depth(self) -> int:
+        """The number M of matrices."""
+
+    @property
+    def entries(self) -> int:
+        """The cost of a product, in sparse entries."""
+
+    def product(self, axis: int, other: Float[Array, "d L"]) -> Float[Array, "n M L"]: ...
+
+    def line(self, axis: int, index: Array, other: Float[Array, "d L"]) -> Float[Array, "M L"]:
+        """One item of `product`, in time that follows that item's entries."""
+
+    def window(self, axis: int, start: Array, count: int, fill: float) -> Float[Array, "count M d"]:
+        """Consecutive rows or columns as a dense array."""
+
+    def signs(self) -> "Operator":
+        """The same stack with each entry replaced by its sign."""
+
+
+@pytree
+class Dense:
+    values: Float[Array, "n M d"]
+
+    @property
+    def depth(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def entries(self) -> int:
+        return self.values.size // 8
+
+    def product(self, axis: int, other: Array) -> Array:
+        n, depth, d = self.values.shape
+        if axis == 0:
+            return einsum("id,dl->il", self.values.reshape(-1, d), other).reshape(n, depth, -1)
+        # With the large operand on the right, the kernel reads it in storage order.
+        flat = einsum("nk,nj->kj", other, self.values.reshape(n, -1))
+        return flat.reshape(other.shape[1], depth, d).T
+
+    def line(self, axis: int, index: Array, other: Array) -> Array:
+        return einsum("md,dl->ml", self.window(axis, index, 1, 0.0)[0], other)
+
+    def window(self, axis: int, start: Array, count: int, fill: float) -> Array:
+        part = lax.dynamic_slice_in_dim(self.values, start, count, 2 * axis)
+        return part.T if axis else part
+
+    def signs(self) -> "Dense":
+        return Dense(jnp.sign(self.values))
+
+
+@jax.jit(static_argnums=1)
+def _product(operator: Operator, axis: int, other: Array) -> Array:
+    return operator.product(axis, other)
+
+
+def multiply(operator: Operator, axis: int, other: np.ndarray) -> np.ndarray:
+    """`operator.product` for host code. Widths are rounded up, so that few are compiled."""
+    width = other.shape[1]
+    padded = np.zeros((len(other), width + -width % 8), jnp.result_type(float))
+    padded[:, :width] = other
+    return np.asarray(_product(operator, axis, padded))[..., :width]

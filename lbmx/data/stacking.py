@@ -1,0 +1,122 @@
+"""From cells on the host to the operator of their statistics on the device."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+
+from lbmx.data.matrix import Matrix
+from lbmx.data.operators import Dense, Operator
+from lbmx.data.sparse import Sparse, to_csr
+
+Statistics = Callable[[np.ndarray], Iterable[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where and how an operator is stored."""
+
+    symmetric: bool = False
+
+    def dense(self, matrix: Matrix, stack: np.ndarray) -> Operator:
+        return Dense(jax.device_put(stack, may_alias=True))
+
+    def sparse(self, matrix: Matrix, layers: list[Any]) -> Operator:
+        dtype = jnp.result_type(float)
+        rows = jax.device_put(to_csr(interleave(layers), dtype))
+        if self.symmetric:
+            return Sparse((rows, rows), len(layers))
+        columns = jax.device_put(to_csr(interleave([x.T.tocsr() for x in layers]), dtype))
+        return Sparse((rows, columns), len(layers))
+
+
+def interleave(layers: list[Any]) -> Any:
+    """One CSR matrix whose row `i * M + m` is row i of layer m."""
+    if len(layers) == 1:
+        return layers[0]
+    n = layers[0].shape[0]
+    return sp.vstack(layers, "csr")[np.arange(n * len(layers)).reshape(-1, n).T.ravel()]
+
+
+def best_storage(matrix: Matrix) -> Matrix:
+    """Store the cells in the form whose products are faster, whichever form they came in."""
+    profile, cells = matrix.profile, matrix.shape[0] * matrix.shape[1]
+    if matrix.sparse:
+        stored = profile.nonzero if matrix.fill == 0 else profile.observed
+        return matrix.to_dense() if stored > cells / 2 else matrix
+    if matrix.cell_shape or cells < 10**5:
+        return matrix
+    if profile.observed < cells / 20:
+        return matrix.to_sparse(np.nan)
+    return matrix.to_sparse() if profile.nonzero + profile.gaps < cells / 20 else matrix
+
+
+def stack_values(matrix: Matrix, placement: Placement) -> Operator:
+    """The cells as they are, NaN included: an operator to take windows from."""
+    if matrix.sparse:
+        return placement.sparse(matrix, [matrix.values])
+    stack = matrix.values.reshape(*matrix.values.shape[:2], -1).swapaxes(1, 2)
+    return placement.dense(matrix, stack.astype(jnp.result_type(float), order="C"))
+
+
+def stack_statistics(
+    matrix: Matrix,
+    statistics: Statistics,
+    sizes: tuple[np.ndarray, np.ndarray],
+    placement: Placement,
+) -> tuple[Operator, np.ndarray]:
+    """Write statistic m of the cells as `operator[m] + background[m] * outer(*sizes)`.
+
+    Statistic 0 is the exposure, `outer(*sizes)`, and every statistic is 0 on a missing cell. The
+    operator leaves the exposure out when the background alone gives it.
+    """
+    at_zero = np.ravel([[1.0], *statistics(np.zeros((1, *matrix.cell_shape)))])
+    complete = not matrix.profile.gaps and not (matrix.sparse and matrix.fill != 0)
+    row_sizes = sizes[0][matrix.first_row :]
+    if matrix.sparse and matrix.fill == 0:
+        background = at_zero
+    else:
+        background = np.eye(len(at_zero))[0] * complete
+
+    def layers(piece: Matrix, row_sizes: np.ndarray) -> Iterable[np.ndarray]:
+        values, seen = piece.stored, None
+        if not complete:
+            rows, columns = piece.positions()
+            gaps = np.isnan(values)
+            seen = ~gaps.any(-1) if matrix.cell_shape else ~gaps
+            values = np.where(gaps, 0, values)
+            yield row_sizes[rows] * sizes[1][columns] * (seen - values.dtype.type(background[0]))
+        for statistic, offset in zip(statistics(values), background[1:], strict=True):
+            statistic = statistic if seen is None else statistic * seen
+            yield statistic - offset if offset else statistic
+
+    if matrix.sparse:
+        stack = [_nonzero(matrix, layer) for layer in layers(matrix, row_sizes)]
+        return placement.sparse(matrix, stack), background
+    n, d = matrix.values.shape[:2]
+    dense = _aligned((n, len(at_zero) - complete, d))
+    for rows, piece in matrix.pieces():
+        for m, layer in enumerate(layers(piece, row_sizes[rows])):
+            dense[rows, m] = layer
+    return placement.dense(matrix, dense), background
+
+
+def _nonzero(matrix: Matrix, stored: np.ndarray) -> Any:
+    layer = matrix.holding(stored).values
+    if not stored.all():
+        layer = layer.copy()
+        layer.eliminate_zeros()
+    return layer.astype(jnp.result_type(float), copy=False)
+
+
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """An empty array on a 64-byte boundary, which a CPU device adopts without a copy."""
+    dtype = np.dtype(jnp.result_type(float))
+    size = int(np.prod(shape)) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)

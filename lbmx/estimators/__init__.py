@@ -1,0 +1,1 @@
+"""The scikit-learn estimators, and what they are made of."""

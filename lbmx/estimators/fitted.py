@@ -1,0 +1,102 @@
+"""All that an estimator learns. Its attributes, methods and saved file derive from this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lbmx.inference.fitting import Outcome
+from lbmx.inference.solution import Solution
+from lbmx.models.encoding import Encoding
+from lbmx.models.family import Family, Params
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A set of columns. Outside a mixed table it has neither a name nor positions."""
+
+    name: str | None
+    columns: np.ndarray | None
+    encoding: Encoding
+
+    @property
+    def family(self) -> Family:
+        return self.encoding.family
+
+    def covariates(self, covariates: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return own_covariates(self.family.bind(covariates), self.columns, covariates)
+
+
+def own_covariates(
+    family: Family, columns: np.ndarray | None, covariates: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Those that a family takes, on its own columns."""
+    taken = {name: covariates[name] for name, *_ in family.covariates}
+    return {k: x if columns is None or x.shape[1] == 1 else x[:, columns] for k, x in taken.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    parts: tuple[Part, ...]
+    shape: tuple[int, int]
+    row_names: np.ndarray | None
+    column_names: np.ndarray | None
+    graph: bool
+    symmetric: bool
+    outcome: Outcome
+
+    @property
+    def solution(self) -> Solution:
+        return self.outcome.solution
+
+    @property
+    def mixed(self) -> bool:
+        return self.parts[0].name is not None
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The side of each part's columns."""
+        return (0,) if self.graph else tuple(range(1, len(self.parts) + 1))
+
+    @property
+    def side_names(self) -> list[str]:
+        """What goes before "weights", "labels" or "clusters" to name each side's."""
+        return (
+            [""]
+            if self.graph
+            else ["row_", *(self.prefix(part) + "column_" for part in self.parts)]
+        )
+
+    def prefix(self, part: Part) -> str:
+        return f"{part.name}." if self.mixed else ""
+
+    def keyed(self, values: Any) -> Any:
+        """One value for each part: by name in a mixed table, else the only one."""
+        values = list(values)
+        return (
+            {part.name: x for part, x in zip(self.parts, values, strict=True)}
+            if self.mixed
+            else values[0]
+        )
+
+    def names(self, axis: int) -> pd.Index:
+        names = self.column_names if axis else self.row_names
+        return (
+            pd.RangeIndex(self.shape[axis])
+            if names is None
+            else pd.Index(names, tupleize_cols=False)
+        )
+
+    def columns(self, part: Part) -> np.ndarray:
+        return np.arange(self.shape[1]) if part.columns is None else part.columns
+
+    @cached_property
+    def params(self) -> tuple[Params, ...]:
+        """One value per block, in the data's units."""
+        return tuple(
+            part.encoding.restore(x)
+            for part, x in zip(self.parts, self.solution.params, strict=True)
+        )

@@ -1,0 +1,203 @@
+"""The latent block model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BiclusterMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+
+from lbmx.estimators import prediction
+from lbmx.estimators.base import BlockModel, Covariates
+from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.preparation import Prepared
+from lbmx.estimators.settings import by_side
+
+
+class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
+    """Cluster a matrix's rows and columns at once: given the labels, a block's cells share a law.
+
+    Parameters
+    ----------
+    n_clusters : (K, L), or one value for both
+        Each is a whole number, a `range`, or "auto". In a mixed table L may be `{set: L}`.
+    family : str, family or dict
+        "gaussian", "bernoulli", "poisson", "categorical", "ordinal", or a family object. "auto"
+        takes Bernoulli for 0 and 1, Poisson for other counts and Gaussian for other numbers, and
+        splits a DataFrame that has categories into sets by type; "mixed" splits any table so.
+        `{set: (columns, family)}` names the sets.
+    engine : str, engine or list
+        "vem", "cem", "sem-gibbs", "sgd-gibbs", "gibbs", "v-bayes", "mean-field", or an object from
+        `lbmx.engines`. In a list, each engine starts where the one before it ended.
+    degree_corrected : bool, optional
+        Whether a cell's `exposure` is its row's size times its column's. By default, on for a
+        Poisson matrix and for a declared family that takes `exposure`.
+    init : "auto", "spectral", "kmeans", "random" or (row labels, column labels)
+        "auto" mixes kinds of starts, and polishes the best by splits and merges.
+    n_init : int or "auto"
+        The number of starts. "auto" makes more of them where the first ones disagree.
+    max_iter : int, optional
+        The most iterations of the final run: by default 500, or a sampler's own schedule.
+    tol : float
+        A run stops once its objective moves by less than this many nats per row and column.
+    criterion : "icl", "icl_exact", "icl_bic" or "bic"
+        What chooses the numbers of clusters. "icl" is exact where that exists.
+    search : "greedy" or "grid"
+        Split and merge moves, or a fit at every size in the ranges.
+    proportions : "free" or "equal"
+    concentration : float
+        That of the proportions' Dirichlet prior, for the Bayesian engines and exact ICL.
+    unstored : "zero" or "missing"
+        What a sparse matrix's absent cells are.
+    dtype : "float32" or "float64"
+    mesh : jax.sharding.Mesh, optional
+        Devices over which to spread the rows.
+    verbose : bool, optional
+        Whether to show progress. By default, on long fits in a terminal or a notebook.
+    random_state : int, Generator or RandomState, optional
+
+    Attributes
+    ----------
+    row_labels_, row_proba_, row_weights_, row_order_ : ndarray
+        Labels from 0, largest cluster first; memberships; proportions; and the order that shows
+        the blocks. Likewise `column_labels_` and the rest. `labels_` are the rows'.
+    params_ : dict
+        Site name -> array shaped (K, L, ...), or as its scope says, in the data's units.
+    elbo_, icl_, criteria_ : float, float, dict
+        A lower bound on the log-likelihood, and the criteria. Higher is better.
+    family_, n_clusters_, degree_corrected_
+        What was fitted. In a mixed table, families, parameters and all that concerns columns are
+        keyed by set.
+    history_, n_iter_, converged_
+        The engine's objective by iteration of the final run, and how that run ended.
+    draws_ : dict or None
+        Name -> (chain, draw, ...), from samplers and Bayesian engines.
+    search_, starts_ : DataFrame or None
+        Every size that a search visited; or at a fixed size, how every start ended.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> model = LatentBlockModel(random_state=0).fit(np.kron(np.eye(2), np.ones((6, 4))))
+    >>> model.n_clusters_, model.column_labels_.tolist()
+    ((2, 2), [0, 0, 0, 0, 1, 1, 1, 1])
+    """
+
+    _graph = False
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        family: Any = "auto",
+        engine: Any = "vem",
+        degree_corrected: bool | None = None,
+        init: Any = "auto",
+        n_init: Any = "auto",
+        max_iter: int | None = None,
+        tol: float = 1e-5,
+        criterion: str = "icl",
+        search: str = "greedy",
+        proportions: str = "free",
+        concentration: float = 4.0,
+        unstored: str = "zero",
+        dtype: Any = "float32",
+        mesh: Any = None,
+        verbose: int | bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.family = family
+        self.engine = engine
+        self.degree_corrected = degree_corrected
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.criterion = criterion
+        self.search = search
+        self.proportions = proportions
+        self.concentration = concentration
+        self.unstored = unstored
+        self.dtype = dtype
+        self.mesh = mesh
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64"]
+        return tags
+
+    def _sizes_by_side(self, n_clusters: Any, sets: list) -> list:
+        pair = (
+            tuple(n_clusters)
+            if isinstance(n_clusters, tuple | list | np.ndarray)
+            else (n_clusters,) * 2
+        )
+        return by_side(pair, sets, "n_clusters")
+
+    def _by_side(self, prepared: Prepared, known_labels: Any) -> tuple[list, Any, list]:
+        sets = [part.name for part in prepared.parts]
+        if not (
+            isinstance(known_labels, tuple | list)
+            and len(known_labels) == 2
+            and not np.isscalar(known_labels[0])
+        ):
+            known_labels = known_labels, None
+        if isinstance(known_labels[1], Mapping):
+            known_labels = known_labels[0], dict.fromkeys(sets) | dict(known_labels[1])
+        init = self.init if isinstance(self.init, str) else by_side(self.init, sets, "init")
+        return (
+            self._sizes_by_side(self.n_clusters, sets),
+            init,
+            by_side(known_labels, sets, "known_labels"),
+        )
+
+    def _adopt(self, fitted: Fitted) -> None:
+        super()._adopt(fitted)
+        self.n_clusters_ = fitted.solution.sizes[0], fitted.keyed(fitted.solution.sizes[1:])
+        self.row_labels_, self.row_proba_, self.row_weights_, self.row_order_ = self._side(0)
+        columns = map(fitted.keyed, zip(*map(self._side, fitted.sides), strict=True))
+        self.column_labels_, self.column_proba_, self.column_weights_, self.column_order_ = columns
+
+    def _groups(self) -> np.ndarray:
+        """Whether each column is in each group; sets follow one another."""
+        fitted, marks = self._fitted, []
+        for part, side in zip(fitted.parts, fitted.sides, strict=True):
+            marks.append(np.zeros((fitted.solution.sizes[side], fitted.shape[1]), bool))
+            marks[-1][fitted.solution.partition.labels[side], fitted.columns(part)] = True
+        return np.vstack(marks)
+
+    @property
+    def rows_(self) -> np.ndarray:
+        """Whether each row is in each block, with block (k, l) at `k * L + l`."""
+        marks = self.row_labels_ == np.arange(self.n_clusters_[0])[:, None]
+        return marks.repeat(len(self._groups()), 0)
+
+    @property
+    def columns_(self) -> np.ndarray:
+        """Whether each column is in each block."""
+        return np.tile(self._groups(), (self.n_clusters_[0], 1))
+
+    def transform(self, X: Any, *, covariates: Covariates = None) -> np.ndarray:
+        """Each row's mean over each group of columns; for unordered levels, each level's share.
+
+        Where a row has no cell in a group, it gets the model's expected value.
+        """
+        rows = self._rows(X, covariates, values_only=covariates is None)
+        return prediction.group_means(
+            self._fitted, rows, lambda: softmax(self._scores(self._rows(X, covariates))[0], 1)
+        )
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+        """Fit, then `transform` the same rows."""
+        return self.fit(X, **options).transform(X, covariates=options.get("covariates"))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of `transform`'s columns."""
+        check_is_fitted(self)
+        _check_feature_names_in(self, input_features, generate_names=False)
+        return np.array(prediction.feature_names(self._fitted), object)

@@ -1,0 +1,259 @@
+"""What a fitted model says of new rows and of single cells."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from lbmx.data.arrays import one_hot
+from lbmx.data.intake import as_covariates, as_matrix
+from lbmx.data.named import NamedMatrix
+from lbmx.data.stacking import Placement
+from lbmx.estimators.fitted import Fitted, Part
+from lbmx.estimators.preparation import Prepared
+from lbmx.estimators.sets import check_cells, levels_of, positions, read_cells
+from lbmx.inference.criteria import item_scores
+from lbmx.models import cellwise
+from lbmx.models.encoding import encode
+
+_MOST_IMPUTED = 2**28  # cells of a dense result
+
+
+def row_scores(fitted: Fitted, rows: Prepared) -> tuple[np.ndarray, float]:
+    """Each row's expected log-likelihood in each cluster, with the columns' memberships held.
+
+    The second value is the constant that they leave out, over all the rows.
+    """
+    solution, scores, constant = fitted.solution, 0.0, 0.0
+    for i, (part, side) in enumerate(zip(rows.parts, fitted.sides, strict=True)):
+        encoded = encode(rows.matrices[i], part.encoding, rows.covariates[i], Placement())
+        own = item_scores(encoded.cells, 0, solution.memberships[side], solution.params[i])
+        scores, constant = scores + np.asarray(own, float), constant + encoded.constant
+    return np.asarray(scores), constant
+
+
+def _numeric(levels: tuple) -> bool:
+    return all(isinstance(level, int | float) for level in levels)
+
+
+def _at_cells(
+    function: Callable,
+    fitted: Fitted,
+    i: int,
+    part: Part,
+    memberships: np.ndarray,
+    cells: Sequence[np.ndarray],
+    covariates: Mapping,
+    **own: np.ndarray,
+) -> np.ndarray:
+    """A function of `cellwise`, at cells given by rows of `memberships` and columns of part i."""
+    other = fitted.solution.memberships[fitted.sides[i]]
+    sizes = part.encoding.smoothed_sizes((len(memberships), len(other)))
+
+    def take(at: np.ndarray) -> dict:
+        rows, columns = cells[0][at], cells[1][at]
+        shares = (
+            x / x.sum(1, keepdims=True, dtype=float) for x in (memberships[rows], other[columns])
+        )
+        given = dict(zip(("rows", "columns"), shares, strict=True)) | {
+            k: x[at] for k, x in own.items()
+        }
+        return given | {"inputs": cellwise.inputs_at(rows, columns, sizes, covariates)}
+
+    width = sum(x.size for x in fitted.params[i].values())
+    return cellwise.over_cells(function, part.family, fitted.params[i], len(cells[0]), take, width)
+
+
+def _expected(fitted: Fitted, i: int, part: Part, *place: Any, nearest: bool = False) -> np.ndarray:
+    """Means; but the most probable level where levels have no mean, or `nearest` wants one."""
+    found, levels = _at_cells(cellwise.expectation, fitted, i, part, *place), levels_of(part.family)
+    if not levels or not len(found):
+        return found
+    if _numeric(levels) and part.family.declaration.ordered and not nearest:  # type: ignore[attr-defined]
+        return found @ np.array(levels)
+    return np.array(levels, None if _numeric(levels) else object)[found.argmax(1)]
+
+
+def _by_part(
+    fitted: Fitted, rows: Any, columns: Any, covariates: Any, find: Callable
+) -> np.ndarray:
+    """Put together `find(i, cells, covariates, chosen)` over the parts, in the cells' own shape."""
+    rows, columns = (
+        positions(fitted.names(axis), x, name)
+        for axis, (name, x) in enumerate({"`rows`": rows, "`columns`": columns}.items())
+    )
+    try:
+        rows, columns = np.broadcast_arrays(rows, columns)
+    except ValueError:
+        raise ValueError(
+            f"`rows` and `columns` list cells in pairs, but have shapes {rows.shape} "
+            f"and {columns.shape}."
+        ) from None
+    given, found, places = as_covariates(covariates, fitted.shape), [], []
+    for i, part in enumerate(fitted.parts):
+        own = pd.Index(fitted.columns(part)).get_indexer(columns.ravel())
+        if len(chosen := np.flatnonzero(own >= 0)):
+            found.append(
+                find(
+                    i,
+                    (rows.ravel()[chosen], own[chosen]),
+                    part.covariates(given),
+                    chosen,
+                    rows.shape,
+                )
+            )
+            places.append(chosen)
+    if not found:
+        return np.zeros(rows.shape)
+    result = np.concatenate(found)[np.argsort(np.concatenate(places))]
+    return result.reshape(rows.shape + result.shape[1:])
+
+
+def predict_cells(fitted: Fitted, rows: Any, columns: Any, covariates: Any) -> np.ndarray:
+    def find(i: int, cells: tuple, given: Mapping, *_: Any) -> np.ndarray:
+        return _expected(fitted, i, fitted.parts[i], fitted.solution.memberships[0], cells, given)
+
+    return _by_part(fitted, rows, columns, covariates, find)
+
+
+def score_cells(
+    fitted: Fitted, rows: Any, columns: Any, values: Any, covariates: Any
+) -> np.ndarray:
+    def find(i: int, cells: tuple, given: Mapping, chosen: np.ndarray, shape: tuple) -> np.ndarray:
+        part = fitted.parts[i]
+        try:
+            own = np.broadcast_to(values, shape + part.family.cell_shape)
+        except ValueError:
+            raise ValueError(
+                f"`values` has shape {np.shape(values)}, for cells of shape {shape}."
+            ) from None
+        own = own.reshape(-1, 1, *part.family.cell_shape)[chosen]
+        named = NamedMatrix(own.astype(object) if own.dtype.kind == "U" else own, chosen)
+        matrix, _ = read_cells(named, part.family, "zero")
+        if not part.family.covariates:
+            check_cells(named, matrix, part.family, {})
+        value = matrix.values[:, 0].astype(float)
+        found = _at_cells(
+            cellwise.log_predictive,
+            fitted,
+            i,
+            part,
+            fitted.solution.memberships[0],
+            cells,
+            given,
+            value=value,
+        )
+        return np.where(np.isnan(value).reshape(len(value), -1).any(1), np.nan, found)
+
+    return _by_part(fitted, rows, columns, covariates, find)
+
+
+def impute(fitted: Fitted, rows: Prepared, memberships: np.ndarray) -> Any:
+    data = rows.named.data
+    if isinstance(data, pd.DataFrame):
+        filled: Any = data.copy()
+    elif sp.issparse(data) and rows.matrices[0].fill == 0:
+        filled = as_matrix(data).values.copy()
+    elif sp.issparse(data):
+        if np.prod(data.shape) > _MOST_IMPUTED:
+            raise ValueError(
+                f"A filled {data.shape} matrix is dense and too large: use predict_cells."
+            )
+        filled = as_matrix(data, "missing").to_dense().values
+    else:
+        filled = data.copy() if data.dtype == object else as_matrix(data).values.copy()
+    for i, (part, matrix) in enumerate(zip(rows.parts, rows.matrices, strict=True)):
+        if matrix.sparse and matrix.fill == 0:
+            cells = [axis[np.isnan(matrix.stored)] for axis in matrix.positions()]
+        else:
+            cells = list(
+                np.isnan(matrix.to_dense().values).reshape(*matrix.shape, -1).any(2).nonzero()
+            )
+        if fitted.graph:
+            cells = [axis[cells[0] != cells[1]] for axis in cells]
+        if not len(cells[0]):
+            continue
+        frame = isinstance(filled, pd.DataFrame)
+        nearest = frame and any(
+            isinstance(t, pd.CategoricalDtype) for t in filled.dtypes.iloc[fitted.columns(part)]
+        )
+        values = _expected(fitted, i, part, memberships, cells, rows.covariates[i], nearest=nearest)
+        at, columns = cells[0], fitted.columns(part)[cells[1]]
+        if frame:
+            for j in np.unique(columns):
+                _fill_column(filled, j, at[columns == j], values[columns == j])
+        else:
+            old = filled[at, columns]
+            filled[at, columns] = np.where(pd.isna(old), values, old)
+    return filled
+
+
+def _fill_column(frame: pd.DataFrame, j: int, at: np.ndarray, values: np.ndarray) -> None:
+    column = frame.iloc[:, j].copy()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.add_categories(pd.Index(values).difference(column.cat.categories))
+    elif values.dtype != object:
+        column = column.astype(float)
+    column.iloc[at] = values
+    frame.isetitem(j, column)
+
+
+def feature_names(fitted: Fitted) -> list[str]:
+    """The names of `group_means`' columns."""
+    names = []
+    for part, side in zip(fitted.parts, fitted.sides, strict=True):
+        levels, shape = levels_of(part.family), part.family.cell_shape
+        unordered = levels and not part.family.declaration.ordered  # type: ignore[attr-defined]
+        ends = (
+            [f"_{x}" for x in (levels or () if unordered else range(shape[0]))]
+            if unordered or shape
+            else [""]
+        )
+        names += [
+            f"{fitted.prefix(part)}group{l}{end}"
+            for l in range(fitted.solution.sizes[side])
+            for end in ends
+        ]
+    return names
+
+
+def group_means(
+    fitted: Fitted, rows: Prepared, memberships: Callable[[], np.ndarray]
+) -> np.ndarray:
+    """Each row's mean over each group of columns; the model's, where the row has no cell there."""
+    blocks = []
+    for i, (part, matrix) in enumerate(zip(rows.parts, rows.matrices, strict=True)):
+        side, levels = fitted.sides[i], levels_of(part.family)
+        marks = one_hot(fitted.solution.partition.labels[side], fitted.solution.sizes[side]).astype(
+            float
+        )
+        if levels:
+            coding = np.eye(len(levels))
+            if part.family.declaration.ordered:  # type: ignore[attr-defined]
+                coding = np.array(levels if _numeric(levels) else range(len(levels)), float)[
+                    :, None
+                ]
+            # Level 0 may be unstored, so it is what the others leave.
+            layers = [
+                matrix.holding((matrix.stored == r) + 0 * matrix.stored)
+                for r in range(1, len(levels))
+            ]
+        elif matrix.cell_shape:
+            layers = [matrix.like(layer) for layer in np.moveaxis(matrix.values, 2, 0)]
+        else:
+            layers = [matrix]
+        totals, counts = np.stack([layer.sums(0, marks) for layer in layers], -1)
+        means = totals / np.maximum(counts, 1)
+        if levels:
+            means = np.concatenate([1 - means.sum(2, keepdims=True), means], 2)
+        if len((gaps := np.nonzero((counts < 0.5).any(2)))[0]):
+            # One column of the group stands for it.
+            cells = gaps[0], fitted.solution.memberships[side].argmax(0)[gaps[1]]
+            model = _at_cells(
+                cellwise.expectation, fitted, i, part, memberships(), cells, rows.covariates[i]
+            )
+            means[gaps] = model.reshape(len(model), -1)
+        blocks.append((means @ coding if levels else means).reshape(len(means), -1))
+    return np.hstack(blocks)

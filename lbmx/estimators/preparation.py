@@ -1,0 +1,190 @@
+"""From a user's data to the task of a fit, or to the cells of new rows."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lbmx import families
+from lbmx.data.graphs import asymmetric_pair, without_loops
+from lbmx.data.intake import as_covariates, as_named, finite_covariates, name_cell, take_columns
+from lbmx.data.matrix import Matrix
+from lbmx.data.named import NamedMatrix
+from lbmx.data.stacking import Placement
+from lbmx.estimators.fitted import Fitted, Part, own_covariates
+from lbmx.estimators.sets import ColumnSet, check_cells, column_sets, family_for, read_cells
+from lbmx.inference.task import Task, make_task
+from lbmx.models.encoding import learn_encoding
+from lbmx.models.family import SUPPLIED, Family
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """Checked cells and covariates, with an entry for each part."""
+
+    named: NamedMatrix
+    parts: tuple[Part, ...]
+    matrices: tuple[Matrix, ...]
+    covariates: tuple[dict[str, np.ndarray], ...]
+    symmetric: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrices[0].shape[0], sum(matrix.shape[1] for matrix in self.matrices)
+
+    def task(self, model: Any, graph: bool, known: list | None = None) -> Task:
+        return make_task(
+            self.matrices,
+            [part.encoding for part in self.parts],
+            self.covariates,
+            Placement(self.symmetric),
+            graph=graph,
+            known=known,
+            concentration=model.concentration,
+            equal=model.proportions == "equal",
+        )
+
+
+def _corrected(family: Family, asked: bool | None, plain_matrix: bool, mixed: bool) -> bool:
+    takes = "exposure" in family.arguments
+    if asked and not takes and not mixed:
+        raise ValueError(
+            f"degree_corrected=True needs the Poisson family, or one that takes `exposure`; "
+            f"{family.name!r} does not."
+        )
+    return takes and bool((plain_matrix or not family.forms) if asked is None else asked)
+
+
+def _graph_cells(named: NamedMatrix, matrix: Matrix, directed: bool | None) -> tuple[Matrix, bool]:
+    """The cells with no diagonal, and whether the graph is undirected."""
+    if matrix.shape[0] != matrix.shape[1] or matrix.shape[0] < 2:
+        raise ValueError(
+            f"A graph's matrix is square, with 2 nodes at least; got {matrix.shape[0]} sample(s) "
+            f"and {matrix.shape[1]} feature(s). LatentBlockModel takes any shape."
+        )
+    rows, columns = named.row_names, named.column_names
+    if (
+        rows is not None
+        and columns is not None
+        and rows is not columns
+        and (rows != columns).any()
+        and set(rows) == set(columns)
+    ):
+        raise ValueError("The graph's columns are not in the order of its rows: use X[X.index].")
+    matrix, loops = without_loops(matrix)
+    if loops:
+        warnings.warn(f"{loops} loop(s) were left out: the model has no diagonal.", stacklevel=5)
+    pair = None if directed else asymmetric_pair(matrix)
+    if pair and directed is not None:
+        raise ValueError(
+            f"The graph is not symmetric: the cell at {name_cell(named, *pair)} differs from "
+            f"({pair[1]}, {pair[0]}). Use directed=True, or make it symmetric."
+        )
+    return matrix, not (directed or pair)
+
+
+def check_undirected(family: Family, covariates: Mapping[str, np.ndarray]) -> None:
+    for site in family.sites:
+        if len(site.axes) == 1:
+            raise ValueError(
+                f"The site {site.name!r} has scope {site.scope!r}, but an undirected graph's "
+                "blocks are symmetric: use 'block' or 'shared', or directed=True."
+            )
+    for name, array in covariates.items():
+        if array.shape[0] != array.shape[1] or not np.allclose(array, array.swapaxes(0, 1)):
+            raise ValueError(
+                f"In an undirected graph the covariate {name!r} must be a symmetric (n, n) array, "
+                "such as x + x.T."
+            )
+
+
+def prepare(model: Any, X: Any, covariates: Mapping[str, Any] | None, graph: bool) -> Prepared:
+    named, entries, symmetric = as_named(X), [], False
+    sets: list[ColumnSet] = column_sets(named, model.family)
+    if graph and sets[0].name is not None:
+        raise ValueError("A graph has one family for all its cells, not sets of columns.")
+    for each in sets:
+        own = take_columns(named, each.columns)
+        matrix, family = read_cells(own, each.family, model.unstored)
+        given = as_covariates(covariates, (matrix.shape[0], named.shape[1]))
+        if graph:
+            directed = named.directed if model.directed is None else model.directed
+            matrix, symmetric = _graph_cells(own, matrix, directed)
+        if not matrix.profile.observed:
+            raise ValueError(
+                "Every cell is missing" + (f" in the set {each.name!r}." if each.name else ".")
+            )
+        chosen = "poisson" if model.degree_corrected else family_for(matrix.profile)
+        family = (family or families.as_family(chosen)).bind(given)
+        taken = finite_covariates(own_covariates(family, each.columns, given), matrix)
+        check_cells(own, matrix, family, taken)
+        if symmetric:
+            check_undirected(family, taken)
+        mixed = each.name is not None
+        corrected = _corrected(family, model.degree_corrected, not (graph or mixed), mixed)
+        entries.append(
+            (
+                Part(each.name, each.columns, learn_encoding(matrix, family, corrected)),
+                matrix,
+                taken,
+            )
+        )
+    parts, matrices, taken_by_part = zip(*entries, strict=True)
+    for name in set(covariates or ()).difference(*taken_by_part):
+        why = "lbmx supplies that name" if name in SUPPLIED else "the family has no such argument"
+        raise ValueError(f"The covariate {name!r} would be ignored: {why}.")
+    return Prepared(named, parts, matrices, taken_by_part, symmetric)
+
+
+def _check_columns(fitted: Fitted, named: NamedMatrix, owner: str) -> None:
+    if len(named.shape) > 1 and named.shape[1] != fitted.shape[1]:
+        raise ValueError(
+            f"X has {named.shape[1]} features, but {owner} is expecting {fitted.shape[1]} "
+            "features as input."
+        )
+    if named.column_names is not None and fitted.column_names is not None:
+        old, new = (names.astype(str) for names in (fitted.column_names, named.column_names))
+        if (differs := old != new).any():
+            j = int(differs.argmax())
+            raise ValueError(
+                f"The columns must be those of the fit, in the same order: column {j} was "
+                f"{str(old[j])!r} and is now {str(new[j])!r}."
+            )
+
+
+def prepare_rows(
+    model: Any,
+    X: Any,
+    covariates: Mapping[str, Any] | None,
+    *,
+    whole: bool = False,
+    values_only: bool = False,
+) -> Prepared:
+    """New rows in a fitted model's terms; or with `whole`, the very data that it was fitted on."""
+    fitted, named, entries = model._fitted, as_named(X), []
+    _check_columns(fitted, named, type(model).__name__)
+    if whole and named.shape[0] != fitted.shape[0]:
+        raise ValueError(
+            f"X must be the fitted data, with {fitted.shape[0]} rows; got {named.shape[0]}."
+        )
+    for part in fitted.parts:
+        own = take_columns(named, part.columns)
+        matrix, _ = read_cells(own, part.family, model.unstored)
+        if whole and fitted.graph:
+            matrix = without_loops(matrix)[0]
+        taken: dict[str, np.ndarray] = {}
+        if not (values_only and part.family.covariates):
+            taken = part.covariates(as_covariates(covariates, (matrix.shape[0], fitted.shape[1])))
+            taken = finite_covariates(taken, matrix)
+            check_cells(own, matrix, part.family, taken)
+        entries.append(
+            (
+                part if whole else replace(part, encoding=part.encoding.for_rows(matrix)),
+                matrix,
+                taken,
+            )
+        )
+    parts, matrices, taken_by_part = zip(*entries, strict=True)
+    return Prepared(named, parts, matrices, taken_by_part, whole and fitted.symmetric)

@@ -1,0 +1,147 @@
+"""An estimator's arguments, checked and turned into a plan."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from lbmx.engines import as_chain
+from lbmx.inference.criteria import NAMES
+from lbmx.inference.engines.base import at_least
+from lbmx.inference.fitting import Plan
+from lbmx.inference.starts import KINDS
+
+_NUMBER = int | float | np.floating | np.integer
+
+
+def one_of(name: str, value: Any, options: Sequence[Any]) -> None:
+    if not any(
+        value is option or (isinstance(value, str) and value == option) for option in options
+    ):
+        raise ValueError(f"`{name}` must be one of {list(options)}; got {value!r}.")
+
+
+def check_settings(model: Any) -> None:
+    """What can be checked with no data."""
+    one_of("criterion", model.criterion, NAMES)
+    one_of("proportions", model.proportions, ("free", "equal"))
+    one_of("search", model.search, ("greedy", "grid"))
+    for name in "degree_corrected", "directed":
+        if not isinstance(getattr(model, name, None), np.bool_):
+            one_of(name, getattr(model, name, None), (None, True, False))
+    one_of("dtype", np.dtype(model.dtype).name, ("float32", "float64"))
+    as_chain(model.engine)
+    if isinstance(model.init, str):
+        one_of("init", model.init, ("auto", *KINDS))
+    if model.max_iter is not None:
+        at_least(1, max_iter=model.max_iter)
+    if model.n_init not in ("auto", None):
+        at_least(1, n_init=model.n_init)
+    if not (isinstance(model.tol, _NUMBER) and model.tol >= 0):
+        raise ValueError(f"`tol` must be a number, 0 or more; got {model.tol!r}.")
+    if not (isinstance(model.concentration, _NUMBER) and 0 < model.concentration < np.inf):
+        raise ValueError(f"`concentration` must be a positive number; got {model.concentration!r}.")
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    return np.random.default_rng(random_state)
+
+
+def by_side(value: Any, sets: Sequence[str | None], name: str) -> list[Any]:
+    """`(rows, columns)` as one entry per side. Columns may be keyed by set."""
+    if not (isinstance(value, tuple | list) and len(value) == 2):
+        raise ValueError(f"`{name}` must be a pair: one entry for rows, one for columns.")
+    rows, columns = value
+    if not isinstance(columns, Mapping):
+        return [rows, *[columns] * len(sets)]
+    if set(columns) != set(sets):
+        raise ValueError(
+            f"`{name}` names the sets {list(columns)}, but they are {[s for s in sets if s]}."
+        )
+    return [rows, *(columns[each] for each in sets)]
+
+
+def as_labels(given: Any, length: int, items: str, name: str, least: int) -> np.ndarray:
+    labels = np.asarray(given)
+    if labels.shape != (length,):
+        raise ValueError(
+            f"`{name}` needs a label for each of the {length} {items}; got shape {labels.shape}."
+        )
+    if (
+        labels.dtype.kind not in "biuf"
+        or not ((labels >= least) & (labels == np.rint(labels.astype(float)))).all()
+    ):
+        unknown = ", and -1 for unknown" if least else ""
+        raise ValueError(f"The labels in `{name}` must be whole numbers from 0{unknown}.")
+    if labels.max() >= length:
+        raise ValueError(
+            f"`{name}` has the label {labels.max()}, but there are only {length} {items}."
+        )
+    return labels.astype(np.int32)
+
+
+def _sizes(asked: Any, length: int, items: str, least: int) -> Sequence[int]:
+    """The numbers of clusters that one side may take, in order."""
+    sizes: Sequence[int]
+    if isinstance(asked, str) and asked == "auto":
+        sizes = range(1, length + 1)
+    elif isinstance(asked, Integral) and not isinstance(asked, bool):
+        sizes = range(int(asked), int(asked) + 1)
+    elif isinstance(asked, range):
+        sizes = asked if asked.step > 0 else asked[::-1]
+    else:
+        raise ValueError(f"`n_clusters` takes a whole number, a range or 'auto'; got {asked!r}.")
+    if not sizes or sizes[0] < 1:
+        raise ValueError(f"`n_clusters` must be 1 or more, and a range not empty; got {asked!r}.")
+    if sizes[0] > length:
+        raise ValueError(
+            f"{sizes[0]} clusters were asked for, but there are only {length} {items}."
+        )
+    if sizes[-1] < least:
+        raise ValueError(
+            f"The labels given for the {items} need {least} clusters, not {sizes[-1]}."
+        )
+    return sizes[
+        max(0, -((sizes[0] - least) // sizes.step)) : (length - sizes[0]) // sizes.step + 1
+    ]
+
+
+def make_plan(
+    model: Any,
+    asked: list[Any],
+    init: Any,
+    known: list,
+    lengths: Sequence[int],
+    items: Sequence[str],
+) -> Plan:
+    """`asked`, `known` and any labels in `init` have an entry for each side."""
+    if not isinstance(init, str):
+        init = tuple(as_labels(*each, "init", 0) for each in zip(init, lengths, items, strict=True))
+    allowed = []
+    for side, (length, name) in enumerate(zip(lengths, items, strict=True)):
+        given = [known[side], None if isinstance(init, str) else init[side]]
+        least = max((int(labels.max()) + 1 for labels in given if labels is not None), default=1)
+        sizes = _sizes(asked[side], length, name, max(least, 1))
+        if not isinstance(init, str) and len(sizes) > 1:
+            sizes = sizes[:1]  # a given start settles the size
+        allowed.append(sizes)
+    gaps = any(sizes[-1] - sizes[0] >= len(sizes) for sizes in allowed)
+    if model.search == "grid" and any(isinstance(each, str) for each in asked):
+        raise ValueError("search='grid' needs a range of `n_clusters`, not 'auto'.")
+    if gaps and any(isinstance(each, str) for each in asked):
+        raise ValueError("A range with a step is searched as a grid, so it cannot go with 'auto'.")
+    n_init = None if model.n_init == "auto" else model.n_init
+    grid = gaps or model.search == "grid"
+    return Plan(
+        tuple(allowed),
+        as_chain(model.engine),
+        init,
+        n_init,
+        model.max_iter,
+        model.tol,
+        model.criterion,
+        grid,
+    )

@@ -1,0 +1,142 @@
+"""A fitted model as DataFrames."""
+
+import numpy as np
+import pandas as pd
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+
+from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.sets import levels_of
+from lbmx.inference.sampling import Draws
+
+
+def items(fitted: Fitted, axis: int) -> pd.DataFrame:
+    """Each row's (axis 0) or column's name, cluster and probability, in input order."""
+
+    def table(side: int) -> pd.DataFrame:
+        memberships = fitted.solution.memberships[side]
+        return pd.DataFrame({"cluster": memberships.argmax(1), "probability": memberships.max(1)})
+
+    frame = table(fitted.sides[0] if axis else 0)
+    if axis and fitted.mixed:
+        frame = pd.concat(
+            table(side).assign(set=part.name).set_axis(part.columns)
+            for part, side in zip(fitted.parts, fitted.sides, strict=True)
+        ).sort_index()
+    frame.insert(0, "name", fitted.names(axis))
+    return frame
+
+
+def _restored(fitted: Fitted, draws: Draws) -> list[dict[str, np.ndarray]]:
+    return [part.encoding.restore(x) for part, x in zip(fitted.parts, draws.params, strict=True)]
+
+
+def named_draws(fitted: Fitted) -> dict[str, np.ndarray] | None:
+    """Name -> (chain, draw, ...), as ArviZ and NumPyro take them."""
+    draws = fitted.solution.draws or fitted.solution.spread
+    if draws is None:
+        return None
+    named = {
+        fitted.prefix(part) + name: x
+        for part, params in zip(fitted.parts, _restored(fitted, draws), strict=True)
+        for name, x in part.family.by_scope(params, 2).items()
+    }
+    for kind, arrays in ("weights", draws.weights), ("labels", draws.labels or ()):
+        named |= {side + kind: x for side, x in zip(fitted.side_names, arrays, strict=False)}
+    return named
+
+
+def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split R-hat and effective sample size. A constant has mixed as well as it can."""
+    count, moving = draws.shape[0] * draws.shape[1], np.ptp(draws, (0, 1)) > 0
+    r_hat, ess = np.ones(moving.shape), np.full(moving.shape, float(count))
+    if draws.shape[1] < 4:
+        return r_hat * np.nan, ess * np.nan
+    if moving.any():
+        with np.errstate(divide="ignore", invalid="ignore"):
+            varying = draws[:, :, moving].astype(float)
+            r_hat[moving], ess[moving] = split_gelman_rubin(varying), effective_sample_size(varying)
+    return r_hat, ess
+
+
+def _estimates(estimate: np.ndarray, samples: list, level: float) -> dict[str, np.ndarray]:
+    columns, (spread, draws) = {"estimate": estimate}, samples
+    if spread is not None:
+        lower, upper = np.quantile(spread, [(1 - level) / 2, (1 + level) / 2], (0, 1))
+        columns |= {"std_error": spread.std((0, 1)), "lower": lower, "upper": upper}
+    if draws is not None:
+        columns["r_hat"], columns["ess"] = mixing(draws)
+    return {name: x.ravel() for name, x in columns.items()}
+
+
+def summary(fitted: Fitted, level: float, weights: bool) -> pd.DataFrame:
+    if not 0 < level < 1:
+        raise ValueError(f"`level` must be between 0 and 1; got {level!r}.")
+    solution, frames = fitted.solution, []
+    counts, samples = solution.partition.counts, (solution.spread, solution.draws)
+    restored = [each and _restored(fitted, each) for each in samples]
+    for i, (part, side) in enumerate(zip(fitted.parts, fitted.sides, strict=True)):
+        levels = levels_of(part.family)
+        for site in part.family.sites:
+            estimate = fitted.params[i][site.name]
+            k, l = np.indices(estimate.shape)[:2].reshape(2, -1)
+            elements = [",".join(map(str, index)) for index in np.ndindex(site.shape)]
+            elements = (
+                list(map(str, levels)) if levels and site.shape == (len(levels),) else elements
+            )
+            names = [f"{site.name}[{element}]" if element else site.name for element in elements]
+            frame = pd.DataFrame(
+                ({"set": part.name} if fitted.mixed else {})
+                | {"parameter": np.resize(names, len(k)), "row_cluster": k, "column_cluster": l}
+                | {"rows": counts[0][k], "columns": counts[side][l]}
+                | _estimates(estimate, [each and each[i][site.name] for each in restored], level)
+            )
+            frames.append(frame[k <= l] if fitted.symmetric else frame)
+    for side, name in enumerate(fitted.side_names if weights else ()):
+        place, size = ("column_cluster", "columns") if side else ("row_cluster", "rows")
+        found = _estimates(
+            solution.weights[side], [each and each.weights[side] for each in samples], level
+        )
+        frames.append(
+            pd.DataFrame(
+                {"parameter": name + "weights", place: range(len(counts[side])), size: counts[side]}
+                | found
+            )
+        )
+    table = pd.concat(frames, ignore_index=True)
+    return (
+        table.astype(dict.fromkeys(["row_cluster", "column_cluster", "rows", "columns"], "Int64"))
+        if weights
+        else table
+    )
+
+
+def search(fitted: Fitted) -> pd.DataFrame | None:
+    """A line for each size visited."""
+    sides = [name + "clusters" for name in fitted.side_names]
+    lines = [
+        dict(zip(sides, each.sizes, strict=True))
+        | each.criteria
+        | {"converged": each.converged, "chosen": each.sizes == fitted.solution.sizes}
+        for each in fitted.outcome.visited
+    ]
+    return pd.DataFrame(lines) if lines else None
+
+
+def starts(fitted: Fitted) -> pd.DataFrame | None:
+    """A line for each start. Those that found the same clusters have the same `partition`."""
+    lines, seen = [], dict[bytes, int]()
+    for start in fitted.outcome.starts:
+        counts = start.partition.counts
+        lone = any((counts[0] == 1).any() and (counts[side] == 1).any() for side in fitted.sides)
+        lines.append(
+            {
+                "kind": start.partition.origin,
+                "objective": start.objective,
+                "n_iter": start.n_iter,
+                "converged": start.converged,
+                "empty_clusters": start.partition.empty,
+                "one_cell_block": lone,
+                "partition": seen.setdefault(start.partition.signature(), len(seen)),
+            }
+        )
+    return pd.DataFrame(lines) if lines else None

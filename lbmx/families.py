@@ -1,0 +1,21 @@
+"""The built-in families. Each function takes a family's settings and returns the family."""
+
+from lbmx.models.categorical import bernoulli, categorical
+from lbmx.models.family import Family
+from lbmx.models.gaussian import gaussian
+from lbmx.models.ordinal import ordinal
+from lbmx.models.poisson import poisson
+
+__all__ = ["Family", "bernoulli", "categorical", "gaussian", "ordinal", "poisson"]
+
+BY_NAME = {make.__name__: make for make in (gaussian, bernoulli, poisson, categorical, ordinal)}
+
+
+def as_family(choice: object) -> Family:
+    """The family that a name or a family object stands for."""
+    if isinstance(choice, Family):
+        return choice
+    if isinstance(choice, str) and choice in BY_NAME:
+        return BY_NAME[choice]()
+    hint = " Put @lbmx.family above a declaration." if callable(choice) else ""
+    raise ValueError(f"`family` must be one of {list(BY_NAME)} or a family; got {choice!r}.{hint}")

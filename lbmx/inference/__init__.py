@@ -1,0 +1,1 @@
+"""Engines, the driver that runs them, and the search for good partitions."""

@@ -1,0 +1,78 @@
+"""The ELBO and the model-selection criteria, totalled in float64 on the host."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from scipy.special import entr
+
+from lbmx.data.arrays import one_hot
+from lbmx.inference.merges import Table
+from lbmx.inference.partitions import Partition
+from lbmx.inference.tallies import block_sums
+from lbmx.inference.task import Task
+from lbmx.models.cells import ProductCells
+from lbmx.models.chunked import Cells
+from lbmx.models.family import Params
+
+NAMES = ("icl", "icl_exact", "icl_bic", "bic")
+
+
+@jax.jit(static_argnums=1)
+def item_scores(cells: Cells, axis: int, other: Array, params: Params) -> Array:
+    """Each row's (axis 0) or column's expected log-likelihood in each cluster, less a constant."""
+    return cells.scores(axis, cells.view(axis, other), cells.law(params))
+
+
+def _cells(
+    cells: Cells, rows: np.ndarray, columns: np.ndarray, params: Params, sums: Any = None
+) -> float:
+    if forms := cells.family.forms:
+        assert isinstance(cells, ProductCells)
+        sums = block_sums(cells, rows, columns) if sums is None else sums
+        law = forms.natural({name: x.astype(float) for name, x in params.items()})
+        return float((sums * law[:, : sums.shape[1], : sums.shape[2]]).sum())
+    return float((np.asarray(item_scores(cells, 0, columns, params), float) * rows).sum())
+
+
+def penalty(task: Task, sizes: tuple[int, ...]) -> float:
+    problem, total = task.problem, 0.0
+    if not problem.equal:
+        total += sum((k - 1) * math.log(n) for k, n in zip(sizes, problem.lengths, strict=True))
+    for part, side in zip(task.encoded, problem.sides, strict=True):
+        cells = part.observed / (2 if problem.symmetric else 1)
+        free = part.encoding.family.n_params(sizes[0], sizes[side], problem.symmetric)
+        total += free * math.log(max(cells, 1))
+    return total / 2
+
+
+def assess(
+    task: Task, memberships: tuple, weights: tuple, params: tuple, sizes: tuple[int, ...]
+) -> dict[str, float]:
+    """The ELBO and every criterion that exists. Arrays may be padded beyond `sizes`."""
+    problem, share = task.problem, 0.5 if task.problem.symmetric else 1
+    partition = Partition(tuple(each.argmax(1) for each in memberships), sizes)
+    table = Table.of(problem, partition) if task.exact else None
+    hard = [
+        one_hot(z, each.shape[1]).astype(each.dtype)
+        for z, each in zip(partition.labels, memberships, strict=True)
+    ]
+    # Rows that sum to 1 only in float32 would scale a total of 1e8 by a visible amount.
+    soft = [each / each.sum(1, keepdims=True, dtype=float) for each in memberships]
+
+    elbo = complete = task.constant
+    for i, (cells, side) in enumerate(zip(problem.parts, problem.sides, strict=True)):
+        elbo += share * _cells(cells, soft[0], memberships[side], params[i])
+        complete += share * _cells(cells, hard[0], hard[side], params[i], table and table.sums[i])
+    for each, counts, proportions in zip(soft, partition.counts, weights, strict=True):
+        logs = np.log(np.maximum(proportions / proportions.sum(dtype=float), 1e-30))
+        elbo += each.sum(0) @ logs + entr(each).sum()
+        complete += counts @ logs[: len(counts)]
+
+    values = {"icl_bic": complete - penalty(task, sizes), "bic": elbo - penalty(task, sizes)}
+    if table:
+        values = {"icl_exact": table.icl() + task.constant} | values
+    values = {"elbo": elbo, "icl": values.get("icl_exact", values["icl_bic"])} | values
+    return {name: float(value) for name, value in values.items()}

@@ -1,0 +1,97 @@
+"""What an engine is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, ClassVar
+
+from jax import Array
+
+from lbmx.inference.problem import Problem
+from lbmx.inference.state import State
+
+
+def at_least(least: int, **settings: Any) -> None:
+    for name, value in settings.items():
+        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+            raise ValueError(f"`{name}` must be a whole number, at least {least}; got {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Engine(ABC):
+    """A pure `init` and `step` for one start. The driver does the rest.
+
+    Subclass it as a frozen dataclass: engines that compare equal share their compiled code.
+
+    Parameters
+    ----------
+    max_iter : int, optional
+        This engine's own limit on iterations, in place of the estimator's: for a short run
+        in a chain of engines.
+    """
+
+    max_iter: int | None = None
+
+    name: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        if self.max_iter is not None:
+            at_least(1, max_iter=self.max_iter)
+
+    def init(self, problem: Problem, state: State) -> State:
+        """Take over a state from a start, or from the engine before this one."""
+        return state
+
+    @abstractmethod
+    def step(self, problem: Problem, state: State, key: Array) -> State:
+        """One iteration. `state.iteration` is the number done so far."""
+
+    def objective(self, problem: Problem, state: State) -> Array:
+        """Terms whose sum ranks the starts, and stops a run when it no longer moves."""
+        return problem.elbo(state)
+
+    def may_stop(self, state: State) -> Any:
+        """Whether a run may stop here; a schedule says no until it has run its course."""
+        return True
+
+    def posterior(self, problem: Problem, state: State, key: Array) -> tuple[tuple, tuple] | None:
+        """A draw of `params` and `weights` around a final state, if the engine has a posterior."""
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler(Engine):
+    """An engine whose iterates are kept, and averaged, after a burn-in.
+
+    Parameters
+    ----------
+    burn_in, n_draws : int
+        Iterations dropped, then kept, in each chain. A `max_iter` shortens both in proportion.
+    n_chains : int
+        Chains run side by side, from the best start.
+    keep_labels : bool
+        Whether `draws_` holds every draw's labels too.
+    """
+
+    burn_in: int = 50
+    n_draws: int = 150
+    n_chains: int = 4
+    keep_labels: bool = False
+
+    # Whether the draws follow a posterior. If not, they only average to an estimate.
+    bayesian: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        at_least(0, burn_in=self.burn_in)
+        at_least(1, n_draws=self.n_draws, n_chains=self.n_chains)
+
+    def init(self, problem: Problem, state: State) -> State:
+        return problem.harden(state)
+
+    def may_stop(self, state: State) -> Any:
+        return False
+
+    def observe(self, problem: Problem, state: State) -> Any:
+        """What standard errors need of a draw of the labels at the estimate, if there are any."""
+        return None

@@ -1,0 +1,28 @@
+"""The Gibbs sampler."""
+
+from dataclasses import dataclass
+
+import jax
+from jax import Array
+
+from lbmx.inference.engines.base import Sampler
+from lbmx.inference.problem import Problem
+from lbmx.inference.state import State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gibbs(Sampler):
+    """Draw the labels, then the parameters, each given the other: the full posterior.
+
+    Examples
+    --------
+    >>> Gibbs(n_draws=1000, n_chains=2).name
+    'gibbs'
+    """
+
+    name = "gibbs"
+    bayesian = True
+
+    def step(self, problem: Problem, state: State, key: Array) -> State:
+        first, second = jax.random.split(key)
+        return problem.draw_parameters(problem.pick_labels(state, first), second)

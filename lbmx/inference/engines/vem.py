@@ -1,0 +1,25 @@
+"""Variational EM."""
+
+from dataclasses import dataclass
+
+from jax import Array
+
+from lbmx.inference.engines.base import Engine
+from lbmx.inference.problem import Problem
+from lbmx.inference.state import State
+
+
+@dataclass(frozen=True, kw_only=True)
+class VEM(Engine):
+    """Variational EM (Govaert and Nadif 2008): the ELBO never falls.
+
+    Examples
+    --------
+    >>> VEM(max_iter=10).name
+    'vem'
+    """
+
+    name = "vem"
+
+    def step(self, problem: Problem, state: State, key: Array) -> State:
+        return problem.maximise(problem.infer_labels(state))

@@ -1,0 +1,197 @@
+"""A whole fit: starts or a search, the chain of engines, and the result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import jax
+import numpy as np
+from jax import Array
+
+from lbmx.inference.driver import Run
+from lbmx.inference.engines.base import Engine, Sampler
+from lbmx.inference.engines.vem import VEM
+from lbmx.inference.explore import Explorer, Sizes, ranked
+from lbmx.inference.information import wald_draws
+from lbmx.inference.partitions import Partition
+from lbmx.inference.problem import Problem
+from lbmx.inference.sampling import Draws, sample, schedule
+from lbmx.inference.search import Search, padded
+from lbmx.inference.solution import Solution, conclude
+from lbmx.inference.starts import KINDS
+from lbmx.inference.state import State
+from lbmx.inference.task import Task
+from lbmx.models.chunked import ChunkedCells
+
+_MAX_ITER = 500
+_PLAIN_STARTS = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The estimator's settings, checked. `allowed` lists the sizes that each side may take."""
+
+    allowed: tuple[Sequence[int], ...]
+    chain: Sequence[Engine]
+    init: str | tuple[np.ndarray, ...]
+    n_init: int | None
+    max_iter: int | None
+    tol: float
+    criterion: str
+    grid: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """How one start ended."""
+
+    partition: Partition
+    objective: float
+    n_iter: int
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    solution: Solution
+    asked: Sizes  # more than the solution's, if clusters were left empty
+    starts: list[Start] = field(default_factory=list)
+    visited: list[Solution] = field(default_factory=list)
+    interrupted: bool = False
+
+
+@jax.jit(static_argnums=(0, 4))
+def _posterior(
+    engine: Engine, problem: Problem, state: State, seed: Array, count: int
+) -> tuple | None:
+    keys = jax.random.split(jax.random.key(seed), count)
+    return jax.vmap(lambda key: engine.posterior(problem, state, key))(keys)
+
+
+@dataclass
+class _Fit:
+    task: Task
+    plan: Plan
+    explorer: Explorer
+
+    def steps(self, engine: Engine, last: bool) -> int:
+        if isinstance(engine, Sampler):
+            burn_in, kept = schedule(engine, self.plan.max_iter)
+            return max(burn_in, 1) if last else burn_in + kept
+        return engine.max_iter or self.plan.max_iter or _MAX_ITER
+
+    def advance(self, runs: list[Run]) -> list[Run]:
+        """Take runs through the chain. A final sampler only burns in here, to rank starts."""
+        driver, chain = self.explorer.driver, self.plan.chain
+        for place, engine in enumerate(chain, 1):
+            last = place == len(chain)
+            if not (last and isinstance(engine, Sampler) and len(runs) == 1):
+                runs = driver.run(
+                    engine, driver.hand_over(engine, runs), self.steps(engine, last), self.plan.tol
+                )
+        return runs
+
+    def finish(self, run: Run) -> Solution:
+        """From the best run of the last engine to the solution."""
+        task, driver, engine = self.task, self.explorer.driver, self.plan.chain[-1]
+        count = int(
+            np.clip(4e6 / sum(x.size for x in jax.tree.leaves(run.state.params)), 200, 2000)
+        )
+        if isinstance(engine, Sampler):
+            run, draws, observed = sample(driver, engine, run, self.plan.max_iter, task.paired)
+            spread = draws if engine.bayesian else None
+            if observed is not None:
+                spread = wald_draws(task.problem, run.state, observed, count, driver.rng)
+            return conclude(task, run, draws, spread)
+        while run.partition.empty and not task.paired:
+            smaller = run.partition.compact().holding(task.problem.known)
+            if smaller.sizes == run.partition.sizes:
+                break
+            run = driver.fit(
+                engine, [smaller], run.capacity, self.steps(engine, True), self.plan.tol
+            )[0]
+        found = None
+        if type(engine).posterior is not Engine.posterior:
+            found = _posterior(engine, task.problem, run.state, driver.rng.integers(2**31), count)
+        return conclude(
+            task, run, None, found and Draws(*jax.tree.map(lambda x: np.asarray(x)[None], found))
+        )
+
+    def refilled(self, run: Run) -> Run:
+        engine = self.plan.chain[-1]
+        if not run.history:
+            return run
+        return self.explorer.refill(
+            self.explorer.driver, engine, run, self.steps(engine, True), self.plan.tol
+        )
+
+    def from_optimum(self, run: Run) -> Solution:
+        """Run the chain from an optimum of VEM. VEM itself just goes on."""
+        plan, driver = self.plan, self.explorer.driver
+        if list(plan.chain) == [VEM()] and plan.max_iter is None:
+            return self.finish(driver.run(VEM(), [run], _MAX_ITER, plan.tol)[0])
+        if run.capacity != run.partition.sizes or list(plan.chain) == [VEM()]:
+            run = driver.start([run.partition], run.partition.sizes)[0]
+        return self.finish(self.refilled(self.advance([run])[0]))
+
+    def fixed(self, sizes: Sizes) -> Outcome:
+        explorer, init = self.explorer, self.plan.init
+        if isinstance(init, str) and init == "auto":
+            best, runs = explorer.explore(sizes, self.plan.n_init)
+            solution = self.from_optimum(best)
+        else:
+            if isinstance(init, str):
+                numbers = range(self.plan.n_init or _PLAIN_STARTS)
+                partitions = explorer.lift(explorer.starts.make(init, i, sizes) for i in numbers)
+            else:
+                partitions = [Partition(init, sizes)]
+            runs = self.advance(explorer.driver.start(partitions, sizes))
+            solution = self.finish(self.refilled(ranked(runs)[0] if len(runs) > 1 else runs[0]))
+        starts = [
+            Start(
+                run.partition, run.objective + self.task.constant, len(run.history), run.converged
+            )
+            for run in runs
+            if run.history
+        ]
+        return Outcome(solution, sizes, starts)
+
+    def searched(self, search: Search) -> Outcome:
+        try:
+            if self.plan.grid:
+                search.grid(self.plan.n_init)
+            else:
+                search.greedy()
+            if search.leader is None:  # the data cannot fill even the fewest clusters allowed
+                return self.fixed(search.least)
+            if list(self.plan.chain) == [VEM()] and self.plan.max_iter is None:
+                solution = search.settle(_MAX_ITER, self.plan.tol)
+            else:
+                solution = self.from_optimum(search.leader)
+        except KeyboardInterrupt:
+            if not search.solutions:
+                raise
+            return Outcome(
+                search.best, search.best.sizes, [], list(search.solutions.values()), True
+            )
+        visited = search.solutions | {solution.sizes: solution}
+        return Outcome(solution, solution.sizes, [], list(visited.values()))
+
+
+def fit(task: Task, plan: Plan, rng: np.random.Generator, report: Callable[[str], None]) -> Outcome:
+    if all(len(sizes) == 1 for sizes in plan.allowed):
+        explorer = Explorer(task, rng, partial(report, "Fitting"))
+        return _Fit(task, plan, explorer).fixed(tuple(sizes[0] for sizes in plan.allowed))
+
+    def tick() -> None:
+        best = " x ".join(map(str, search.best.sizes)) if search.solutions else "none yet"
+        report(f"Searching: {len(search.solutions)} sizes visited, best {best}")
+
+    # In chunks every padded block costs as much as a live one.
+    chunked = any(isinstance(cells, ChunkedCells) for cells in task.problem.parts)
+    explorer = Explorer(task, rng, tick, partial(padded, least=4 if chunked else 8))
+    explorer.starts.kind = plan.init if plan.init in KINDS else None
+    search = Search(explorer, plan.allowed, plan.criterion)
+    fitter = _Fit(task, plan, explorer)
+    outcome = fitter.searched(search)
+    return replace(outcome, visited=sorted(outcome.visited, key=lambda solution: solution.sizes))

@@ -1,0 +1,119 @@
+"""The M step of a family with no closed forms: Newton's method in unconstrained space."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from lbmx.data.arrays import einsum
+from lbmx.inference.blocks import Blocks, Expansion, Free, coordinates
+from lbmx.models.family import Params
+
+_RIDGE = 1e-3  # on constrained sites: ends the drift towards a boundary, such as a rate of 0
+_LONGEST_STEP = 3.0  # on constrained sites, whose coordinates are logarithms
+_ENOUGH = 1e-3  # nats
+
+
+def definite(curvature: Array, constrained: np.ndarray) -> Array:
+    """Turn negative curvature positive, and lift what is nearly flat, in scale-free coordinates."""
+    curvature = curvature + np.diag(np.where(constrained, _RIDGE, 1e-20))
+    scale = jnp.sqrt(jnp.abs(jnp.diagonal(curvature, 0, -2, -1)) + 1e-20)
+    scale = scale[..., None] * scale[..., None, :]
+    if curvature.shape[-1] == 1:
+        return scale
+    values, vectors = jnp.linalg.eigh(curvature / scale)
+    values = jnp.maximum(jnp.abs(values), 1e-4)
+    return einsum("...pi,...i,...qi->...pq", vectors, values, vectors) * scale
+
+
+def solve(matrix: Array, right: Array) -> Array:
+    return right / matrix if matrix.shape[-1] == 1 else jnp.linalg.solve(matrix, right)
+
+
+def positions(scopes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """For each block and coordinate, its place in the vector of distinct parameters."""
+    rows, columns = np.indices(shape)
+    places = {
+        "block": rows * shape[1] + columns,
+        "row_cluster": rows,
+        "column_cluster": columns,
+        "shared": 0 * rows,
+    }
+    offsets = np.cumsum([0, *(places[scope].max() + 1 for scope in scopes)])
+    return np.stack([places[scope] + offsets[i] for i, scope in enumerate(scopes)], -1)
+
+
+def direction(blocks: Blocks, gradient: Array, curvature: Array) -> Free:
+    """The Newton step, cut short where it is long.
+
+    Sites of block scope are eliminated first, which leaves one small system for the others.
+    """
+    constrained, scopes = (coordinates(blocks.family, key) for key in ("constrained", "scope"))
+    curvature = definite(curvature, constrained)
+    own, rest = np.flatnonzero(scopes == "block"), np.flatnonzero(scopes != "block")
+    step = jnp.zeros_like(gradient)
+    cross = curvature[:, :, own][..., rest]
+    right = jnp.concatenate([gradient[..., own, None], cross], -1)
+    solved = solve(curvature[:, :, own][..., own], right) if len(own) else right
+    if len(rest):
+        place = positions(scopes[rest], gradient.shape[:2])
+        reduced = jnp.concatenate([gradient[..., rest, None], curvature[:, :, rest][..., rest]], -1)
+        reduced = (reduced - einsum("klbr,klbj->klrj", cross, solved)) * blocks.weight[
+            ..., None, None
+        ]
+        system = (
+            (1e-20 * jnp.eye(place.max() + 1))
+            .at[place[..., None], place[..., None, :]]
+            .add(reduced[..., 1:])
+        )
+        total = jnp.zeros(len(system)).at[place].add(reduced[..., 0])
+        step = step.at[..., rest].set(solve(system, total[:, None])[place, 0])
+    own_step = solved[..., 0] - einsum("klbr,klr->klb", solved[..., 1:], step[..., rest])
+    step = jnp.nan_to_num(step.at[..., own].set(own_step), posinf=0, neginf=0)
+    excess = (jnp.abs(step) * constrained).max(-1, keepdims=True) / _LONGEST_STEP
+    if len(rest):
+        excess = (excess * blocks.weight[..., None]).max()
+    return blocks.mirror(step / jnp.maximum(excess, 1))
+
+
+def best_choices(blocks: Blocks, free: Free, params: Params, prior: str) -> Params:
+    for site in blocks.family.sites:
+        if site.choices is not None:
+            best = blocks.choices(site, free, params, prior).argmax(0)
+            params = params | {site.name: jnp.asarray(site.choices, params[site.name].dtype)[best]}
+    return params
+
+
+def _search(
+    blocks: Blocks, free: Free, step: Free, here: Expansion, params: Params, prior: str
+) -> Free:
+    """Halve the step of each group of linked blocks until it loses nothing."""
+    linked = tuple({axis for site in blocks.family.sites for axis in site.axes})
+    slack = 4 * jnp.finfo(free.dtype).eps * jnp.abs(here.value)
+
+    def attempt(carry: tuple[Array, Array, int]) -> tuple[Array, Array, int]:
+        length, _, tries = carry
+        value = blocks.value(free + length[..., None] * step, params, prior)
+        failed = ~(blocks.pool(value - here.value + slack, linked) >= 0)
+        return jnp.where(failed, length / 3, length), failed, tries + 1
+
+    start = jnp.ones_like(here.value), jnp.ones(here.value.shape, bool), 0
+    length, failed, _ = lax.while_loop(lambda c: c[1].any() & (c[2] < 8), attempt, start)
+    return free + jnp.where(failed, 0, length)[..., None] * step
+
+
+def maximise(blocks: Blocks, params: Params, prior: str, steps: int) -> Params:
+    """Alternate the best discrete values with a Newton step, at most `steps` times."""
+
+    def improve(carry: tuple[Free, Params, Array, int]) -> tuple[Free, Params, Array, int]:
+        free, params, _, done = carry
+        params = best_choices(blocks, free, params, prior)
+        if not free.size:
+            return free, params, jnp.zeros(()), done + 1
+        here = blocks.expand(free, params, prior)
+        step = direction(blocks, here.gradient, here.curvature)
+        moved = _search(blocks, free, step, here, params, prior)
+        return moved, params, ((moved - free) * here.gradient).sum(), done + 1
+
+    start = blocks.free(params), params, jnp.full((), jnp.inf, float), 0
+    free, params, *_ = lax.while_loop(lambda c: (c[2] > _ENOUGH) & (c[3] < steps), improve, start)
+    return blocks.params(free, params)

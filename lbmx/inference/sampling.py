@@ -1,0 +1,161 @@
+"""A sampler's kept draws: relabelled to agree, averaged, and checked."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from lbmx.inference.driver import Driver, Run
+from lbmx.inference.engines.base import Engine, Sampler
+from lbmx.inference.partitions import Partition, best_match, confusion
+from lbmx.inference.problem import Problem
+from lbmx.inference.state import State
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """`params` and `weights` as in a `State`, after two leading axes: chain and draw."""
+
+    params: tuple[dict[str, np.ndarray], ...]
+    weights: tuple[np.ndarray, ...]
+    labels: tuple[np.ndarray, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AtEstimate(Engine):
+    """Gibbs sweeps with the parameters held."""
+
+    sampler: Sampler
+
+    def step(self, problem: Problem, state: State, key: Array) -> State:
+        return problem.pick_labels(state, key)
+
+
+def _record(engine: Engine, problem: Problem, state: State) -> tuple:
+    labels = tuple(each.argmax(1).astype(jnp.int16) for each in state.memberships)
+    observed = engine.sampler.observe(problem, state) if isinstance(engine, _AtEstimate) else None
+    return labels, (state.params, state.weights, observed)
+
+
+class _Collector:
+    """Undoes label switching, draw by draw, by the best match with a reference partition."""
+
+    def __init__(
+        self, problem: Problem, reference: Partition, paired: bool, keep_labels: bool
+    ) -> None:
+        self.problem, self.reference, self.paired, self.keep_labels = (
+            problem,
+            reference,
+            paired,
+            keep_labels,
+        )
+        self.visits = [
+            np.zeros((len(z), k)) for z, k in zip(reference.labels, reference.sizes, strict=True)
+        ]
+        self.chains: dict[int, list] = {}
+
+    def _names(self, labels: list[np.ndarray]) -> list[np.ndarray]:
+        """The reference's name for each cluster of one draw."""
+        tables = []
+        for z, old, size, known in zip(
+            labels, self.reference.labels, self.reference.sizes, self.problem.known, strict=True
+        ):
+            tables.append(confusion(z, old, size))
+            if known is not None:
+                held = np.unique(known[known >= 0])
+                tables[-1][held, held] += 2 * sum(self.problem.lengths)
+        if not self.paired:
+            return list(map(best_match, tables))
+        if len(set(self.reference.sizes)) > 1:
+            return list(map(np.arange, self.reference.sizes))
+        return [best_match(sum(tables[1:], tables[0]))] * len(tables)
+
+    def add(self, chain: int, records: tuple, relabel: bool) -> None:
+        labels, (params, weights, observed) = records
+        steps = np.arange(len(labels[0]))[:, None]
+        if relabel:
+            found = [self._names([z[step] for z in labels]) for step in steps[:, 0]]
+            names = [np.array(side, np.int16) for side in zip(*found, strict=True)]
+            orders = [np.argsort(each, axis=1) for each in names]
+            if any((each != np.arange(each.shape[1])).any() for each in names):
+                labels = tuple(each[steps, z] for each, z in zip(names, labels, strict=True))
+            weights = tuple(w[steps, order] for w, order in zip(weights, orders, strict=True))
+            params = tuple(
+                {
+                    k: x[steps[..., None], orders[0][..., None], orders[side][:, None]]
+                    for k, x in part.items()
+                }
+                for part, side in zip(params, self.problem.sides, strict=True)
+            )
+        for visits, z in zip(self.visits, labels, strict=True):
+            places = z + np.arange(0, visits.size, visits.shape[1])
+            visits += np.bincount(places.ravel(), minlength=visits.size).reshape(visits.shape)
+        self.chains.setdefault(chain, []).append(
+            (params, weights, labels if self.keep_labels else None, observed)
+        )
+
+    def collect(
+        self, driver: Driver, engine: Engine, chains: list[Run], steps: int, relabel: bool
+    ) -> tuple[list[Run], Draws, Any]:
+        chains = driver.run(engine, chains, steps, 0, _record, lambda i, x: self.add(i, x, relabel))
+        if not all(np.isfinite(run.objective) for run in chains):
+            raise FloatingPointError(
+                f"The engine {engine.name!r} reached parameters where the likelihood is undefined."
+            )
+        joined = [
+            jax.tree.map(lambda *x: np.concatenate(x), *each) for each in self.chains.values()
+        ]
+        *draws, observed = jax.tree.map(lambda *x: np.stack(x), *joined)
+        return chains, Draws(*draws), observed
+
+
+def _average(draws: np.ndarray) -> np.ndarray:
+    """The mean over chains and draws, or the most frequent value of a discrete site."""
+    if draws.dtype.kind == "f":
+        return draws.mean((0, 1), dtype=float).astype(draws.dtype)
+    values = np.unique(draws)
+    return values[np.argmax([(draws == value).sum((0, 1)) for value in values], 0)]
+
+
+def schedule(engine: Sampler, max_iter: int | None) -> tuple[int, int]:
+    """The iterations to drop and to keep."""
+    total = engine.burn_in + engine.n_draws
+    most = min(total, engine.max_iter or max_iter or total)
+    burn_in = engine.burn_in * most // total
+    return burn_in, most - burn_in
+
+
+def sample(
+    driver: Driver, engine: Sampler, run: Run, max_iter: int | None, paired: bool
+) -> tuple[Run, Draws, Any]:
+    """Run chains from `run`, which has no padding.
+
+    Returns a run at the averaged estimate, the draws, and what the engine observed there.
+    """
+    burn_in, kept = schedule(engine, max_iter)
+    collector = _Collector(driver.problem, run.partition, paired, engine.keep_labels)
+    chains = driver.hand_over(engine, [run] * engine.n_chains)
+    # Recording from the first iteration, and dropping it, keeps to one compiled program.
+    chains = driver.run(engine, chains, burn_in, 0, _record)
+    chains, draws, observed = collector.collect(driver, engine, chains, kept, relabel=True)
+    history = tuple(np.mean([chain.history for chain in chains], 0).tolist())
+    params, weights = jax.tree.map(_average, (draws.params, draws.weights))
+    state = run.state.replace(params=params, weights=weights, memory=None)
+
+    if not engine.bayesian:
+        held = _AtEstimate(sampler=engine)
+        collector = _Collector(driver.problem, run.partition, paired, keep_labels=False)
+        chains = driver.hand_over(engine, [Run(state, run.origin)] * engine.n_chains)
+        chains = driver.run(held, chains, min(burn_in, 5), 0, _record)
+        observed = collector.collect(driver, held, chains, max(1, kept // 2), relabel=False)[2]
+    memberships = tuple(
+        (v / v.sum(1, keepdims=True)).astype(weights[0].dtype) for v in collector.visits
+    )
+    return (
+        replace(run, state=state.replace(memberships=memberships), history=history),
+        draws,
+        observed,
+    )

@@ -1,0 +1,187 @@
+"""Choosing the numbers of clusters."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from lbmx.inference.driver import Run
+from lbmx.inference.engines.vem import VEM
+from lbmx.inference.explore import LONG, LOOSE, Explorer, Sizes
+from lbmx.inference.merges import Table
+from lbmx.inference.partitions import Partition
+from lbmx.inference.solution import Solution, conclude
+
+_SCREEN = 15  # iterations for a candidate
+_CROWDED = 0.7  # share of an overfit's clusters that, if kept, calls for a larger one
+
+
+def padded(sizes: Sizes, least: int = 8) -> Sizes:
+    """The few capacities for which a search compiles: powers of 2."""
+    return tuple(max(least, 1 << (size - 1).bit_length()) for size in sizes)
+
+
+@dataclass
+class Search:
+    """Keeps the best solution at every size visited. `allowed` has each side's sizes, in order."""
+
+    explorer: Explorer
+    allowed: tuple[Sequence[int], ...]
+    criterion: str
+    solutions: dict[Sizes, Solution] = field(default_factory=dict)
+    leader: Run | None = None
+    _tried: set[int] = field(default_factory=set)
+
+    @property
+    def best(self) -> Solution:
+        # A tie goes to the smaller model.
+        return max(
+            self.solutions.values(), key=lambda s: (s.criteria[self.criterion], -sum(s.sizes))
+        )
+
+    @property
+    def least(self) -> Sizes:
+        return tuple(sizes[0] for sizes in self.allowed)
+
+    @property
+    def most(self) -> Sizes:
+        return tuple(sizes[-1] for sizes in self.allowed)
+
+    def admits(self, sizes: Sizes) -> bool:
+        return all(size in allowed for size, allowed in zip(sizes, self.allowed, strict=True))
+
+    def record(self, run: Run) -> None:
+        if (
+            run.partition.empty
+            or not self.admits(run.partition.sizes)
+            or run.objective == -float("inf")
+        ):
+            return
+        solution = conclude(self.explorer.task, run)
+        old = self.solutions.get(solution.sizes)
+        if old is None or solution.criteria[self.criterion] > old.criteria[self.criterion]:
+            self.solutions[solution.sizes] = solution
+            if self.best is solution:
+                self.leader = run
+
+    def visit(self, partitions: Iterable[Partition], steps: int = _SCREEN) -> None:
+        """Refit the partitions that are new. One that empties a cluster comes back without it."""
+        explorer, fresh = self.explorer, []
+        for partition in map(Partition.compact, partitions):
+            key = hash(partition.signature())
+            if self.admits(partition.sizes) and key not in self._tried:
+                self._tried.add(key)
+                fresh.append(partition)
+        groups: dict[Sizes, list[Partition]] = {}
+        for partition in explorer.lift(fresh):
+            groups.setdefault(explorer.pad(partition.sizes), []).append(partition)
+        for capacity, group in groups.items():
+            runs = explorer.driver.fit(VEM(), group, capacity, steps, LOOSE)
+            for run in runs:
+                self.record(run)
+            self.visit(run.partition for run in runs if run.partition.empty)
+
+    def _peak(self, table: Table) -> Partition:
+        """The best admitted partition on the greedy merges of a table."""
+        best, score = table, -float("inf")
+        for step in table.path(self.least):
+            if self.admits(step.sizes) and (value := step.icl()) >= score:
+                best, score = step, value
+        return best.partition("merged")
+
+    def _overfit(self) -> None:
+        """Merge down from too many clusters, doubling them while nearly all are kept."""
+        explorer, lengths = self.explorer, self.explorer.task.problem.lengths
+        limit = tuple(
+            min(n, 2 * most if most > 1 else 1) for n, most in zip(lengths, self.most, strict=True)
+        )
+        wide = tuple(map(min, explorer.pad(tuple(size + size // 2 for size in self.least)), limit))
+        while True:
+            count = 2 if explorer.guide.heavy(wide) else 4
+            starts = [
+                explorer.starts.mixed(i, wide, max(1, max(wide) // (1 + i // 2)))
+                for i in range(count)
+            ]
+            if self.leader and count > 2:
+                starts[-1] = explorer.grow(self.leader.partition, wide)
+            tables = explorer.overfit(starts, wide)
+            self.visit(map(self._peak, tables))
+            if sum(self.least) == len(self.least) or not self.solutions:
+                self.visit([tables[0].reduce(self.least)])
+            if not self.solutions:
+                return
+            crowded = [size > _CROWDED * k for size, k in zip(self.best.sizes, wide, strict=True)]
+            wider = tuple(
+                min(k * (1 + full), top) for k, full, top in zip(wide, crowded, limit, strict=True)
+            )
+            if wider == wide:
+                return
+            wide = wider
+
+    def _neighbours(self, here: Partition, round_: int) -> Iterable[Partition]:
+        explorer, table = self.explorer, self.explorer.table(here)
+        trusted = explorer.task.exact and self.criterion in ("icl", "icl_exact")
+        sides = range(len(here.sizes))
+        for side, size in enumerate(here.sizes):
+            if room := self.most[side] - size:
+                proposal = explorer.split(here, side, embedded=round_ % 3 == 2)
+                gaining = min(int((proposal.gains > 0).sum()), room)
+                for count in sorted({1, gaining // 2, gaining} - {0}):
+                    yield replace(proposal.apply(here, proposal.best(count)), origin="split")
+            floor = tuple(self.least[s] if s == side else here.sizes[s] for s in sides)
+            before = table.icl()
+            for merges, step in enumerate(table.path(floor)):
+                # Where the guide's ICL is not the criterion, it cannot say how far to go.
+                if merges == 1 or (merges > 1 and merges.bit_count() == 1):
+                    if merges > 1 and trusted and step.icl() < before:
+                        break
+                    yield step.partition("merged")
+        if len(here.sizes) > 1:
+            yield table.reduce(
+                tuple(max(k - 1, low) for k, low in zip(here.sizes, self.least, strict=True))
+            )
+        yield explorer.grow(
+            here,
+            tuple(min(k + 1, top) for k, top in zip(here.sizes, self.most, strict=True)),
+            embedded=True,
+        )
+        small = explorer.small(here.sizes)
+        yield from (
+            move for gain, move in explorer.swaps(here, 3 if small else 1) if small or gain > 0
+        )
+        if small:
+            twice = explorer.doubled(tuple(max(size, 2) for size in here.sizes))
+            grown = [explorer.grow(here, twice, embedded=i == 0) for i in range(3)]
+            grown.append(explorer.starts.mixed(round_, twice, max(here.sizes)))
+            yield from map(self._peak, explorer.overfit(grown, twice))
+
+    def greedy(self) -> None:
+        self._overfit()
+        if not self.solutions:
+            self.record(self.explorer.explore(self.least, None)[0])
+        failures, margin = 0, 10 * LOOSE * self.explorer.items
+        for round_ in itertools.count():
+            if not self.leader or failures >= (3 if self.explorer.small(self.best.sizes) else 1):
+                return
+            if not self.leader.converged:
+                self.record(self.explorer.driver.run(VEM(), [self.leader], LONG, LOOSE)[0])
+            before = self.best
+            self.visit(self._neighbours(self.leader.partition, round_))
+            gain = self.best.criteria[self.criterion] - before.criteria[self.criterion]
+            failures = 0 if gain > margin else failures + (self.best.sizes == before.sizes)
+
+    def grid(self, n_init: int | None) -> None:
+        for sizes in itertools.product(*self.allowed):
+            self.record(self.explorer.explore(sizes, n_init)[0])
+
+    def settle(self, steps: int, tol: float) -> Solution:
+        """Run the leader to convergence, and then any solution that it has fallen behind."""
+        settled: set[Solution] = set()
+        while self.best not in settled:
+            sizes, driver = self.best.sizes, self.explorer.driver
+            if self.leader is None or self.leader.partition.sizes != sizes:
+                self.leader = driver.start([self.best.partition], self.explorer.pad(sizes))[0]
+            run = driver.run(VEM(), [self.leader], steps, tol)[0]
+            if not run.partition.empty:
+                self.solutions[sizes] = conclude(self.explorer.task, run)
+            settled.add(self.solutions[sizes])
+        return self.best

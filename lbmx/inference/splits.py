@@ -1,0 +1,131 @@
+"""Proposals to split clusters in two."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import gammaln
+
+from lbmx.data.arrays import one_hot
+from lbmx.inference.kmeans import kmeans
+from lbmx.inference.partitions import Partition
+from lbmx.inference.problem import Problem, label_evidence
+from lbmx.inference.tallies import tally
+from lbmx.models.cells import ProductCells
+
+_BALANCED, _FREE = 4, 4  # rounds of classification EM
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """A way to halve every cluster of a side, with what each would add to ICL on its own."""
+
+    side: int
+    moved: np.ndarray  # whether each item goes to the new half
+    gains: np.ndarray  # -inf where a half would be empty
+
+    def best(self, count: int) -> np.ndarray:
+        order = np.argsort(-self.gains, kind="stable")[:count]
+        return order[np.isfinite(self.gains[order])]
+
+    def apply(self, partition: Partition, clusters: Any) -> Partition:
+        labels, size = partition.labels[self.side], partition.sizes[self.side]
+        names = np.arange(size)
+        names[clusters] = size + np.arange(len(clusters))
+        return partition.relabel(
+            self.side, np.where(self.moved, names[labels], labels), size + len(clusters)
+        )
+
+
+def _views(problem: Problem, partition: Partition, side: int) -> list[tuple[Any, np.ndarray]]:
+    """Closed forms beside each item's statistics by cluster of the other axis."""
+    views = []
+    for cells, own in zip(problem.parts, problem.sides, strict=True):
+        for axis in problem.axes if problem.graph else [0] if side == 0 else [1] * (side == own):
+            other = 0 if axis else own
+            marks = one_hot(partition.labels[other], partition.sizes[other])
+            views.append((cells.family.forms, tally(cast(ProductCells, cells), axis, marks)))
+    return views
+
+
+def _halves(views: list, labels: np.ndarray, moved: np.ndarray, size: int) -> list[np.ndarray]:
+    """(M, 2K, L) sums, in which cluster k has the halves 2k and 2k + 1."""
+    n = len(labels)
+    marks = sp.csc_array(
+        (np.ones(n, np.float32), 2 * labels + moved, np.arange(n + 1)), (2 * size, n)
+    )
+    return [
+        (marks @ view.reshape(n, -1)).astype(float).reshape(-1, *view.shape[1:]).swapaxes(0, 1)
+        for _, view in views
+    ]
+
+
+def _rate(
+    problem: Problem, partition: Partition, side: int, views: list, moved: np.ndarray
+) -> Splits:
+    labels, size, counts = partition.labels[side], partition.sizes[side], partition.counts[side]
+    halves, prior = (
+        np.bincount(2 * labels + moved, minlength=2 * size),
+        float(np.asarray(problem.concentration)),
+    )
+    before, after = (
+        label_evidence(m, np.ones(len(m)), prior, problem.equal)
+        for m in (counts, np.append(counts, 0))
+    )
+    gains = np.full(size, after - before)
+    if not problem.equal:
+        gains += (
+            gammaln(halves + prior).reshape(-1, 2).sum(1) - gammaln(counts + prior) - gammaln(prior)
+        )
+    for (forms, _), sums in zip(views, _halves(views, labels, moved, size), strict=True):
+        apart = forms.evidence_terms(sums).sum(2)
+        whole = forms.evidence_terms(sums[:, ::2] + sums[:, 1::2]).sum(2)
+        total = whole.sum(1)
+        gains += forms.evidence(
+            total[:, None] + apart[:, ::2] + apart[:, 1::2] - whole
+        ) - forms.evidence(total)
+    return Splits(side, moved, np.where(halves.reshape(-1, 2).all(1), gains, -np.inf))
+
+
+def by_likelihood(
+    problem: Problem, partition: Partition, side: int, rng: np.random.Generator
+) -> Splits:
+    """Two-cluster classification EM inside every cluster at once, with the other side held.
+
+    The first rounds keep the halves balanced, which makes them a power iteration from a random
+    start towards the direction in which the cluster is widest.
+    """
+    views, labels, size = (
+        _views(problem, partition, side),
+        partition.labels[side],
+        partition.sizes[side],
+    )
+    moved, counts = rng.random(len(labels)) < 0.5, np.maximum(partition.counts[side], 1)
+    for done in range(_BALANCED + _FREE):
+        lead = np.zeros(len(labels))
+        for (forms, view), sums in zip(views, _halves(views, labels, moved, size), strict=True):
+            law = forms.natural(forms.estimate(sums, np.ones(sums.shape[1:]), "mean"))
+            contrast = (law[:, 1::2] - law[:, ::2]).swapaxes(0, 1).astype(view.dtype)
+            lead += np.einsum("nml,nml->n", view, contrast[labels])
+        if done < _BALANCED:
+            threshold = np.bincount(labels, lead, size) / counts
+        else:
+            share = (np.bincount(labels, moved, size) + 0.5) / (counts + 1)
+            threshold = np.log((1 - share) / share) * (not problem.equal)
+        again = lead > threshold[labels]
+        # A cluster keeps its last true split if one half would take all.
+        taken = np.bincount(labels, again, size)
+        moved = np.where(((taken > 0) & (taken < counts))[labels] | (done == 0), again, moved)
+    return _rate(problem, partition, side, views, moved)
+
+
+def by_embedding(
+    problem: Problem, partition: Partition, side: int, points: np.ndarray, rng: np.random.Generator
+) -> Splits:
+    """2-means inside every cluster. It sees groups that the other side's clusters hide."""
+    labels, moved = partition.labels[side], np.zeros(len(points), bool)
+    for cluster in range(partition.sizes[side]):
+        members = np.flatnonzero(labels == cluster)
+        moved[members] = kmeans(points[members], 2, rng, tries=2)
+    return _rate(problem, partition, side, _views(problem, partition, side), moved)

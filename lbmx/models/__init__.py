@@ -1,0 +1,1 @@
+"""Families, and the block models built on them."""
