@@ -5,6 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import jax
@@ -227,6 +228,12 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         """
         check_is_fitted(self)
         return tables.summary(self._fitted, level, weights)
+
+    def save(self, path: str | Path) -> None:
+        """Write the whole fitted model to one file, which `lbmx.load` opens."""
+        from lbmx.files.saved import save
+
+        save(self, path)
 
     def select(self, n_clusters: Any) -> Self:
         """The model that the search visited at this size, with no refit. See `search_`."""

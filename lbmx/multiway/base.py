@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import jax
@@ -105,6 +106,12 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         if not np.isfinite(scores).all():
             inputs.refuse_non_finite(data)
         return scores
+
+    def save(self, path: str | Path) -> None:
+        """Write the fitted reduction to one file, which `lbmx.load` opens."""
+        from lbmx.files.saved import save
+
+        save(self, path)
 
     def _settings(self) -> dict[str, Any]:
         """The keyword arguments of `_reduce`."""

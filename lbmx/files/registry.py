@@ -1,0 +1,40 @@
+"""The only classes that a saved file can name.
+
+A key is written in files and never changes, nor do its class's field names; the class may move.
+A field added later needs a default, which earlier files then get. Each class is an estimator, a
+dataclass or a named tuple, and is imported only when a file needs it.
+"""
+
+_REDUCTIONS = "MFA", "UnfoldedPCA", "STATIS", "CPCA", "GCCA", "MCIA", "CCSWA", "CP", "Tucker"
+
+CLASSES = {
+    # Estimators
+    "LatentBlockModel": "lbmx.estimators.lbm.LatentBlockModel",
+    "StochasticBlockModel": "lbmx.estimators.sbm.StochasticBlockModel",
+    **{name: f"lbmx.multiway.transformers.{name}" for name in _REDUCTIONS},
+    # What they learn
+    "fitted": "lbmx.estimators.fitted.Fitted",
+    "part": "lbmx.estimators.fitted.Part",
+    "encoding": "lbmx.models.encoding.Encoding",
+    "units": "lbmx.models.forms.Units",
+    "outcome": "lbmx.inference.fitting.Outcome",
+    "start": "lbmx.inference.fitting.Start",
+    "solution": "lbmx.inference.solution.Solution",
+    "partition": "lbmx.inference.partitions.Partition",
+    "draws": "lbmx.inference.sampling.Draws",
+    # Families
+    "family": "lbmx.models.family.Family",
+    "gaussian": "lbmx.models.gaussian.Gaussian",
+    "bernoulli": "lbmx.models.categorical.Bernoulli",
+    "poisson": "lbmx.models.poisson.Poisson",
+    "categorical": "lbmx.models.categorical.Categorical",
+    "ordinal": "lbmx.models.ordinal.Ordinal",
+    # Engines
+    "vem": "lbmx.inference.engines.vem.VEM",
+    "cem": "lbmx.inference.engines.cem.CEM",
+    "sem-gibbs": "lbmx.inference.engines.sem_gibbs.SEMGibbs",
+    "sgd-gibbs": "lbmx.inference.engines.sgd_gibbs.SGDGibbs",
+    "gibbs": "lbmx.inference.engines.gibbs.Gibbs",
+    "v-bayes": "lbmx.inference.engines.v_bayes.VBayes",
+    "mean-field": "lbmx.inference.engines.mean_field.MeanField",
+}

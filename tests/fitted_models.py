@@ -1,0 +1,67 @@
+"""A few fitted models, made once for the tests of files, plots and commands."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import lbmx
+
+# Names that a spreadsheet, a browser or matplotlib would take for more than text.
+AWKWARD = ["=1+1", "<script>alert(1)</script>", r"$\nosuch{x}$", "_under & 'quoted'"]
+
+
+class Case(NamedTuple):
+    model: Any
+    X: Any
+
+
+def count_table():
+    """42 rows in the groups `i % 3`, and 12 columns in the groups `j // 6`."""
+    rates = np.array([[24, 1], [1, 24], [12, 12]])[np.arange(42) % 3][:, np.arange(12) // 6]
+    index = [*AWKWARD, *(f"r{i}" for i in range(4, 42))]
+    columns = [*AWKWARD, *(f"c{j}" for j in range(4, 12))]
+    return pd.DataFrame(np.random.default_rng(0).poisson(rates), index, columns)
+
+
+def mixed_table():
+    """40 rows in the groups `i % 2`; numbers and answers take turns, in two groups each."""
+    rng, agree = np.random.default_rng(0), (np.arange(40) % 2)[:, None] == np.arange(4) // 2
+    numbers = rng.normal(5.0 * agree).round(2)
+    answers = np.where(agree, "often", rng.choice(["never", "$rarely$"], agree.shape))
+    table = {}
+    for j in range(4):
+        table |= {f"size{j}": numbers[:, j], f"habit{j}": pd.Categorical(answers[:, j])}
+    return pd.DataFrame(table).add_prefix("p", axis=0)
+
+
+def cliques():
+    """Three cliques of 8, 7 and 6 nodes, in a chain."""
+    graph = nx.disjoint_union_all(map(nx.complete_graph, (8, 7, 6)))
+    graph.add_edges_from([(0, 8), (9, 15)])
+    return nx.relabel_nodes(graph, lambda node: f"n{node}")
+
+
+# Each test folder imports these fixtures, and so has its own: the cache shares the fits.
+@cache
+def _case(estimator, n_clusters, make):
+    X = make()
+    return Case(estimator(n_clusters, random_state=0).fit(X), X)
+
+
+@pytest.fixture
+def counts():
+    return _case(lbmx.LatentBlockModel, (3, 2), count_table)
+
+
+@pytest.fixture
+def mixed():
+    return _case(lbmx.LatentBlockModel, 2, mixed_table)
+
+
+@pytest.fixture
+def graph():
+    return _case(lbmx.StochasticBlockModel, "auto", cliques)
