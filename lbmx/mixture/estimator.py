@@ -73,8 +73,8 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
         self.dtype = dtype
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the mixture to the rows of `X`; `y` is ignored."""
+    def _set_up(self, X: Any, random_state: Any) -> tuple[np.uint32, np.ndarray, np.ndarray, float]:
+        """The seed and the rows for `fit_mixture`; and the origin and the unit of those rows."""
         for name in "n_components", "n_init", "max_iter":
             check_scalar(getattr(self, name), name, Integral, min_val=1)
         check_scalar(self.tol, "tol", Real, min_val=0)
@@ -87,11 +87,16 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
         # Shifting and shrinking in float64 first saves the digits and the range of float32.
         origin = X[0] + (X - X[0]).mean(0)
         unit = float(np.abs(X - origin).max()) or 1.0
-        seed = check_random_state(self.random_state).randint(2**31)
+        seed = np.uint32(check_random_state(random_state).randint(2**31))
+        return seed, ((X - origin) / unit).astype(self.dtype), origin, unit
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the mixture to the rows of `X`; `y` is ignored."""
+        seed, X, origin, unit = self._set_up(X, self.random_state)
         with jax.enable_x64(np.dtype(self.dtype) == np.float64):
             fit = fit_mixture(
                 jax.random.key(seed),
-                ((X - origin) / unit).astype(self.dtype),
+                X,
                 self.n_components,
                 self.covariance_type,
                 n_init=self.n_init,
