@@ -103,6 +103,10 @@ def load_checkpoint(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Checkpoint
         raise ValueError(f"The weights of {name!r} lack {error}.") from error
     except SafetensorError as error:
         raise ValueError(f"The weights of {name!r} are damaged: {error}.") from error
+    piece = np.zeros((1, 1), np.int32)
+    shapes = jax.eval_shape(encoder.init, jax.random.key(0), piece, piece, piece)["params"]
+    if jax.tree.map(np.shape, shapes) != jax.tree.map(np.shape, params):
+        raise ValueError(f"The weights of {name!r} do not have the sizes in its config.json.")
     tokenizer = AutoTokenizer.from_pretrained(name)
     # Without its files, transformers builds a tokenizer that knows only the special pieces.
     if len(tokenizer) <= len(tokenizer.all_special_ids):

@@ -40,7 +40,7 @@ class Recipe:
     True
     """
 
-    context: float = 0.5
+    context: float = 1 / 3
     remove_splitting: bool = True
     unit_rows: bool = True
     clusterer: str = "full"

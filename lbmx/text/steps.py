@@ -27,8 +27,9 @@ REDUCTIONS = {
 CLUSTERERS = ("kmeans", "lbm", *COVARIANCE_TYPES)
 
 _COLUMN_GROUPS = 5
-# A few hundred words are too few for an unshrunk covariance in each cluster.
-_RIDGE = 0.1
+# A few hundred words are too few for an unshrunk covariance in each cluster, and k-means seldom
+# starts EM near the likeliest fit when the clusters differ in size.
+_MIXTURE: dict[str, Any] = {"ridge": 0.05, "n_init": 45}
 
 
 def check_name(kind: str, step: Any, names: Any) -> None:
@@ -61,7 +62,7 @@ def cluster(
         model = lbmx.LatentBlockModel(shape, family="gaussian", random_state=random_state)
     else:
         model = GaussianMixture(
-            n_clusters, covariance_type=clusterer, ridge=_RIDGE, random_state=random_state
+            n_clusters, covariance_type=clusterer, random_state=random_state, **_MIXTURE
         )
     model.fit(X)
     return model, np.asarray(model.labels_ if hasattr(model, "labels_") else model.predict(X))
