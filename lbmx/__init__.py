@@ -6,15 +6,28 @@ from typing import Any
 __version__ = "0.1.0"
 
 # Names load on first use, so that `lbmx --help` does not wait for JAX.
-_SUBMODULES = ("engines", "families", "metrics", "mixture", "multiway", "plot", "programs", "text")
+_SUBMODULES = (
+    "diagnostics",
+    "engines",
+    "families",
+    "metrics",
+    "mixture",
+    "multiway",
+    "plot",
+    "programs",
+    "studies",
+    "text",
+)
 _HOMES = {
     "LatentBlockModel": "lbmx.estimators.lbm",
     "StochasticBlockModel": "lbmx.estimators.sbm",
     "NamedMatrix": "lbmx.data.named",
+    "annotate": "lbmx.files.annotations",
     "compare": "lbmx.comparison",
     "family": "lbmx.models.family",
     "load": "lbmx.files.saved",
     "read": "lbmx.files.readers",
+    "report": "lbmx.files.report",
     "simulate": "lbmx.simulation",
 }
 

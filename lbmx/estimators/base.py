@@ -33,6 +33,7 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
     _fitted: Fitted
 
     n_clusters: Any
+    n_clusters_: Any
     init: Any
     criterion: str
     dtype: Any
@@ -72,7 +73,11 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
             for labels, length, name in zip(known, lengths, items, strict=True)
         ]
         plan = settings.make_plan(self, asked, init, known, lengths, items)
-        if self.criterion == "icl_exact" and not all(part.family.forms for part in prepared.parts):
+        families = [part.family for part in prepared.parts]
+        for family in families:
+            if family.forms and not family.conjugate:
+                settings.check_engines(self, repr(family), ("vem", "cem", "sem-gibbs"))
+        if self.criterion == "icl_exact" and not all(family.conjugate for family in families):
             raise ValueError(
                 "Exact ICL needs a conjugate built-in family: use criterion='icl_bic'."
             )

@@ -27,15 +27,17 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         "gaussian", "bernoulli", "poisson", "categorical", "ordinal", or a family object. "auto"
         takes Bernoulli for 0 and 1, Poisson for other counts and Gaussian for other numbers, and
         splits a DataFrame that has categories into sets by type; "mixed" splits any table so.
-        `{set: (columns, family)}` names the sets.
+        `{set: (columns, family)}` names the sets. An (n, d, m) array has vectors for cells, and
+        takes "multivariate_gaussian".
     engine : str, engine or list
         "vem", "cem", "sem-gibbs", "sgd-gibbs", "gibbs", "v-bayes", "mean-field", or an object from
         `lbmx.engines`. In a list, each engine starts where the one before it ended.
     degree_corrected : bool, optional
         Whether a cell's `exposure` is its row's size times its column's. By default, on for a
         Poisson matrix and for a declared family that takes `exposure`.
-    init : "auto", "spectral", "kmeans", "random" or (row labels, column labels)
-        "auto" mixes kinds of starts, and polishes the best by splits and merges.
+    init : "auto", "mixed", "spectral", "kmeans", "random" or (row labels, column labels)
+        "auto" runs VEM from several kinds of starts, and polishes the best by splits and merges.
+        The others go straight to the engine; "mixed" takes turns at "spectral" and "kmeans".
     n_init : int or "auto"
         The number of starts. "auto" makes more of them where the first ones disagree.
     max_iter : int, optional

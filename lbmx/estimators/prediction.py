@@ -11,6 +11,13 @@ from lbmx.data.arrays import one_hot
 from lbmx.data.intake import as_covariates, as_matrix
 from lbmx.data.named import NamedMatrix
 from lbmx.data.stacking import Placement
+from lbmx.estimators.features import (
+    feature_labels,
+    features,
+    is_numeric,
+    is_ordered,
+    level_features,
+)
 from lbmx.estimators.fitted import Fitted, Part
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.sets import check_cells, levels_of, positions, read_cells
@@ -32,10 +39,6 @@ def row_scores(fitted: Fitted, rows: Prepared) -> tuple[np.ndarray, float]:
         own = item_scores(encoded.cells, 0, solution.memberships[side], solution.params[i])
         scores, constant = scores + np.asarray(own, float), constant + encoded.constant
     return np.asarray(scores), constant
-
-
-def _numeric(levels: tuple) -> bool:
-    return all(isinstance(level, int | float) for level in levels)
 
 
 def _at_cells(
@@ -71,9 +74,9 @@ def _expected(fitted: Fitted, i: int, part: Part, *place: Any, nearest: bool = F
     found, levels = _at_cells(cellwise.expectation, fitted, i, part, *place), levels_of(part.family)
     if not levels or not len(found):
         return found
-    if _numeric(levels) and part.family.declaration.ordered and not nearest:  # type: ignore[attr-defined]
+    if is_numeric(levels) and is_ordered(part.family) and not nearest:
         return found @ np.array(levels)
-    return np.array(levels, None if _numeric(levels) else object)[found.argmax(1)]
+    return np.array(levels, None if is_numeric(levels) else object)[found.argmax(1)]
 
 
 def _by_part(
@@ -202,58 +205,33 @@ def _fill_column(frame: pd.DataFrame, j: int, at: np.ndarray, values: np.ndarray
 
 def feature_names(fitted: Fitted) -> list[str]:
     """The names of `group_means`' columns."""
-    names = []
-    for part, side in zip(fitted.parts, fitted.sides, strict=True):
-        levels, shape = levels_of(part.family), part.family.cell_shape
-        unordered = levels and not part.family.declaration.ordered  # type: ignore[attr-defined]
-        ends = (
-            [f"_{x}" for x in (levels or () if unordered else range(shape[0]))]
-            if unordered or shape
-            else [""]
-        )
-        names += [
-            f"{fitted.prefix(part)}group{l}{end}"
-            for l in range(fitted.solution.sizes[side])
-            for end in ends
-        ]
-    return names
+    return [
+        f"{fitted.prefix(part)}group{l}{label and '_'}{label}"
+        for part, side in zip(fitted.parts, fitted.sides, strict=True)
+        for l in range(fitted.solution.sizes[side])
+        for label in feature_labels(part.family)
+    ]
 
 
 def group_means(
     fitted: Fitted, rows: Prepared, memberships: Callable[[], np.ndarray]
 ) -> np.ndarray:
     """Each row's mean over each group of columns; the model's, where the row has no cell there."""
-    blocks = []
-    for i, (part, matrix) in enumerate(zip(rows.parts, rows.matrices, strict=True)):
-        side, levels = fitted.sides[i], levels_of(part.family)
-        marks = one_hot(fitted.solution.partition.labels[side], fitted.solution.sizes[side]).astype(
-            float
-        )
-        if levels:
-            coding = np.eye(len(levels))
-            if part.family.declaration.ordered:  # type: ignore[attr-defined]
-                coding = np.array(levels if _numeric(levels) else range(len(levels)), float)[
-                    :, None
-                ]
-            # Level 0 may be unstored, so it is what the others leave.
-            layers = [
-                matrix.holding((matrix.stored == r) + 0 * matrix.stored)
-                for r in range(1, len(levels))
-            ]
-        elif matrix.cell_shape:
-            layers = [matrix.like(layer) for layer in np.moveaxis(matrix.values, 2, 0)]
-        else:
-            layers = [matrix]
-        totals, counts = np.stack([layer.sums(0, marks) for layer in layers], -1)
-        means = totals / np.maximum(counts, 1)
-        if levels:
-            means = np.concatenate([1 - means.sum(2, keepdims=True), means], 2)
-        if len((gaps := np.nonzero((counts < 0.5).any(2)))[0]):
-            # One column of the group stands for it.
-            cells = gaps[0], fitted.solution.memberships[side].argmax(0)[gaps[1]]
+    solution, blocks = fitted.solution, []
+    for i, (part, side) in enumerate(zip(rows.parts, fitted.sides, strict=True)):
+        marks = one_hot(solution.partition.labels[side], solution.sizes[side]).astype(float)
+        layers = []
+        for layer, offset in features(part.family, rows.matrices[i]):
+            totals, counts = layer.sums(0, marks)
+            layers.append(np.where(counts > 0.5, offset + totals / np.maximum(counts, 1), np.nan))
+        means = np.stack(layers, 2)
+        if len((gaps := np.isnan(means).any(2).nonzero())[0]):
+            # The surest column of the group stands for it.
+            cells = gaps[0], solution.memberships[side].argmax(0)[gaps[1]]
             model = _at_cells(
                 cellwise.expectation, fitted, i, part, memberships(), cells, rows.covariates[i]
             )
-            means[gaps] = model.reshape(len(model), -1)
-        blocks.append((means @ coding if levels else means).reshape(len(means), -1))
+            table = level_features(part.family)
+            means[gaps] = model.reshape(len(model), -1) if table is None else model @ table
+        blocks.append(means.reshape(len(means), -1))
     return np.hstack(blocks)

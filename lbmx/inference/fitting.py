@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from lbmx.data.draws import key_of
 from lbmx.inference.driver import Run
 from lbmx.inference.engines.base import Engine, Sampler
 from lbmx.inference.engines.vem import VEM
@@ -64,7 +65,7 @@ class Outcome:
 def _posterior(
     engine: Engine, problem: Problem, state: State, seed: Array, count: int
 ) -> tuple | None:
-    keys = jax.random.split(jax.random.key(seed), count)
+    keys = jax.random.split(key_of(seed), count)
     return jax.vmap(lambda key: engine.posterior(problem, state, key))(keys)
 
 
@@ -190,7 +191,7 @@ def fit(task: Task, plan: Plan, rng: np.random.Generator, report: Callable[[str]
     # In chunks every padded block costs as much as a live one.
     chunked = any(isinstance(cells, ChunkedCells) for cells in task.problem.parts)
     explorer = Explorer(task, rng, tick, partial(padded, least=4 if chunked else 8))
-    explorer.starts.kind = plan.init if plan.init in KINDS else None
+    explorer.starts.kind = plan.init if plan.init in KINDS else "mixed"
     search = Search(explorer, plan.allowed, plan.criterion)
     fitter = _Fit(task, plan, explorer)
     outcome = fitter.searched(search)

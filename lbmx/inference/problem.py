@@ -8,6 +8,7 @@ from jax import Array
 from jax.scipy.special import entr
 
 from lbmx.data.arrays import libraries, pytree, static
+from lbmx.data.draws import gamma
 from lbmx.inference import labels, metropolis, newton
 from lbmx.inference.blocks import Blocks, block_weights
 from lbmx.inference.state import State
@@ -178,7 +179,7 @@ class Problem:
     def draw_weights(self, state: State, key: Array) -> tuple[Array, ...]:
         shapes = jnp.concatenate(state.counts) + self.concentration
         ends = [sum(map(len, state.live[: side + 1])) for side in range(len(state.live) - 1)]
-        return self.proportions(jnp.split(jax.random.gamma(key, shapes), ends), state)
+        return self.proportions(jnp.split(gamma(key, shapes), ends), state)
 
     def draw_parameters(self, state: State, key: Array) -> State:
         """A move that keeps the posterior given the labels: an exact draw, where there is one."""

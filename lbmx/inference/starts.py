@@ -11,7 +11,7 @@ from lbmx.inference.problem import Problem
 from lbmx.inference.spectral import embed, presence
 from lbmx.models.cells import ProductCells
 
-KINDS = ("spectral", "kmeans", "random")
+KINDS = ("mixed", "spectral", "kmeans", "random")
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Starts:
     problem: Problem
     rng: np.random.Generator
     counts: bool
-    kind: str | None = None  # the only one to use
+    kind: str = "mixed"  # of the starts that `mixed` makes
     _embeddings: dict[bool, tuple[int, list[np.ndarray]]] = field(default_factory=dict)
 
     def points(
@@ -51,6 +51,8 @@ class Starts:
         "spectral" clusters directions, which suits rows of unequal sizes; "kmeans" clusters the
         principal coordinates themselves, which is k-means on the denoised rows.
         """
+        if kind == "mixed":
+            return self.mixed(number, sizes, rank)
         if kind == "random":
             pairs = zip(self.problem.lengths, sizes, strict=True)
             return Partition(tuple(self.rng.permutation(n) % k for n, k in pairs), sizes, kind)
@@ -67,7 +69,7 @@ class Starts:
 
     def mixed(self, number: int, sizes: tuple[int, ...], rank: int | None = None) -> Partition:
         """Start `number` of a sequence that takes turns among the kinds that suit the cells."""
-        if self.kind:
+        if self.kind != "mixed":
             return self.make(self.kind, number, sizes, rank)
         if self.counts:
             turn, place = divmod(number, 4)

@@ -13,6 +13,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from lbmx.data.arrays import libraries
+from lbmx.data.draws import gamma
 from lbmx.data.matrix import Matrix
 from lbmx.models.family import Family, Params, family
 from lbmx.models.forms import RATE_FLOOR, ClosedForms, Kind, Units, positive
@@ -51,7 +52,7 @@ class _Dirichlet(ClosedForms):
         return self._floored(self._counts(sums) + extra[kind])
 
     def draw(self, key: Any, sums: Any, weight: Any) -> Params:
-        return self._floored(jax.random.gamma(key, self._counts(sums) + self.concentration))
+        return self._floored(gamma(key, self._counts(sums) + self.concentration))
 
     def expected(self, sums: Any, weight: Any) -> Any:
         mass = self._counts(sums) + self.concentration

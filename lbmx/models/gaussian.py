@@ -12,6 +12,7 @@ import numpyro
 import numpyro.distributions as dist
 
 from lbmx.data.arrays import libraries
+from lbmx.data.draws import gamma
 from lbmx.data.matrix import Matrix
 from lbmx.models.family import Family, Params, family
 from lbmx.models.forms import ClosedForms, Kind, Units, positive
@@ -92,7 +93,7 @@ class Gaussian(ClosedForms):
     def draw(self, key: Any, sums: Any, weight: Any) -> Params:
         mean, cells, shape, rate = self._posterior(sums, weight)
         first, second = jax.random.split(key)
-        variance = rate / jax.random.gamma(first, shape[0, 0] if self.shared_variance else shape)
+        variance = rate / gamma(first, shape[0, 0] if self.shared_variance else shape)
         noise = jax.random.normal(second, mean.shape)
         return {"mean": mean + noise * jnp.sqrt(variance / cells), "variance": variance}
 

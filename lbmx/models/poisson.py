@@ -13,6 +13,7 @@ import numpyro.distributions as dist
 from scipy.special import gammaln, xlogy
 
 from lbmx.data.arrays import libraries
+from lbmx.data.draws import gamma
 from lbmx.data.matrix import Matrix
 from lbmx.models.family import Family, Params, family
 from lbmx.models.forms import RATE_FLOOR, ClosedForms, Kind, Units, positive
@@ -73,7 +74,7 @@ class Poisson(ClosedForms):
 
     def draw(self, key: Any, sums: Any, weight: Any) -> Params:
         shape, inverse_scale = self._posterior(sums)
-        return {"rate": jnp.maximum(jax.random.gamma(key, shape) / inverse_scale, RATE_FLOOR)}
+        return {"rate": jnp.maximum(gamma(key, shape) / inverse_scale, RATE_FLOOR)}
 
     def expected(self, sums: Any, weight: Any) -> Any:
         shape, inverse_scale = self._posterior(sums)

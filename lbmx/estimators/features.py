@@ -1,0 +1,46 @@
+"""Any cells as numbers that can be averaged: a cell has one feature, or several."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lbmx.data.matrix import Matrix
+from lbmx.estimators.sets import levels_of
+from lbmx.models.family import Family
+
+
+def is_numeric(levels: tuple) -> bool:
+    return all(isinstance(level, int | float) for level in levels)
+
+
+def is_ordered(family: Family) -> bool:
+    return getattr(family.declaration, "ordered", False)
+
+
+def level_features(family: Family) -> np.ndarray | None:
+    """(levels, features): an ordered level's value or position; else an indicator for each."""
+    if not (levels := levels_of(family)):
+        return None
+    if not is_ordered(family):
+        return np.eye(len(levels))
+    return np.array(levels if is_numeric(levels) else range(len(levels)), float)[:, None]
+
+
+def feature_labels(family: Family) -> list[str]:
+    if (levels := levels_of(family)) and not is_ordered(family):
+        return list(map(str, levels))
+    return list(map(str, range(family.cell_shape[0]))) if family.cell_shape else [""]
+
+
+def features(family: Family, matrix: Matrix) -> Iterator[tuple[Matrix, float]]:
+    """Each feature as a matrix plus an offset, which keeps unstored cells at 0."""
+    if (table := level_features(family)) is not None:
+        codes = np.nan_to_num(matrix.stored, nan=-1).astype(int)
+        for column in table.T:
+            yield matrix.holding(np.append(column - column[0], np.nan)[codes]), column[0]
+    elif matrix.cell_shape:
+        yield from (
+            (matrix.like(np.ascontiguousarray(x)), 0.0) for x in np.moveaxis(matrix.values, 2, 0)
+        )
+    else:
+        yield matrix, 0.0
