@@ -3,12 +3,24 @@
 from lbmx.models.categorical import bernoulli, categorical
 from lbmx.models.family import Family
 from lbmx.models.gaussian import gaussian
+from lbmx.models.multivariate import multivariate_gaussian
 from lbmx.models.ordinal import ordinal
 from lbmx.models.poisson import poisson
 
-__all__ = ["Family", "bernoulli", "categorical", "gaussian", "ordinal", "poisson"]
+__all__ = [
+    "Family",
+    "bernoulli",
+    "categorical",
+    "gaussian",
+    "multivariate_gaussian",
+    "ordinal",
+    "poisson",
+]
 
-BY_NAME = {make.__name__: make for make in (gaussian, bernoulli, poisson, categorical, ordinal)}
+BY_NAME = {
+    make.__name__: make
+    for make in (gaussian, bernoulli, poisson, categorical, ordinal, multivariate_gaussian)
+}
 
 
 def as_family(choice: object) -> Family:

@@ -157,12 +157,24 @@ def _found_levels(data: Any, ordered: bool) -> tuple | None:
     return as_levels(dict.fromkeys(level for each in lists for level in each))
 
 
+def _numbers(matrix: Matrix, family: Family | None) -> tuple[Matrix, Family | None]:
+    """A vector with a gap is a missing cell, and the family learns the vectors' length."""
+    if matrix.cell_shape:
+        family = family or families.multivariate_gaussian()
+        if matrix.profile.gaps:
+            gaps = np.isnan(matrix.values).any(2, keepdims=True)
+            matrix = matrix.like(np.where(gaps, np.nan, matrix.values))
+    if family and family.forms:
+        family = replace(family, declaration=family.forms.for_cells(matrix.cell_shape))
+    return matrix, family
+
+
 def read_cells(
     named: NamedMatrix, family: Family | None, unstored: str
 ) -> tuple[Matrix, Family | None]:
     """The cells as numbers, levels by their positions; and the family with its levels known."""
     if not (family and isinstance(family.declaration, Levelled)):
-        return as_matrix(named.data, unstored), family
+        return _numbers(as_matrix(named.data, unstored), family)
     data = named.data
     if isinstance(data, np.ndarray) and data.dtype == object and data.ndim == 2:
         data = pd.DataFrame(data)

@@ -44,6 +44,16 @@ def check_settings(model: Any) -> None:
         raise ValueError(f"`concentration` must be a positive number; got {model.concentration!r}.")
 
 
+def check_engines(model: Any, name: str, supported: Sequence[str]) -> None:
+    """Refuse the engines that the model or the family called `name` cannot run on."""
+    for engine in as_chain(model.engine):
+        if engine.name not in supported:
+            raise ValueError(
+                f"{name} does not support the engine {engine.name or type(engine).__name__!r}; "
+                f"it takes {list(supported)}."
+            )
+
+
 def as_generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)

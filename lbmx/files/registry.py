@@ -29,6 +29,9 @@ CLASSES = {
     "poisson": "lbmx.models.poisson.Poisson",
     "categorical": "lbmx.models.categorical.Categorical",
     "ordinal": "lbmx.models.ordinal.Ordinal",
+    "full_gaussian": "lbmx.models.multivariate.FullGaussian",
+    "diagonal_gaussian": "lbmx.models.multivariate.DiagonalGaussian",
+    "low_rank_gaussian": "lbmx.models.multivariate.LowRankGaussian",
     # Engines
     "vem": "lbmx.inference.engines.vem.VEM",
     "cem": "lbmx.inference.engines.cem.CEM",

@@ -54,7 +54,7 @@ def assess(
     """The ELBO and every criterion that exists. Arrays may be padded beyond `sizes`."""
     problem, share = task.problem, 0.5 if task.problem.symmetric else 1
     partition = Partition(tuple(each.argmax(1) for each in memberships), sizes)
-    table = Table.of(problem, partition) if task.exact else None
+    table = Table.of(problem, partition) if task.conjugate else None
     hard = [
         one_hot(z, each.shape[1]).astype(each.dtype)
         for z, each in zip(partition.labels, memberships, strict=True)

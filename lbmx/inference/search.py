@@ -119,7 +119,7 @@ class Search:
 
     def _neighbours(self, here: Partition, round_: int) -> Iterable[Partition]:
         explorer, table = self.explorer, self.explorer.table(here)
-        trusted = explorer.task.exact and self.criterion in ("icl", "icl_exact")
+        trusted = explorer.task.conjugate and self.criterion in ("icl", "icl_exact")
         sides = range(len(here.sizes))
         for side, size in enumerate(here.sizes):
             if room := self.most[side] - size:

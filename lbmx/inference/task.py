@@ -29,8 +29,13 @@ class Task:
 
     @property
     def exact(self) -> bool:
-        """Whether exact ICL exists."""
+        """Whether every part has closed forms."""
         return self.guide is self.problem
+
+    @property
+    def conjugate(self) -> bool:
+        """Whether exact ICL exists."""
+        return all(cells.family.conjugate for cells in self.problem.parts)
 
     @property
     def paired(self) -> bool:
@@ -71,5 +76,5 @@ def make_task(
     if not all(cells.family.forms for cells in problem.parts):
         parts, own_sides, _ = zip(*stand_ins, strict=True)
         guide = replace(problem, parts=parts, sides=own_sides)
-    counts = any(c.family.forms.massive and not m.profile.binary for c, _, m in stand_ins)  # type: ignore[union-attr]
+    counts = any(c.family.forms.massive and not m.profile.binary for c, _, m in stand_ins)
     return Task(problem, guide, encoded, counts)

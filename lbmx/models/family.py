@@ -63,6 +63,11 @@ class Family:
         return self.declaration if isinstance(self.declaration, ClosedForms) else None
 
     @property
+    def conjugate(self) -> bool:
+        """Whether exact ICL exists."""
+        return bool(self.forms and self.forms.conjugate)
+
+    @property
     def arguments(self) -> Mapping[str, inspect.Parameter]:
         return _arguments(self.declaration)
 
@@ -173,7 +178,8 @@ class Family:
         """The number of free parameters. A discrete site counts one for each of its elements."""
         blocks = rows * (rows + 1) // 2 if symmetric else rows * columns
         copies = {"block": blocks, "row_cluster": rows, "column_cluster": columns, "shared": 1}
-        return sum(copies[s.scope] * (s.size or int(np.prod(s.shape))) for s in self.sites)
+        total = sum(copies[s.scope] * (s.size or int(np.prod(s.shape))) for s in self.sites)
+        return total - blocks * (self.forms.n_constraints() if self.forms else 0)
 
     def by_scope(self, params: Params, lead: int = 0) -> Params:
         """From one value per block, after `lead` axes, to the shapes that the scopes give."""

@@ -15,8 +15,8 @@ RATE_FLOOR = 1e-10  # keeps the logarithm of a rate or a probability finite
 class Units(NamedTuple):
     """The centre and scale in which a family is fitted, so that results do not depend on them."""
 
-    centre: float = 0.0
-    scale: float = 1.0
+    centre: Any = 0.0  # for vector cells, a vector and a matrix
+    scale: Any = 1.0
 
 
 class ClosedForms(ABC):
@@ -29,6 +29,8 @@ class ClosedForms(ABC):
 
     # Whether T_1 is a non-negative mass, whose row profiles are worth embedding.
     massive: ClassVar[bool] = False
+    # False where the parameters are constrained: of the formulas, only the likelihood's are exact.
+    conjugate: ClassVar[bool] = True
 
     @abstractmethod
     def __call__(self, *arguments: Any) -> Any: ...
@@ -60,6 +62,14 @@ class ClosedForms(ABC):
     def evidence(self, terms: Any) -> Any:
         """The log marginal likelihood, less `constant`, from the totals of `evidence_terms`."""
         return terms[0]
+
+    def for_cells(self, shape: tuple[int, ...]) -> Self:
+        """The same declaration, with what it leaves to the shape of the cells settled."""
+        return self
+
+    def n_constraints(self) -> int:
+        """How many of a block's coordinates the others determine."""
+        return 0
 
     def check(self, matrix: Matrix) -> tuple[int, int, float] | None:
         """The first cell that the family cannot hold."""
