@@ -1,0 +1,185 @@
+"""Replicates of lbmx's own models in one device call, each ending where its `fit` would."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from lbmx.data.matrix import Matrix
+from lbmx.data.operators import Dense
+from lbmx.data.stacking import Placement, stack_statistics
+from lbmx.engines import as_chain
+from lbmx.estimators.lbm import LatentBlockModel
+from lbmx.estimators.preparation import Prepared, prepare
+from lbmx.estimators.settings import as_generator, check_settings
+from lbmx.inference.driver import CHUNK, advance_batch, start_batch
+from lbmx.inference.engines.base import Engine, Sampler
+from lbmx.inference.explore import Explorer
+from lbmx.inference.fitting import _MAX_ITER, _PLAIN_STARTS, Plan
+from lbmx.inference.problem import Problem
+from lbmx.inference.starts import KINDS
+from lbmx.inference.task import Task
+from lbmx.mixture import GaussianMixture, fit_mixture
+from lbmx.models.gaussian import Gaussian
+from lbmx.studies.stacking import over, stacked
+
+# Row labels and whether the run converged; or None, for a replicate that is left to `fit`.
+Ending = tuple[np.ndarray, bool] | None
+
+
+@jax.jit(static_argnums=(0, 1, 4))
+def _run_starts(
+    engine: Engine, sizes: tuple[int, ...], steps: int, batch: Any, wide: bool
+) -> tuple:
+    """By replicate and start: row labels, empty clusters, objective's terms, still moving."""
+
+    def replicate(
+        problem: Problem, labels: tuple[Array, ...], seeds: Array, tolerance: Array
+    ) -> tuple:
+        def chunk(carry: tuple) -> tuple:
+            done, state, active, terms = carry
+            count = jnp.minimum(CHUNK, steps - done)
+            state, active, made, (log, _) = advance_batch(
+                engine, None, problem, state, seeds, active, terms.sum(1), count, tolerance
+            )
+            latest = log[made - 1, jnp.arange(len(made))]
+            return done + CHUNK, state, active, jnp.where(made[:, None] > 0, latest, terms)
+
+        state = start_batch(problem, labels, tuple(jnp.ones((len(seeds), k), bool) for k in sizes))
+        state = jax.vmap(partial(engine.init, problem))(state)
+        terms = jax.eval_shape(jax.vmap(partial(engine.objective, problem)), state)
+        carry = 0, state, jnp.ones(len(seeds), bool), jnp.full_like(terms, jnp.nan)
+        _, state, active, terms = lax.while_loop(
+            lambda carry: (carry[0] < steps) & carry[2].any(), chunk, carry
+        )
+        ends = [memberships.argmax(2) for memberships in state.memberships]
+        empty = sum(
+            (z[..., None] != jnp.arange(k)).all(1).sum(1) for z, k in zip(ends, sizes, strict=True)
+        )
+        return ends[0], empty, terms, active
+
+    return over(replicate, batch, wide)
+
+
+def _best_start(labels: Any, empty: Any, terms: Any, active: Any) -> Ending:
+    merit = np.nan_to_num(terms.sum(1, dtype=np.float64), nan=-np.inf, neginf=-np.inf) - empty
+    best = merit.argmax()
+    # `fit` would go on to refill an empty cluster, or name the cause of a lost likelihood.
+    return None if empty[best] or np.isinf(merit[best]) else (labels[best], not active[best])
+
+
+class _OnHost(Placement):
+    def dense(self, matrix: Matrix, stack: np.ndarray) -> Dense:
+        return Dense(stack)  # type: ignore[arg-type]
+
+
+def _plain(prepared: Prepared) -> Any:
+    """The family and shape of a complete, dense Gaussian matrix; for any other, None."""
+    (part, *others), matrix = prepared.parts, prepared.matrices[0]
+    whole = not (others or matrix.sparse or matrix.profile.gaps)
+    return (part.family, matrix.shape) if whole and type(part.family.forms) is Gaussian else None
+
+
+def _refilled(task: Task, prepared: Prepared) -> Task:
+    """`task` with another plain matrix's cells, which stay on the host until the batch is sent."""
+    (cells,), (part,), forms = task.problem.parts, prepared.parts, prepared.parts[0].family.forms
+    assert forms
+    statistics = partial(forms.statistics, units=part.encoding.units)
+    operator, _ = stack_statistics(prepared.matrices[0], statistics, cells.sizes, _OnHost())
+    problem = replace(task.problem, parts=(replace(cells, operator=operator),))
+    return replace(task, problem=problem, guide=problem)
+
+
+def _tasks(model: LatentBlockModel, matrices: Sequence[Any]) -> Iterator[tuple[Task, Plan] | None]:
+    """What `fit` would start from; None for bad data, which `fit` will explain."""
+    kind, last = None, None
+    for X in matrices:
+        try:
+            if last and kind and _plain(prepared := prepare(model, X, None, False)) == kind:
+                yield _refilled(last[0], prepared), last[1]
+                continue
+            prepared, task, plan = model._set_up(X, None, None)
+        except (TypeError, ValueError):
+            yield None
+            continue
+        dense = all(type(cells.operator) is Dense for cells in task.problem.parts)
+        fixed = max(map(len, plan.allowed)) == 1
+        if kind := _plain(prepared):
+            task = replace(task, problem=(held := jax.device_get(task.problem)), guide=held)
+        yield (last := (task, plan) if dense and fixed else None)
+
+
+def _block_models(model: LatentBlockModel, matrices: Sequence[Any], seeds: Sequence[Any]) -> list:
+    inputs: list[Any] = [None] * len(matrices)
+    for place, ready in enumerate(_tasks(model, matrices)):
+        if ready:
+            (task, plan), rng = ready, as_generator(seeds[place])
+            sizes, count = tuple(each[0] for each in plan.allowed), plan.n_init or _PLAIN_STARTS
+            explorer = Explorer(task, rng, lambda: None)
+            starts = explorer.lift(explorer.starts.make(model.init, i, sizes) for i in range(count))
+            sides = zip(*(start.labels for start in starts), strict=True)
+            inputs[place] = (
+                task.problem,
+                tuple(np.array(labels, np.int32) for labels in sides),
+                rng.integers(2**32, size=len(starts), dtype=np.uint32),
+                np.asarray(plan.tol * explorer.items, model.dtype),
+            )
+    if not any(inputs):
+        return inputs
+    (engine,) = plan.chain
+    run = partial(_run_starts, engine, sizes, engine.max_iter or plan.max_iter or _MAX_ITER)
+    # Newton's steps call LAPACK, which has threads of its own.
+    return [end and _best_start(*end) for end in stacked(run, inputs, spread=task.exact)]
+
+
+@jax.jit(static_argnums=(0, 1, 2, 5))
+def _run_mixtures(
+    size: int, covariance_type: str, n_init: int, settings: dict, batch: Any, wide: bool
+) -> tuple:
+    def replicate(seed: Array, X: Array) -> tuple:
+        fit = fit_mixture(jax.random.key(seed), X, size, covariance_type, n_init=n_init, **settings)
+        return fit.labels, fit.converged, fit.log_likelihood
+
+    return over(replicate, batch, wide)
+
+
+def _mixtures(model: GaussianMixture, matrices: Sequence[Any], seeds: Sequence[Any]) -> list:
+    inputs: list[Any] = []
+    for X, seed in zip(matrices, seeds, strict=True):
+        try:
+            inputs.append(model._set_up(X, seed)[:2])
+        except (TypeError, ValueError):
+            inputs.append(None)
+    settings = {"max_iter": model.max_iter, "tol": model.tol, "ridge": model.ridge}
+    run = partial(_run_mixtures, model.n_components, model.covariance_type, model.n_init, settings)
+    return [
+        (end[0], bool(end[1])) if end and np.isfinite(end[2]) else None
+        for end in stacked(run, inputs)
+    ]
+
+
+def fit_batch(model: Any, matrices: Sequence[Any], seeds: Sequence[Any]) -> list[Ending]:
+    """How each replicate ends, where every step of its fit is known beforehand.
+
+    Searches, `init="auto"` and samplers decide on the host as they go. So may a subclass.
+    """
+    nothing: list[Ending] = [None] * len(matrices)
+    if type(model) is GaussianMixture:
+        with jax.enable_x64(model.dtype in ("float64", np.float64)):
+            return _mixtures(model, matrices, seeds)
+    if type(model) is not LatentBlockModel or model.mesh is not None:
+        return nothing
+    try:
+        check_settings(model)
+    except (TypeError, ValueError):
+        return nothing
+    first, *others = as_chain(model.engine)
+    if others or isinstance(first, Sampler) or str(model.init) not in KINDS:
+        return nothing
+    with model._precision():
+        return _block_models(model, matrices, seeds)

@@ -1,0 +1,147 @@
+"""Designs: functions that draw labelled data, and know the least error that any rule can make."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr
+
+from lbmx.inference.engines.base import at_least
+
+
+class Sample(NamedTuple):
+    """What a design returns. A plain tuple of the first two or three fields will do.
+
+    Attributes
+    ----------
+    data : (n, d) array, sparse matrix or DataFrame
+    labels : (n,) array
+        The rows' true classes. No method sees them.
+    bayes_error : float
+        NaN where it is unknown.
+    truth : object
+        Anything else that a study's `measure` needs.
+    """
+
+    data: Any
+    labels: np.ndarray
+    bayes_error: float = math.nan
+    truth: Any = None
+
+
+Design = Callable[[np.random.Generator, int, int], tuple]
+
+
+def streams(n: int, d: int, replicate: int, random_state: int) -> tuple[np.random.Generator, int]:
+    """A sample's generator and its methods' seed, which depend on nothing else in the study."""
+    at_least(1, n=n, d=d)
+    at_least(0, replicate=replicate, random_state=random_state)
+    data, methods = np.random.SeedSequence(random_state, spawn_key=(n, d, replicate)).spawn(2)
+    return np.random.default_rng(data), int(methods.generate_state(1)[0] >> 1)
+
+
+def draw(design: Design, n: int, d: int, replicate: int = 0, random_state: int = 0) -> Sample:
+    """The very sample behind a row of `run`'s table.
+
+    Parameters
+    ----------
+    design : callable
+        `design(rng, n, d)` returns a `Sample`.
+    n, d, replicate, random_state : int
+
+    Examples
+    --------
+    >>> sample = draw(DESIGNS["M5"], 30, 1000)
+    >>> sample.data.shape, round(sample.bayes_error, 4)
+    ((30, 1000), 0.0027)
+    """
+    drawn = design(streams(n, d, replicate, random_state)[0], n, d)
+    if not (isinstance(drawn, tuple) and 2 <= len(drawn) <= len(Sample._fields)):
+        raise TypeError(
+            f"A design returns (data, labels, bayes_error); got a {type(drawn).__name__}."
+        )
+    data, labels, bayes_error, truth = Sample(*drawn)
+    labels, bayes_error = np.asarray(labels), math.nan if bayes_error is None else bayes_error
+    if np.shape(data)[:2] != (n, d) or labels.shape != (n,):
+        raise ValueError(
+            f"Asked for {n} rows and {d} columns, the design gave data of shape {np.shape(data)} "
+            f"and labels of shape {labels.shape}."
+        )
+    if np.ndim(bayes_error) or bayes_error < 0 or bayes_error > 1:
+        raise ValueError(f"A Bayes error is a number from 0 to 1; got {bayes_error!r}.")
+    return Sample(data, labels, float(bayes_error), truth)
+
+
+@dataclass(frozen=True)
+class TwoGaussians:
+    """A design of two equally likely Gaussian classes with unit variances; the first mean is 0.
+
+    Parameters
+    ----------
+    shift : callable
+        From a number of columns to the second mean.
+    correlation : float
+        Between any two distinct columns, from 0 to below 1.
+    copies : int
+        How many times each column appears. There are `ceil(d / copies)` distinct ones, and above 1
+        the covariance is singular.
+
+    Examples
+    --------
+    >>> design = TwoGaussians(lambda d: np.full(d, 0.5), correlation=0.1)
+    >>> round(design.bayes_error(100), 3)
+    0.224
+    """
+
+    shift: Callable[[int], ArrayLike]
+    correlation: float = 0.0
+    copies: int = 1
+
+    def __post_init__(self) -> None:
+        if not callable(self.shift):
+            raise TypeError("`shift` must be a function from d to the second mean, like np.ones.")
+        if not 0 <= self.correlation < 1:
+            raise ValueError(f"`correlation` must be from 0 to below 1; got {self.correlation!r}.")
+        at_least(1, copies=self.copies)
+
+    def _mean(self, d: int) -> np.ndarray:
+        distinct = math.ceil(d / self.copies)
+        mean = np.asarray(self.shift(distinct), float)
+        if mean.shape != (distinct,):
+            raise ValueError(f"shift({distinct}) must have {distinct} entries; got {mean.shape}.")
+        return mean
+
+    def bayes_error(self, d: int) -> float:
+        """Phi(-Delta / 2), with Delta the Mahalanobis distance over the distinct columns."""
+        mean, c = self._mean(d), self.correlation
+        # Sherman and Morrison's inverse of (1 - c) I + c 11'.
+        square = (mean @ mean - c * mean.sum() ** 2 / (1 - c + c * len(mean))) / (1 - c)
+        return float(ndtr(-math.sqrt(square) / 2))
+
+    def __call__(self, rng: np.random.Generator, n: int, d: int) -> Sample:
+        mean, c = self._mean(d), self.correlation
+        labels, common = rng.integers(2, size=n), rng.standard_normal((n, 1))
+        noise = math.sqrt(1 - c) * rng.standard_normal((n, len(mean))) + math.sqrt(c) * common
+        data = np.tile(labels[:, None] * mean + noise, self.copies)[:, :d]
+        return Sample(data, labels, self.bayes_error(d))
+
+
+def _fading(d: int) -> np.ndarray:
+    return np.arange(1.0, d + 1) ** -2
+
+
+def _few(d: int) -> np.ndarray:
+    return np.arange(d) < math.isqrt(d)
+
+
+DESIGNS = {
+    "M1": TwoGaussians(np.ones),
+    "M2": TwoGaussians(np.ones, correlation=0.2),
+    "M3": TwoGaussians(_fading),
+    "M4": TwoGaussians(np.ones, copies=2),
+    "M5": TwoGaussians(_few),
+    "M6": TwoGaussians(_fading, correlation=0.2),
+}

@@ -1,0 +1,120 @@
+"""A study's table as means with their uncertainty: in numbers, and in a figure."""
+
+from itertools import cycle
+from math import ceil
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from scipy.special import stdtrit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_CELL = ["design", "n", "d", "method"]
+
+
+def summarise(table: pd.DataFrame, value: str = "error", level: float = 0.95) -> pd.DataFrame:
+    """The mean over replicates, for each design, n, d and method.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `run`.
+    value : str
+        The column to average.
+    level : float
+        That of Student's confidence interval for the mean.
+
+    Returns
+    -------
+    DataFrame
+        With `mean`, `std_error`, `lower`, `upper`, the mean `bayes_error`, the number of `fits`
+        that were averaged, and the number of `failures`, which were not.
+
+    Examples
+    --------
+    >>> from sklearn.cluster import KMeans
+    >>> from lbmx.studies import DESIGNS, run
+    >>> table = run({"M1": DESIGNS["M1"]}, {"k-means": KMeans(2)}, n=30, d=99, replicates=4)
+    >>> summarise(table)[["method", "mean", "fits", "failures"]]
+        method  mean  fits  failures
+    0  k-means   0.0     4         0
+    """
+    if absent := [x for x in (*_CELL, "bayes_error", "failure", value) if x not in table]:
+        raise ValueError(f"The table has no column {absent[0]!r}; it has {list(table)}.")
+    if table.empty:
+        raise ValueError("The table has no rows.")
+    if not 0 < level < 1:
+        raise ValueError(f"`level` must be between 0 and 1; got {level!r}.")
+    groups = table.assign(_value=table[value].astype(float)).groupby(_CELL, sort=False)
+    means = groups.agg(
+        mean=("_value", "mean"),
+        std_error=("_value", "sem"),
+        bayes_error=("bayes_error", "mean"),
+        fits=("_value", "count"),
+        failures=("failure", "count"),
+    )
+    margin = stdtrit(means.fits - 1, (1 + level) / 2) * means.std_error
+    means.insert(2, "lower", means["mean"] - margin)
+    means.insert(3, "upper", means["mean"] + margin)
+    return means.reset_index()
+
+
+def _panel(axes: "Axes", means: pd.DataFrame, x: str, styles: dict, bayes: bool) -> None:
+    for method, line in means.sort_values(x).groupby("method", sort=False):
+        margin = line.upper - line["mean"]
+        axes.errorbar(line[x], line["mean"], margin, label=method, **styles[method])
+    if (failed := means.groupby("method", sort=False).failures.sum()).any():
+        text = "\n".join(f"{name}: {count} failed" for name, count in failed[failed > 0].items())
+        axes.text(0.98, 0.98, text, ha="right", va="top", size="small", transform=axes.transAxes)
+    if bayes and len(floor := means.groupby(x).bayes_error.mean().dropna()):
+        axes.plot(floor, "k--", marker="_", linewidth=1, label="Bayes error")
+    if means[x].max() > 20 * means[x].min():
+        axes.set_xscale("log")
+
+
+def plot(table: pd.DataFrame, value: str = "error", level: float = 0.95) -> "Figure":
+    """Each method's mean with its confidence interval, against d; errors beside the Bayes error.
+
+    There is a panel for each design and n, which counts its failed fits. Where each n has a single
+    d and n varies, the curves go along n.
+
+    Parameters
+    ----------
+    table, value, level
+        As in `summarise`.
+
+    Examples
+    --------
+    >>> from sklearn.cluster import KMeans
+    >>> from lbmx.studies import DESIGNS, run
+    >>> table = run(DESIGNS, {"k-means": KMeans(2)}, n=30, d=[5, 50], replicates=2)
+    >>> len(plot(table).axes)
+    6
+    """
+    from matplotlib.figure import Figure
+
+    means = summarise(table, value, level)
+    by_design = means.groupby("design").n.nunique().max() > 1
+    x = "n" if by_design and means.groupby(["design", "n"]).d.nunique().max() == 1 else "d"
+    panels = means.groupby(["design", "n"] if x == "d" else ["design"], sort=False)
+    styles = {
+        method: {"color": f"C{i}", "marker": marker, "markersize": 3.5, "linewidth": 1}
+        for (i, method), marker in zip(enumerate(means.method.unique()), cycle("os^vDPX"))
+    }
+    width = 2 if len(panels) == 4 else min(len(panels), 3)
+    height = ceil(len(panels) / width)
+    figure = Figure((max(3.1 * width, 5), 2.5 * height + 0.7), layout="constrained")
+    entries: dict = {}
+    for number, ((design, *n), panel) in enumerate(panels):
+        axes = figure.add_subplot(height, width, number + 1, sharey=next(iter(figure.axes), None))
+        _panel(axes, panel, x, styles, value == "error")
+        axes.set(title=f"{design}, n = {n[0]}" if n else design, xlabel=x)
+        axes.set_ylabel("" if number % width else value.replace("_", " "))
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= zip(labels, handles, strict=True)
+    figure.legend(
+        entries.values(), entries, loc="outside lower center", ncols=2 + width, frameon=False
+    )
+    return figure
