@@ -3,8 +3,8 @@
     python experiments/words/study.py [--out results/words] [--quick]
 
 By default the two base encoders run on all four sets, and the two large ones on semcor3. The
-embeddings are kept in --out and reused. Every score is a mean over seeds; all of them are written
-to scores.csv. The static baseline is the encoder's embedding layer, not fastText.
+embeddings are kept in --out and reused. Scores are means over seeds, and are written to
+scores.csv. The static baseline is the encoder's embedding layer, not fastText.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import lbmx
 from lbmx import metrics
 from lbmx.files.words import read_words
 from lbmx.text import Embeddings, Recipe, WordClusterer, cluster_layers
@@ -30,6 +31,7 @@ BASE = "google-bert/bert-base-cased", "FacebookAI/roberta-base"
 LARGE = "google-bert/bert-large-cased", "FacebookAI/roberta-large"
 SCORES = ["nmi", "ari", "accuracy"]
 COMPONENTS = 15
+DIMENSION_GROUPS = 10
 TIE = 0.03
 
 # A method takes the embeddings, K and the seeds, and yields for each seed one partition, or one for
@@ -54,6 +56,19 @@ def pipeline(recipe: Recipe, reduction: str = "mfa") -> Method:
     return method
 
 
+def coclustering(covariance: str) -> Method:
+    """Words by dimensions, with no reduction: a cell is one dimension's value at every layer."""
+
+    def method(words: Embeddings, k: int, seeds: range) -> Iterator[np.ndarray]:
+        cells = words.layers.swapaxes(1, 2)
+        family = lbmx.families.multivariate_gaussian(covariance=covariance)
+        # One seed, since a fit reads the whole array at every step.
+        model = lbmx.LatentBlockModel((k, DIMENSION_GROUPS), family=family, random_state=seeds[0])
+        yield model.fit((cells - cells.mean(0)) / cells.std(0)).row_labels_
+
+    return method
+
+
 PAPER = Recipe(context=0.0, remove_splitting=False, unit_rows=False, clusterer="kmeans")
 METHODS: dict[str, Method] = {
     "static": k_means(lambda words: words.states[:, :1]),
@@ -66,6 +81,7 @@ METHODS: dict[str, Method] = {
         f"mfa-{name}": pipeline(replace(PAPER, clusterer=name))
         for name in ("lbm", "spherical", "diag", "full")
     },
+    **{f"coclustering-{name}": coclustering(name) for name in ("diagonal", "full")},
     "default": pipeline(Recipe()),
     "default-no-context": pipeline(Recipe(context=0.0)),
     "default-no-removal": pipeline(Recipe(remove_splitting=False)),

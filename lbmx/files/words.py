@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,7 @@ _NAMES = {
     "end": ("end",),
     "label": ("label", "labels"),
 }
+_MISSING = "", "NA", "N/A", "n/a", "#N/A", "NaN", "nan"
 _NO_HEADER = "no line names the columns: 'sentence', and 'word' or both 'start' and 'end'"
 
 
@@ -147,15 +149,28 @@ def _table(records: Records, label: str | None) -> pd.DataFrame:
     clean = pd.DataFrame(
         {"word": words, "sentence": sentences, "start": spans[:, 0], "end": spans[:, 1]}
     )
-    if "label" in table and (labels := table["label"].str.strip()).any():
-        clean["label"] = labels.mask(labels.isin(["", "NA", "N/A", "#N/A", "NaN", "nan"]))
+    if "label" in table and table["label"].str.strip().any():
+        clean["label"] = _labels(table["label"])
     return clean
+
+
+def _labels(cells: pd.Series) -> pd.Series:
+    labels = cells.str.strip().str.normalize("NFC")
+    labels = labels.mask(labels.isin(_MISSING))
+    names = labels.dropna().drop_duplicates()
+    plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if alike := sorted(names[plain.duplicated(keep=False)]):
+        message = f"The labels {alike} look alike, but are scored as different classes."
+        warnings.warn(message, stacklevel=2)
+    return labels
 
 
 def _offset(cell: str, name: str, line: int) -> int | None:
     # Not "1.000", which is one in some countries and a thousand in others.
     if found := re.fullmatch(r"\s*\+?(\d+)(?:[.,]00?)?\s*", cell):
         return int(found[1])
-    if cell.strip() in ("", "NA"):
+    if re.fullmatch(r"\s*\d(\.\d+)?[eE]\+?0?\d\s*", cell) and float(cell).is_integer():
+        return int(float(cell))
+    if cell.strip() in _MISSING:
         return None
     raise ValueError(f"line {line}: {name} must be a whole number of characters; got {cell!r}")

@@ -33,6 +33,7 @@ def read(tmp_path, text, saved_as="utf-8", **settings):
         CLEAN.to_csv(),
         CLEAN.to_csv(sep=";", index=False, quoting=csv.QUOTE_ALL),
         CLEAN.astype({"start": float}).to_csv(index=False),
+        CLEAN.astype({"start": float}).to_csv(index=False, float_format="%.1E"),
         CLEAN.drop(columns=["start", "end"]).to_csv(index=False),
         CLEAN.drop(columns="word").to_csv(index=False),
         CLEAN.assign(start=[5, None, 10], end=[8, None, 12]).to_csv(index=False),
@@ -68,6 +69,14 @@ def test_excel_and_other_encodings(tmp_path):
 def test_errors_name_the_line(tmp_path, text, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, text)
+
+
+def test_labels_that_look_alike(tmp_path):
+    labels = ["café", "cafe\u0301 ", "n/a", "tree", "Tree."]
+    text = "word,sentence,label\n" + "".join(f"oak,an oak,{label}\n" for label in labels)
+    with pytest.warns(UserWarning, match=r"\['Tree.', 'tree'\] look alike"):
+        found = read(tmp_path, text)["label"]
+    assert list(found.fillna("none")) == ["café", "café", "none", "tree", "Tree."]
 
 
 def test_a_corpus_with_bare_quotation_marks(shared):
