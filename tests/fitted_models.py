@@ -1,5 +1,7 @@
 """A few fitted models, made once for the tests of files, plots and commands."""
 
+import copy
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,6 +11,10 @@ import pandas as pd
 import pytest
 
 import lbmx
+from lbmx.estimators.fitted import Fitted, Part
+from lbmx.inference.fitting import Outcome
+from lbmx.models.encoding import Encoding
+from lbmx.models.forms import Units
 
 # Names that a spreadsheet, a browser or matplotlib would take for more than text.
 AWKWARD = ["=1+1", "<script>alert(1)</script>", r"$\nosuch{x}$", "_under & 'quoted'"]
@@ -65,3 +71,46 @@ def mixed():
 @pytest.fixture
 def graph():
     return _case(lbmx.StochasticBlockModel, "auto", cliques)
+
+
+def imitation(model, rows, columns, family=None, **settings):
+    """An LBM with these labels, made from a fitted one: any size and family, with no compiling."""
+    fitted, labels = model._fitted, (np.asarray(rows), np.asarray(columns))
+    sizes = [z.max() + 1 for z in labels]
+    family = family or model.family_
+    values = {site.name: np.ones((*sizes, *site.shape)) for site in family.sites}
+    solution = replace(
+        fitted.solution,
+        memberships=tuple(
+            np.eye(k, dtype=np.float32)[z] for z, k in zip(labels, sizes, strict=True)
+        ),
+        weights=tuple(np.bincount(z) / len(z) for z in labels),
+        params=(values,),
+    )
+    other = lbmx.LatentBlockModel(tuple(sizes), **settings)
+    part = Part(None, None, Encoding(family, Units()))
+    shape = len(labels[0]), len(labels[1])
+    other._adopt(
+        Fitted((part,), shape, None, None, False, False, Outcome(solution, solution.sizes))
+    )
+    return other
+
+
+def with_outcome(model, **changes):
+    other = copy.copy(model)
+    other._adopt(replace(model._fitted, outcome=replace(model._fitted.outcome, **changes)))
+    return other
+
+
+def with_search(model):
+    """The 3 x 2 model, as if it had beaten three smaller ones by 30, 20 and 10."""
+    best = model._fitted.solution
+    smaller = [
+        replace(
+            best,
+            weights=tuple(map(np.ones, sizes)),
+            criteria={name: value - gap for name, value in best.criteria.items()},
+        )
+        for sizes, gap in {(2, 1): 30, (2, 2): 20, (3, 1): 10}.items()
+    ]
+    return with_outcome(model, visited=[*smaller, best], starts=[])

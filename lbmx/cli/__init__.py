@@ -10,11 +10,16 @@ from typing import Annotated, Any
 import typer
 
 from lbmx import __version__
+from lbmx.cli import flags
+from lbmx.cli.compare import compare
 from lbmx.cli.demo import demo
 from lbmx.cli.fit import fit
+from lbmx.cli.predict import predict
+from lbmx.cli.simulate import simulate
 from lbmx.cli.words import words
 
 CACHE_BYTES = 2**30
+_EXPECTED = ValueError, OSError, ImportError, MemoryError, NotImplementedError, FloatingPointError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -35,7 +40,7 @@ def _root(
 
 
 def _say(kind: str, message: object) -> None:
-    typer.echo(f"{kind}: {' '.join(str(message).split())}", err=True)
+    typer.echo(f"{kind}: {flags.in_flags(message)}", err=True)
 
 
 def _register(command: Callable[..., None]) -> None:
@@ -49,14 +54,14 @@ def _register(command: Callable[..., None]) -> None:
                 command(*args, **kwargs)
             except BrokenPipeError:
                 raise  # `lbmx ... | head` is no failure, and typer ends it quietly.
-            except (ValueError, OSError, ImportError, MemoryError, NotImplementedError) as error:
+            except _EXPECTED as error:
                 _say("error", str(error) or type(error).__name__)
                 raise typer.Exit(1) from error
 
     app.command()(run)
 
 
-for _command in (demo, fit, words):
+for _command in (demo, fit, predict, compare, simulate, words):
     _register(_command)
 
 

@@ -1,10 +1,15 @@
-"""The flags of every command that reads a matrix, and the parsing of typed numbers."""
+"""The flags that commands share, and the parsing of typed numbers."""
 
+import csv
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+
+import lbmx
 
 File = Annotated[
     Path,
@@ -17,51 +22,204 @@ File = Annotated[
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="S", help="Fixes the random starts.")]
 
-Graph = Annotated[bool, Option("--graph", help="The file is an edge list or an adjacency matrix.")]
-Directed = Annotated[
-    bool | None,
-    Option("--directed/--undirected", help="Whether the graph's edges have a direction."),
+Rows = Annotated[
+    str, Option(metavar="K", help="Row or node clusters: a number, a range such as 2-10, or auto.")
 ]
-Transpose = Annotated[bool, Option("--transpose", help="Swap rows and columns.")]
+Columns = Annotated[str, Option(metavar="L", help="Column clusters, likewise.")]
 Label = Annotated[
     str | None,
     Option(metavar="COLUMN", help="Known classes: left out of the fit, and scored against."),
 ]
-Drop = Annotated[
-    list[str] | None,
-    Option(metavar="COLUMN", help="Leave out a column, by name or number from 1. Repeatable."),
-]
-Layout = Annotated[
-    str | None,
-    Option(
-        metavar="table|long|edges",
-        help="A column per variable; a line per row, column and value; or a line per edge.",
-    ),
-]
-Select = Annotated[str | None, Option(metavar="NAME", help="The sheet, variable or layer to read.")]
-Header = Annotated[
-    bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
-]
-RowNames = Annotated[str | None, Option(metavar="COLUMN", help="The column that names the rows.")]
-NoRowNames = Annotated[bool, Option("--no-row-names", help="No column names the rows.")]
-SkipLines = Annotated[
-    str | None, Option(metavar="LINES", help="Lines to leave out, from 1, such as 1-3,40.")
-]
-Categorical = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Keep a column as categories. Repeatable.")
-]
-Missing = Annotated[
-    list[str] | None, Option(metavar="TEXT", help="Another mark of a missing cell. Repeatable.")
-]
-Separator = Annotated[
-    str | None, Option(metavar="MARK", help="Between fields: a character, tab or space.")
-]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: '.' or ','.")]
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252.")
 ]
+Levels = Annotated[
+    str | None,
+    Option(metavar="A,B,C", help="The levels of an ordinal or categorical family, in order."),
+]
 
 _MOST_LINES = 1_000_000
+# The library's advice names arguments; a command's user needs the flag.
+_AS_FLAGS = {
+    r"family=lbmx\.families\.gaussian\(shared_variance=True\)": "--shared-variance",
+    r"lbmx\.families\.ordinal\(levels=\[\.\.\.\]\)": "--levels A,B,C",
+    r"\b(family|criterion|unstored)='(\w+)'": r"--\1 \2",
+    r"\bdirected=True": "--directed",
+    r"\bdegree_corrected=True": "--degree-corrected",
+    r"`max_iter` or `tol`": "--max-iter",
+    r"`engine` must": "--engine must",
+}
+
+
+def in_flags(message: object) -> str:
+    """A message of the library on one line, in the command line's terms."""
+    text = " ".join(str(message).split())
+    for argument, flag in _AS_FLAGS.items():
+        text = re.sub(argument, flag, text)
+    return text
+
+
+def groups(**functions: Callable[..., Any]) -> Callable[[Callable], Callable[..., None]]:
+    """Give a command the flags of each function, and pass it their results by these names."""
+
+    def decorate(command: Callable) -> Callable[..., None]:
+        flags = {name: inspect.signature(each).parameters for name, each in functions.items()}
+
+        def run(**given: Any) -> None:
+            for name, function in functions.items():
+                given[name] = function(**{flag: given.pop(flag) for flag in flags[name]})
+            command(**given)
+
+        parameters = [
+            each.replace(kind=each.KEYWORD_ONLY)
+            for name, own in inspect.signature(command).parameters.items()
+            for each in flags.get(name, {name: own}).values()
+        ]
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        run.__name__, run.__doc__, run.__annotations__ = command.__name__, command.__doc__, {}
+        return run
+
+    return decorate
+
+
+def reading(
+    graph: Annotated[
+        bool, Option("--graph", help="The file is an edge list or an adjacency matrix.")
+    ] = False,
+    directed: Annotated[
+        bool | None,
+        Option("--directed/--undirected", help="Whether the graph's edges have a direction."),
+    ] = None,
+    transpose: Annotated[bool, Option("--transpose", help="Swap rows and columns.")] = False,
+    label: Label = None,
+    drop: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Leave out a column, by name or number from 1. Repeatable."),
+    ] = None,
+    layout: Annotated[
+        str | None,
+        Option(
+            metavar="table|long|edges",
+            help="A column per variable; a line per row, column and value; or a line per edge.",
+        ),
+    ] = None,
+    select: Annotated[
+        str | None, Option(metavar="NAME", help="The sheet, variable or layer to read.")
+    ] = None,
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
+    ] = None,
+    row_names: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that names the rows.")
+    ] = None,
+    no_row_names: Annotated[
+        bool, Option("--no-row-names", help="No column names the rows.")
+    ] = False,
+    skip_lines: Annotated[
+        str | None, Option(metavar="LINES", help="Lines to leave out, from 1, such as 1-3,40.")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Keep a column as categories. Repeatable.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Another mark of a missing cell. Repeatable.")
+    ] = None,
+    separator: Annotated[
+        str | None, Option(metavar="MARK", help="Between fields: a character, tab or space.")
+    ] = None,
+    decimal: Annotated[
+        str | None, Option(metavar="MARK", help="The decimal mark: '.' or ','.")
+    ] = None,
+    encoding: Encoding = None,
+) -> dict[str, Any]:
+    """The arguments of `lbmx.read`."""
+    if no_row_names and row_names is not None:
+        raise ValueError("--row-names and --no-row-names contradict each other")
+    return {
+        "graph": graph,
+        "directed": directed,
+        "transpose": transpose,
+        "label": label,
+        "drop": drop or (),
+        "layout": layout,
+        "select": select,
+        "header": header,
+        "row_names": False if no_row_names else row_names,
+        "skip_lines": line_numbers(skip_lines),
+        "categorical": categorical or (),
+        "missing": missing or (),
+        "separator": separator,
+        "decimal": decimal,
+        "encoding": encoding,
+    }
+
+
+def modelling(
+    family: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="The cells' distribution: gaussian, bernoulli, poisson, categorical or ordinal. "
+            "auto chooses from the values, and mixed chooses for each column.",
+        ),
+    ] = "auto",
+    shared_variance: Annotated[
+        bool, Option("--shared-variance", help="Gaussian cells, with one variance for all blocks.")
+    ] = False,
+    levels: Levels = None,
+    degree_corrected: Annotated[
+        bool | None,
+        Option(
+            "--degree-corrected/--no-degree-corrected",
+            help="Allow for rows and columns of unequal size. By default, on for a Poisson "
+            "matrix and off for a graph.",
+        ),
+    ] = None,
+    unstored: Annotated[
+        Literal["zero", "missing"],
+        Option(help="What a sparse file's absent cells are; in ratings they are missing."),
+    ] = "zero",
+    max_iter: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most iterations of the final run.")
+    ] = None,
+    seed: Seed = 0,
+) -> Callable[[], dict[str, Any]]:
+    """An estimator's arguments. They need JAX, so they are made once the file has been read."""
+    return lambda: {
+        "family": named_family(family, levels, shared_variance),
+        "degree_corrected": degree_corrected,
+        "unstored": unstored,
+        "max_iter": max_iter,
+        "random_state": seed,
+    }
+
+
+def named_family(name: str, levels: str | None, shared_variance: bool = False) -> Any:
+    name = name.strip().lower()
+    if name not in (names := ["auto", "mixed", *lbmx.families.BY_NAME]):
+        raise ValueError(f"--family is one of {', '.join(names)}, not {name!r}")
+    if shared_variance and name not in ("auto", "gaussian"):
+        raise ValueError(f"--shared-variance is for Gaussian cells, not --family {name}")
+    if levels is None:
+        return lbmx.families.gaussian(shared_variance=True) if shared_variance else name
+    if name not in ("ordinal", "categorical"):
+        raise ValueError("--levels needs --family ordinal or --family categorical")
+    listed: list[Any] = [
+        level.strip() for level in next(csv.reader([levels], skipinitialspace=True))
+    ]
+    if all(re.fullmatch(r"-?\d+(\.\d+)?", level) for level in listed):
+        listed = [float(level) if "." in level else int(level) for level in listed]
+    return lbmx.families.BY_NAME[name](listed)
+
+
+def cluster_counts(rows: str, columns: str) -> tuple[Any, Any]:
+    return cluster_count(rows, "--rows"), cluster_count(columns, "--columns")
+
+
+def node_count(counts: tuple[Any, Any], file: object) -> Any:
+    if counts[1] not in ("auto", counts[0]):
+        raise ValueError(f"{file} is a graph, whose clusters --rows counts; omit --columns")
+    return counts[0]
 
 
 def cluster_count(text: str, flag: str) -> int | range | str:
@@ -85,13 +243,11 @@ def line_numbers(text: str | None) -> list[int]:
     return [line for span in spans for line in span]
 
 
-def row_names(column: str | None, none: bool) -> str | bool | None:
-    if none and column is not None:
-        raise ValueError("--row-names and --no-row-names contradict each other")
-    return False if none else column
-
-
 def _span(text: str) -> range:
     """Empty if the text is neither a number from 1 nor a rising range."""
     match = re.fullmatch(r"\s*0*([1-9]\d*)\s*(?:(?:[-:\N{EN DASH}]|\.\.)\s*(\d+)\s*)?", text)
     return range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^,\s]+", text.lower())

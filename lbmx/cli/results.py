@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,19 @@ import typer
 from scipy import sparse
 
 import lbmx
+from lbmx.cli import flags
 from lbmx.data.named import NamedMatrix
 from lbmx.files import output
 
 # Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
-FILES = ("rows.csv", "columns.csv", "blocks.csv", "summary.json")
+MODEL = "model.lbmx"
+FILES = ("rows.csv", "columns.csv", "blocks.csv", "summary.json", MODEL, "report.html")
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
-def check_destination(out: Path, source: Path | None = None) -> None:
+def check_destination(out: Path, source: Path | None = None, files: Iterable[str] = FILES) -> None:
     output.check_writable(out)
-    for name in FILES:
+    for name in files:
         if (out / name).is_dir():
             raise IsADirectoryError(f"cannot write {out / name}: it is a folder")
         if source is not None and (out / name).resolve() == source.resolve():
@@ -38,7 +40,7 @@ def noting_warnings() -> Iterator[list[str]]:
         show = warnings.showwarning
 
         def note(message: Warning | str, *args: Any, **kwargs: Any) -> None:
-            noted.append(str(message))
+            noted.append(flags.in_flags(message))
             show(message, *args, **kwargs)
 
         warnings.showwarning = note
@@ -47,6 +49,8 @@ def noting_warnings() -> Iterator[list[str]]:
 
 def fit_and_write(model: Any, matrix: NamedMatrix, name: str, out: Path, noted: list[str]) -> None:
     """Ctrl-C during a search writes the best model so far."""
+    from lbmx.files.report import texts
+
     started, interrupted = time.perf_counter(), False
     try:
         model.fit(matrix)
@@ -64,15 +68,13 @@ def fit_and_write(model: Any, matrix: NamedMatrix, name: str, out: Path, noted: 
         _write(folder, model, matrix, summary)
         written = [file for file in FILES if (folder / file).exists()]
 
-    typer.echo(f"Read {name}: {describe(matrix)}; family {summary['family']}.")
+    typer.echo(f"Read {name}: {describe(matrix)}; family {texts.family(model)}.")
     found = "Stopped early; the best so far has" if interrupted else "Found"
-    clusters = " x ".join(map(str, np.atleast_1d(model.n_clusters_)))
-    typer.echo(f"{found} {clusters} clusters (ICL {model.icl_:,.1f}, {summary['seconds']:.1f} s).")
-    if scores := summary["scores"]:
-        typer.echo(
-            f"Against the known classes of {scores['rows']:,} rows: NMI {scores['nmi']:.3f}, "
-            f"ARI {scores['ari']:.3f}, accuracy {scores['accuracy']:.3f}."
-        )
+    typer.echo(
+        f"{found} {texts.clusters(model)} (ICL {model.icl_:,.1f}, {summary['seconds']:.1f} s)."
+    )
+    if summary["scores"]:
+        typer.echo(f"Against the known classes: {agreement(summary['scores'])}.")
     typer.echo(f"Wrote {', '.join(written)} in {out}")
     if interrupted:
         raise typer.Exit(_INTERRUPTED)
@@ -85,7 +87,9 @@ def describe(matrix: NamedMatrix) -> str:
         parts = [f"{direction}graph of {n:,} nodes"]
     else:
         parts = [f"{n:,} rows x {d:,} columns"]
-    if sparse.issparse(data):
+    if sparse.issparse(data) and matrix.graph and matrix.directed is not None:
+        parts.append(f"{(data if matrix.directed else sparse.triu(data)).nnz:,} edges")
+    elif sparse.issparse(data):
         parts.append(f"{data.nnz:,} stored cells")
     if absent := np.asarray(pd.isna(data.data if sparse.issparse(data) else data)).sum():
         parts.append(f"{absent:,} missing")
@@ -98,19 +102,25 @@ def _write(folder: Path, model: Any, matrix: NamedMatrix, summary: dict[str, Any
         output.write_csv(model.column_table(), folder / "columns.csv")
     output.write_csv(model.summary(), folder / "blocks.csv")
     output.write_json(summary, folder / "summary.json")
+    model.save(folder / MODEL)
+    facts = {"Input": summary["input"], "Read as": summary["read_as"]}
+    if summary["scores"]:
+        facts["Against the known classes"] = agreement(summary["scores"])
+    title, noted = Path(summary["input"]).name or summary["input"], summary["warnings"]
+    lbmx.report(model, matrix, folder / "report.html", title=title, facts=facts, warnings=noted)
 
 
 def _summary(model: Any, matrix: NamedMatrix, name: str) -> dict[str, Any]:
-    search = getattr(model, "search_", None)
+    search = model.search_
     return {
         "lbmx": lbmx.__version__,
         "input": name,
         "read_as": describe(matrix),
         "shape": matrix.shape,
         "model": type(model).__name__,
-        "family": model.family_.name,
+        "family": model._fitted.keyed(part.family.name for part in model._fitted.parts),
         "engine": model.engine,
-        "degree_corrected": model.degree_corrected,
+        "degree_corrected": model.degree_corrected_,
         "criterion": model.criterion,
         "unstored": model.unstored,
         "seed": model.random_state,
@@ -120,15 +130,19 @@ def _summary(model: Any, matrix: NamedMatrix, name: str) -> dict[str, Any]:
         "criteria": model.criteria_,
         "converged": model.converged_,
         "n_iter": model.n_iter_,
-        "scores": _scores(matrix.classes, model.labels_),
+        "scores": scores(matrix.classes, model.labels_),
         "search": None if search is None else search.to_dict("records"),
     }
 
 
-def _scores(classes: np.ndarray | None, labels: np.ndarray) -> dict[str, float] | None:
+def scores(classes: np.ndarray | None, labels: np.ndarray) -> dict[str, float] | None:
     """Rows whose class is unknown are not scored."""
     if classes is None or not (known := classes.astype(str) != "").any():
         return None
     true, found = classes[known].astype(str), labels[known]
-    scores = {name: getattr(lbmx.metrics, name)(true, found) for name in ("nmi", "ari", "accuracy")}
-    return scores | {"rows": int(known.sum())}
+    values = {name: getattr(lbmx.metrics, name)(true, found) for name in ("nmi", "ari", "accuracy")}
+    return values | {"rows": int(known.sum())}
+
+
+def agreement(found: dict[str, float]) -> str:
+    return "NMI {nmi:.3f}, ARI {ari:.3f}, accuracy {accuracy:.3f}, on {rows:,} rows".format(**found)

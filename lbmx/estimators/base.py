@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.estimators import prediction, settings, tables
@@ -49,6 +49,12 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+    def _html_repr(self) -> str:
+        """What a notebook shows: the fit, above scikit-learn's diagram."""
+        from lbmx.files.report import notebook
+
+        return (notebook(self) if hasattr(self, "_fitted") else "") + estimator_html_repr(self)
 
     def _precision(self) -> Any:
         return jax.enable_x64(np.dtype(self.dtype) == np.float64)

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -60,14 +60,37 @@ def staged(folder: str | Path, stale: Iterable[str] = ()) -> Iterator[Path]:
             raise
 
 
-def write_csv(table: pd.DataFrame, path: str | Path) -> None:
+@contextmanager
+def replacing(path: str | Path) -> Iterator[BinaryIO]:
+    """Yield a new file, which takes the place of `path` at once if the block ends without error."""
+    path = Path(path).expanduser()
+    try:
+        # Beside the target, hence on its file system, where a rename is atomic.
+        with tempfile.TemporaryDirectory(prefix=".lbmx-", dir=path.parent) as scratch:
+            with Path(scratch, "new").open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            Path(scratch, "new").replace(path)
+    except OSError as error:
+        raise type(error)(f"cannot write {path}: {error.strerror}") from error
+
+
+def write_csv(table: pd.DataFrame, path: str | Path, float_format: str | None = None) -> None:
     """Write `table` without its index, with an apostrophe before text that reads as a formula."""
     safe = table.reset_index(drop=True)
     for position, dtype in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
             safe.isetitem(position, _as_text(safe.iloc[:, position]))
     header = _as_text(pd.Series(list(table.columns), dtype=object))
-    safe.to_csv(path, index=False, header=header.tolist(), encoding="utf-8", lineterminator="\n")
+    safe.to_csv(
+        path,
+        index=False,
+        header=header.tolist(),
+        encoding="utf-8",
+        lineterminator="\n",
+        float_format=float_format,
+    )
 
 
 def write_json(content: Any, path: str | Path) -> None:

@@ -1,8 +1,6 @@
 """Saved models: a safetensors file of arrays, one of which is the JSON that puts them together."""
 
 import json
-import os
-import tempfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import lbmx
 from lbmx.files import tree
+from lbmx.files.output import replacing
 from lbmx.models.family import Family
 
 FORMAT, VERSION = "lbmx-model", 1
@@ -24,7 +23,7 @@ _TREE = "tree"
 def save(model: Any, path: str | Path) -> None:
     """Write a fitted estimator whole. An earlier file is replaced only once the new one is done."""
     check_is_fitted(model)
-    writer, path = tree.Writer(), Path(path).expanduser()
+    writer = tree.Writer()
     content = {"model": writer.write(model), "declarations": writer.declarations()}
     text = json.dumps(content, allow_nan=False, separators=(",", ":")).encode()
     arrays = writer.arrays | {_TREE: np.frombuffer(text, np.uint8)}
@@ -34,16 +33,8 @@ def save(model: Any, path: str | Path) -> None:
         "lbmx": lbmx.__version__,
         "checksum": _checksum(arrays),
     }
-    try:
-        # Beside the target, hence on its file system, where a rename is atomic.
-        with tempfile.TemporaryDirectory(prefix=".lbmx-", dir=path.parent) as scratch:
-            with Path(scratch, "new").open("wb") as file:
-                file.write(safetensors.numpy.save(arrays, header))
-                file.flush()
-                os.fsync(file.fileno())
-            Path(scratch, "new").replace(path)
-    except OSError as error:
-        raise type(error)(f"cannot write {path}: {error.strerror}") from error
+    with replacing(path) as file:
+        file.write(safetensors.numpy.save(arrays, header))
 
 
 def load(path: str | Path, family: Any = None) -> Any:

@@ -22,7 +22,8 @@ def python(code, **environment):
 def test_help_imports_nothing_heavy():
     loaded = python(
         "import json, sys; from lbmx.cli import app\n"
-        "for args in ([], ['fit'], ['demo'], ['words']):\n"
+        "for args in ([], ['fit'], ['demo'], ['predict'], ['compare'],"
+        " ['simulate'], ['words']):\n"
         "    app([*args, '--help'], standalone_mode=False)\n"
         "print(json.dumps(list(sys.modules)))"
     )

@@ -212,7 +212,7 @@ def test_a_failed_save_leaves_the_earlier_file(counts, path, monkeypatch):
     path.write_text("earlier")
     with pytest.raises(NotFittedError):
         lbmx.LatentBlockModel().save(path)
-    monkeypatch.setattr(saved.os, "fsync", full)
+    monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match=r"cannot write .*model\.lbmx: No space"):
         counts.model.save(path)
     assert [each.read_text() for each in Path(path.parent).iterdir()] == ["earlier"]

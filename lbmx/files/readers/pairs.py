@@ -16,6 +16,8 @@ from lbmx.files.readers.header import are_names
 from lbmx.files.readers.options import Options, listing
 from lbmx.files.readers.table import Table
 
+KINDS = {"edges": "an edge list", "long": "a long table"}
+
 
 def without_counter(table: Table) -> Table:
     """R and pandas number the lines of whatever they write, in a first column with no name."""
@@ -83,7 +85,7 @@ def _ends(table: Table) -> list[int]:
 
 
 def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
-    kind = "an edge list" if layout == "edges" else "a long table"
+    kind = KINDS[layout]
     options.refuse({"label", "row_names", "categorical"}, kind)
     (source, target), weight = _roles(table, kind)
     left, right = cells.texts(table.frame[source]), cells.texts(table.frame[target])

@@ -1,0 +1,86 @@
+"""Line a file of new rows up with the columns that a model was fitted on."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from lbmx.data.intake import take_columns
+from lbmx.data.named import NamedMatrix
+from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.sets import levels_of
+from lbmx.files.readers.options import listing
+from lbmx.files.readers.pairs import KINDS
+
+
+def reading_options(fitted: Fitted, options: dict[str, Any]) -> dict[str, Any]:
+    """Add what the model knows, and a few new rows may not show, to the arguments of `read`."""
+    options = dict(options)
+    if fitted.graph and options.get("layout") != "table":
+        options["graph"] = True
+        if options.get("directed") is None:
+            options["directed"] = not fitted.symmetric
+    if fitted.column_names is not None:
+        worded = [
+            p for p in fitted.parts if any(isinstance(x, str) for x in levels_of(p.family) or ())
+        ]
+        names = [str(name) for part in worded for name in fitted.column_names[fitted.columns(part)]]
+        options["categorical"] = [*options.get("categorical", ()), *names]
+    return options
+
+
+def new_rows(fitted: Fitted, matrix: NamedMatrix) -> NamedMatrix:
+    """The rows with the fitted columns, in order. Of a graph, its new nodes if it has any."""
+    if fitted.column_names is None or matrix.column_names is None:
+        return _by_position(fitted, matrix)
+    old, new = (pd.Index(map(str, names)) for names in (fitted.column_names, matrix.column_names))
+    if not (old.is_unique and new[new.isin(old)].is_unique):
+        return _by_position(fitted, matrix)
+
+    kept = new.isin(old)
+    if not kept.any():
+        raise ValueError(
+            f"none of the file's columns ({listing(new, 3)}) is one of the model's "
+            f"({listing(old, 3)}); does it need --transpose?"
+        )
+    # A list of pairs names only the columns in which it has a cell.
+    paired = matrix.source.startswith(tuple(KINDS.values())) or (
+        matrix.graph and sp.issparse(matrix.data)
+    )
+    if not paired and len(absent := old[~old.isin(new)]):
+        raise ValueError(
+            f"the file lacks {len(absent):,} of the model's columns: {listing(absent)}"
+        )
+    if matrix.graph and not kept.all():
+        classes = None if matrix.classes is None else matrix.classes[~kept]
+        matrix = replace(
+            matrix, data=matrix.data[~kept], row_names=new[~kept].to_numpy(), classes=classes
+        )
+    elif not kept.all():
+        warnings.warn(
+            f"{(~kept).sum():,} column(s) that the model does not know are left out: "
+            f"{listing(new[~kept])}",
+            stacklevel=2,
+        )
+    matrix, places = take_columns(matrix, np.flatnonzero(kept)), old.get_indexer(new[kept])
+    if paired:
+        cells = matrix.data.tocoo()
+        data = sp.csr_array(
+            (cells.data, (cells.row, places[cells.col])), (cells.shape[0], len(old))
+        )
+    else:
+        data = take_columns(matrix, np.argsort(places)).data
+    return replace(matrix, data=data, column_names=None)
+
+
+def _by_position(fitted: Fitted, matrix: NamedMatrix) -> NamedMatrix:
+    """`predict` itself refuses names that differ from the fitted ones."""
+    if matrix.shape[1] != fitted.shape[1]:
+        raise ValueError(
+            f"the file has {matrix.shape[1]:,} columns and the model {fitted.shape[1]:,}; without "
+            "distinct names on both sides, they must be the same columns in the same order"
+        )
+    return matrix

@@ -1,0 +1,131 @@
+"""What the report says in words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lbmx.data.intake import as_named
+from lbmx.diagnostics import typical
+
+_SURE = 0.9
+_MOST_TYPICAL, _MOST_CLASSES = 10, 3
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _nouns(model: Any) -> list[str]:
+    """What the items of each side are."""
+    fitted = model._fitted
+    if fitted.graph:
+        return ["node"]
+    return ["row", *(f"{part.name} column" if fitted.mixed else "column" for part in fitted.parts)]
+
+
+def clusters(model: Any) -> str:
+    fitted = model._fitted
+    K, *others = fitted.solution.sizes
+    if fitted.graph:
+        return _counted(K, "cluster")
+    sets = ", ".join(f"{L} {part.name}" for L, part in zip(others, fitted.parts, strict=False))
+    text = f"{_counted(K, 'row cluster')} and {_counted(sum(others), 'column cluster')}"
+    return f"{text} ({sets})" if fitted.mixed else text
+
+
+def headline(model: Any) -> str:
+    fitted = model._fitted
+    n, d = fitted.shape
+    if fitted.graph:
+        kind = "an undirected" if fitted.symmetric else "a directed"
+        return f"{clusters(model)} in {kind} graph of {n:,} nodes."
+    return f"{clusters(model)} in {_counted(n, 'row')} and {_counted(d, 'column')}."
+
+
+def family(model: Any) -> str:
+    fitted, names = model._fitted, []
+    for part in fitted.parts:
+        name = part.family.name + " (degree-corrected)" * (part.encoding.sizes is not None)
+        names.append(
+            f"{name} for {_counted(len(part.columns), 'column')}" if fitted.mixed else name
+        )
+    return ", ".join(names)
+
+
+def facts(model: Any) -> dict[str, str]:
+    chain = model.engine if isinstance(model.engine, list | tuple) else [model.engine]
+    engines = (x if isinstance(x, str) else getattr(x, "name", "") or repr(x) for x in chain)
+    steps = _counted(model.n_iter_, "iteration")
+    ended = "converged" if model.converged_ else "not converged"
+    return {
+        "Model": "stochastic block model" if model._fitted.graph else "latent block model",
+        "Family": family(model),
+        "Engine": f"{', then '.join(engines)}; {ended} after {steps}",
+        "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",
+    }
+
+
+def doubts(model: Any) -> Iterator[str]:
+    """What a reader should know before trusting the clusters."""
+    fitted = model._fitted
+    solution, sets = fitted.solution, [part.name for part in fitted.parts]
+    if fitted.outcome.interrupted:
+        yield "The search was stopped early. This is the best model so far; a better one may exist."
+    elif not model.converged_:
+        yield "The fit had not settled when it ended, so the clusters may still change."
+    if model.search_ is not None and max(solution.sizes) == 1:
+        yield "No clusters were found: one block describes these cells best."
+    for noun, asked, shares in zip(
+        _nouns(model),
+        model._sizes_by_side(model.n_clusters, sets),
+        solution.memberships,
+        strict=True,
+    ):
+        count, size = shares.shape
+        if isinstance(asked, range) and len(asked) > 1 and size == max(asked[0], asked[-1]) < count:
+            yield (
+                f"The number of {noun} clusters, {size}, is the most that was allowed. "
+                "A wider range may do better."
+            )
+        if (unsure := np.mean(shares.max(1) < _SURE)) > 0.25:
+            yield (
+                f"{unsure:.0%} of the {noun}s are less than {_SURE:.0%} sure of their cluster: "
+                "these clusters overlap."
+            )
+
+
+def sides(model: Any, X: Any, covariates: Any) -> list[dict[str, Any]]:
+    """A table of clusters for the rows, and for each set of columns."""
+    fitted, classes, found = model._fitted, as_named(X).classes, []
+    partition = fitted.solution.partition
+    leading = typical(model, X, _MOST_TYPICAL, covariates=covariates)
+    by_side = [own for _, own in leading.groupby("side", sort=False)]
+    for side, noun in enumerate(_nouns(model)):
+        labels, counts = partition.labels[side], partition.counts[side]
+        unsure = np.bincount(labels, fitted.solution.memberships[side].max(1) < _SURE)
+        known = pd.Series([] if side or classes is None else classes, dtype=object)
+        known = known[known != ""]
+        lines = [
+            {
+                "size": size,
+                "share": size / len(labels),
+                "unsure": int(unsure[k]),
+                "typical": by_side[side]["name"][by_side[side]["cluster"] == k],
+                "classes": known[labels[known.index] == k]
+                .value_counts()
+                .head(_MOST_CLASSES)
+                .items(),
+            }
+            for k, size in enumerate(counts)
+        ]
+        found.append(
+            {
+                "title": f"The clusters of {noun}s",
+                "clusters": lines,
+                "classes": len(known) > 0,
+                "numbered": (fitted.column_names if side else fitted.row_names) is None,
+            }
+        )
+    return found

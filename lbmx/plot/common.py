@@ -1,0 +1,96 @@
+"""Axes, labels and colour keys."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize, SymLogNorm
+from matplotlib.ticker import MaxNLocator
+from sklearn.utils.validation import check_is_fitted
+
+from lbmx.estimators.fitted import Fitted
+from lbmx.views.panel import Panel, distinct, short, spaced
+
+# For every text that comes from the user, in which `$` is a dollar.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+CHOSEN: dict[str, Any] = {"s": 220, "facecolors": "none", "edgecolors": "#c0392b", "linewidths": 2}
+_MOST_KEYED = 30
+
+
+def fitted_of(model: Any) -> Fitted:
+    from lbmx.estimators.base import BlockModel
+
+    if not isinstance(model, BlockModel):
+        raise TypeError(f"The first argument is a fitted block model; got {type(model).__name__}.")
+    check_is_fitted(model)
+    return model._fitted
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def side_number(fitted: Fitted, side: str) -> int:
+    """`side` is "rows", "columns" or, in a mixed table, the name of a set."""
+    names = [part.name if fitted.mixed else "columns" for part in fitted.parts]
+    sides = dict(zip(names, fitted.sides, strict=True)) | {"rows": 0}
+    if side not in sides:
+        raise ValueError(f"`side` must be one of {['rows', *names]}; got {side!r}.")
+    return sides[side]
+
+
+def whole_numbers(axis: Any) -> None:
+    axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def colour_scale(panel: Panel) -> dict[str, Any]:
+    colours = LinearSegmentedColormap.from_list("lbmx", panel.stops)
+    return {"cmap": colours, "vmin": panel.limits[0], "vmax": panel.limits[1]}
+
+
+def gap_scale(gaps: Any) -> dict[str, Any]:
+    """For nats below the best, where 1 matters as well as a million."""
+    widest = max([10, *gaps[np.isfinite(gaps)]])
+    return {"norm": SymLogNorm(1, vmin=0, vmax=widest), "cmap": "viridis_r"}
+
+
+def colour_keys(ax: Axes, drawn: list[tuple[Panel, Any]]) -> None:
+    """A colour bar for each panel, one above the other if there are several."""
+    for place, (panel, mappable) in enumerate(drawn, 1):
+        levels = panel.levels or ()
+        if panel.shares:
+            scale = Normalize(-0.5, len(levels) - 0.5)
+            mappable = ScalarMappable(scale, ListedColormap(distinct(len(levels))))
+        height = 1 / len(drawn)
+        own = None
+        if len(drawn) > 1:
+            own = ax.inset_axes((1.03, 1 - (place - 0.08) * height, 0.03, 0.84 * height))
+        low, high = mappable.get_clim()
+        below, above = (panel.values < low).any(), (panel.values > high).any()
+        ends = "neither" if levels else ("neither", "min", "max", "both")[below + 2 * above]
+        bar = ax.figure.colorbar(mappable, cax=own, ax=ax, extend=ends, fraction=0.04, pad=0.03)
+        bar.set_label(short(panel.title), **PLAIN)
+        bar.outline.set_linewidth(0.5)
+        if 0 < len(levels) <= _MOST_KEYED:
+            bar.set_ticks(list(range(len(levels))), labels=list(map(short, levels)), **PLAIN)
+            bar.ax.tick_params(labelsize="small")
+
+
+def label_clusters(axis: Any, edges: list[np.ndarray], sizes: bool = False) -> None:
+    """Number the clusters at their middles, where there is room."""
+    across = axis.axis_name == "x"
+    width = 6 * len(f"({max(np.diff(own).max() for own in edges):,})") if sizes and across else 14
+    marks = spaced(edges, points(axis.axes)[0 if across else 1] / width)
+    form = "{0}" if not sizes else "{0}\n({2:,})" if across else "{0} ({2:,})"
+    axis.set_ticks([mark[1] for mark in marks], [form.format(*mark) for mark in marks])
+    axis.set_tick_params(length=0)
+
+
+def points(ax: Axes) -> np.ndarray:
+    """The width and height of the axes, as text is measured."""
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi

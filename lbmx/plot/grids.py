@@ -1,0 +1,219 @@
+"""The data as a picture, and the blocks' parameters."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Rectangle
+
+from lbmx.estimators.fitted import Fitted
+from lbmx.plot.common import (
+    PLAIN,
+    axes,
+    colour_keys,
+    colour_scale,
+    fitted_of,
+    label_clusters,
+    points,
+)
+from lbmx.views.blocks import block_panels, cluster_edges
+from lbmx.views.cells import picture
+from lbmx.views.panel import MISSING, Panel, distinct, is_dark, short, written
+
+_MOST_NAMED = 50
+_LINE = "#c0392b"
+
+
+def matrix(
+    model: Any,
+    X: Any,
+    *,
+    ordered: bool = True,
+    names: bool | tuple[bool | None, bool | None] | None = None,
+    classes: Any = None,
+    bins: int = 300,
+    colorbar: bool = True,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """The data with its rows and columns in the order of their clusters. Missing cells are grey.
+
+    Parameters
+    ----------
+    model : fitted block model
+    X : the data that it was fitted on
+    ordered : bool
+        False shows the data as it came, for a "before" picture.
+    names : bool, or a pair for rows and columns, optional
+        Whether to write every name, in place of the clusters' numbers. By default, on a side that
+        has names and at most 50.
+    classes : array or False, optional
+        Known classes, drawn beside the rows; by default those that `lbmx.read` found.
+    bins : int
+        The most pixels a side. A pixel is the mean of its observed cells, or a blend of levels.
+    colorbar : bool
+    ax : Axes, optional
+    **style
+        For `imshow`, such as `cmap`, `vmin`, `vmax` or `norm="log"`. The default scale leaves out
+        a few extreme pixels.
+
+    Examples
+    --------
+    >>> import lbmx
+    >>> X = np.kron(np.ones((6, 4)), np.eye(2))
+    >>> model = lbmx.LatentBlockModel(2, random_state=0).fit(X)
+    >>> matrix(model, X, cmap="Greys").images[0].get_array()[0].tolist()
+    [1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0]
+    """
+    fitted = fitted_of(model)
+    shown = picture(model, X, bins, ordered, classes)
+    ax, (n, d) = axes(ax, (6.8, 5.2)), fitted.shape
+    rows, columns = cluster_edges(fitted)
+    drawn = [
+        (panel, _image(ax, panel, style, Rectangle((own[0], 0), own[-1] - own[0], n)))
+        for panel, own in zip(shown.panels, columns, strict=True)
+    ]
+    left = 0.0
+    if strip := shown.classes:
+        left = -0.045 * d
+        extent = left, left / 3, strip.row_edges[-1], 0
+        ax.imshow(strip.colours(), extent=extent, aspect="auto", interpolation="nearest")
+        drawn.append((strip, None))
+    _frame(ax, fitted, _LINE if ordered else None)
+    ax.set_xlim(left, d)
+    wanted = names if isinstance(names, tuple) else (names, names)
+    for side, axis, order, own in (
+        (0, ax.yaxis, shown.rows, [rows]),
+        (1, ax.xaxis, shown.columns, columns),
+    ):
+        has_names = (fitted.column_names if side else fitted.row_names) is not None
+        if (has_names and len(order) <= _MOST_NAMED) if wanted[side] is None else wanted[side]:
+            labels = list(map(short, fitted.names(side)[order]))
+            size = float(np.clip(280 / len(order), 3, 9))
+            axis.set_ticks(
+                np.arange(len(order)) + 0.5, labels, size=size, rotation=90 * side, **PLAIN
+            )
+            axis.set_tick_params(length=0)
+        elif ordered:
+            label_clusters(axis, own)
+            axis.set_label_text(_noun(fitted, side))
+    if colorbar:
+        colour_keys(ax, drawn)
+    return ax
+
+
+def _image(ax: Axes, panel: Panel, style: dict[str, Any], frame: Rectangle) -> Any:
+    extent = *panel.column_edges[[0, -1]], *panel.row_edges[[-1, 0]]
+    place: dict[str, Any] = {"extent": extent, "aspect": "auto", "interpolation": "nearest"}
+    if panel.shares:
+        images = [ax.imshow(panel.colours(), **place)]
+    else:
+        images = [ax.imshow(panel.values, **place | _scale(panel, style))]
+        # Apart, since a logarithmic scale treats 0 as it does NaN.
+        if (gaps := np.isnan(panel.values)).any():
+            images.append(ax.imshow(np.where(gaps, 0, np.nan), ListedColormap([MISSING]), **place))
+    frame.set_transform(ax.transData)
+    for image in images:
+        image.set_clip_path(frame)  # the last bin may pass the last column of its set
+    return images[0]
+
+
+def _scale(panel: Panel, style: dict[str, Any]) -> dict[str, Any]:
+    scale = colour_scale(panel)
+    return ({"cmap": scale["cmap"]} if style.get("norm") else scale) | style
+
+
+def _noun(fitted: Fitted, side: int) -> str:
+    return "Cluster" if fitted.graph else ("Row cluster", "Column cluster")[side]
+
+
+def _frame(ax: Axes, fitted: Fitted, colour: str | None) -> None:
+    """Lines between the clusters, and the sets' names above them."""
+    (n, d), (rows, columns) = fitted.shape, cluster_edges(fitted)
+    if colour:
+        inner = np.concatenate([own[1:-1] for own in columns])
+        width = 0.8 if max(len(rows), len(inner)) < 20 else 0.4
+        ax.hlines(rows[1:-1], 0, d, colour, linewidth=width)
+        ax.vlines(inner, 0, n, colour, linewidth=width)
+    if fitted.mixed:
+        ax.vlines([own[0] for own in columns[1:]], 0, n, "black", linewidth=2)
+        above = ax.secondary_xaxis("top")
+        names = [short(part.name) for part in fitted.parts]
+        above.set_xticks([(own[0] + own[-1]) / 2 for own in columns], names, **PLAIN)
+        above.tick_params(length=0)
+    ax.set(xlim=(0, d), ylim=(n, 0))
+
+
+def blocks(
+    model: Any,
+    parameter: str | None = None,
+    *,
+    colorbar: bool = True,
+    ax: Axes | None = None,
+    **style: Any,
+) -> Axes:
+    """A parameter of every block, in a rectangle as large as the block, with the clusters' sizes.
+
+    Parameters
+    ----------
+    model : fitted block model
+    parameter : str, optional
+        As `summary()` names it; by default the mean, or the family's first. The `probabilities`
+        of levels divide each block into bands.
+    colorbar : bool
+    ax : Axes, optional
+    **style
+        For `pcolormesh`, such as `cmap`, `vmin`, `vmax` or `norm="log"`.
+
+    Examples
+    --------
+    >>> import lbmx
+    >>> model = lbmx.LatentBlockModel(2, random_state=0).fit(np.kron(np.ones((6, 4)), np.eye(2)))
+    >>> [text.get_text() for text in blocks(model).texts]
+    ['1.00', '0.00', '0.00', '1.00']
+    """
+    fitted = fitted_of(model)
+    panels = block_panels(fitted, parameter)
+    ax, drawn = axes(ax, (6.4, 4.8)), []
+    for panel in panels:
+        mesh = _bands(ax, panel) if panel.shares else _mesh(ax, panel, style, fitted.shape)
+        drawn.append((panel, mesh))
+    _frame(ax, fitted, "#333333")
+    label_clusters(ax.yaxis, [panels[0].row_edges], sizes=True)
+    label_clusters(ax.xaxis, [panel.column_edges for panel in panels], sizes=True)
+    ax.set(ylabel=f"{_noun(fitted, 0)} (size)", xlabel=f"{_noun(fitted, 1)} (size)")
+    if colorbar:
+        colour_keys(ax, drawn)
+    return ax
+
+
+def _mesh(ax: Axes, panel: Panel, style: dict[str, Any], shape: tuple[int, int]) -> Any:
+    rows, columns = panel.row_edges, panel.column_edges
+    mesh = ax.pcolormesh(columns, rows, panel.values, **_scale(panel, style))
+    texts, (width, height) = written(panel), points(ax)
+    needed = 5.5 * np.vectorize(len)(texts) + 2
+    roomy = (np.diff(rows)[:, None] * height > 10 * shape[0]) & (
+        np.diff(columns) * width > needed * shape[1]
+    )
+    for k, l in zip(*roomy.nonzero(), strict=True):
+        colour = mesh.to_rgba(panel.values[k, l])
+        shade = "white" if colour[3] and is_dark(colour) else "black"
+        x, y = columns[l : l + 2].mean(), rows[k : k + 2].mean()
+        ax.text(x, y, texts[k, l], ha="center", va="center", size=8, color=shade, **PLAIN)
+    return mesh
+
+
+def _bands(ax: Axes, panel: Panel) -> Any:
+    rows, columns, corners = panel.row_edges, panel.column_edges, []
+    for k, l in np.ndindex(panel.values.shape[:2]):
+        shares = np.append(0, panel.values[k, l].cumsum())
+        ends = columns[l] + shares * (columns[l + 1] - columns[l])
+        corners += [
+            [(a, rows[k]), (b, rows[k]), (b, rows[k + 1]), (a, rows[k + 1])]
+            for a, b in pairwise(ends)
+        ]
+    colours = distinct(panel.values.shape[2])
+    return ax.add_collection(PolyCollection(corners, facecolors=colours, linewidths=0))

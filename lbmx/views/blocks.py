@@ -1,0 +1,72 @@
+"""A fitted model's blocks, and the sizes that its search visited."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lbmx.estimators.fitted import Fitted, Part
+from lbmx.estimators.sets import levels_of
+from lbmx.models.family import Params
+from lbmx.views.panel import Panel, edges
+
+
+def cluster_edges(fitted: Fitted) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Where the clusters begin and end: of the rows, and of each set of columns."""
+    counts, columns = fitted.solution.partition.counts, [edges([])]
+    for side in fitted.sides:
+        columns.append(edges(counts[side], int(columns[-1][-1])))
+    return edges(counts[0]), columns[1:]
+
+
+def _choices(part: Part, params: Params) -> dict[str, tuple[np.ndarray, tuple | None]]:
+    """What can be shown of a set, the most telling first, with its levels if it has some."""
+    levels, found = levels_of(part.family), dict[str, tuple[np.ndarray, tuple | None]]()
+    sites = sorted(part.family.sites, key=lambda site: (site.scope != "block", site.name != "mean"))
+    for site in sites:
+        values = params[site.name].astype(float)
+        if not site.shape:
+            found[site.name] = values, levels if site.name == "position" else None
+            continue
+        by_level = levels and site.shape == (len(levels),)
+        if by_level:
+            found[site.name] = values, levels
+        for index in np.ndindex(site.shape):
+            element = levels[index[0]] if levels and by_level else ",".join(map(str, index))
+            found[f"{site.name}[{element}]"] = values[(..., *index)], None
+    return found
+
+
+def block_panels(fitted: Fitted, parameter: str | None = None) -> list[Panel]:
+    """A parameter, named as in `summary()`. A set that lacks it shows its own first one."""
+    choices = list(map(_choices, fitted.parts, fitted.params))
+    if parameter is not None and not any(parameter in each for each in choices):
+        names = list(dict.fromkeys(name for each in choices for name in each))
+        raise ValueError(f"`parameter` must be one of {names}; got {parameter!r}.")
+    rows, columns = cluster_edges(fitted)
+    panels = []
+    for part, own, column_edges in zip(fitted.parts, choices, columns, strict=True):
+        name = parameter if parameter in own else next(iter(own))
+        values, levels = own[name]
+        title = f"{part.name}: {name}" if fitted.mixed else name
+        panels.append(Panel(title, values, rows, column_edges, levels))
+    return panels
+
+
+def visited(model: Any, criterion: str) -> tuple[pd.DataFrame, list[str]]:
+    """The search by size, and the names of the one or two sizes that varied.
+
+    A mixed table's sets are added up, and the best model stands for each total.
+    """
+    search = model.search_
+    if criterion not in model.criteria_:
+        raise ValueError(f"`criterion` must be one of {list(model.criteria_)}; got {criterion!r}.")
+    rows, *columns = (name + "clusters" for name in model._fitted.side_names)
+    table = pd.DataFrame({rows.replace("_", " "): search[rows]})
+    if columns:
+        table["column clusters" + " in all sets" * (len(columns) > 1)] = search[columns].sum(axis=1)
+    sizes = list(table)
+    table = table.assign(value=search[criterion], chosen=search["chosen"])
+    table = table.sort_values(["chosen", "value"]).drop_duplicates(sizes, keep="last")
+    varied = [name for name in sizes if table[name].nunique() > 1]
+    return table.sort_values(sizes), varied or sizes[:1]

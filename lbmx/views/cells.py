@@ -1,0 +1,138 @@
+"""The data in the order of its clusters, averaged over bins, in bounded memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from lbmx.data.intake import as_named, take_columns
+from lbmx.data.matrix import Matrix
+from lbmx.data.named import NamedMatrix
+from lbmx.estimators.fitted import Fitted, Part
+from lbmx.estimators.sets import levels_of, read_cells
+from lbmx.views.panel import Panel, edges
+
+_PIECE = 2**21  # stored cells at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """`rows` and `columns` are positions in the data, in the order shown."""
+
+    panels: list[Panel]
+    rows: np.ndarray
+    columns: np.ndarray
+    classes: Panel | None
+
+
+def picture(model: Any, X: Any, bins: int, ordered: bool = True, classes: Any = None) -> Picture:
+    """At most `bins` a side in each set. Within a cluster, rows of a known class go together."""
+    fitted, named = model._fitted, as_named(X)
+    check_same(fitted, named.shape, named.row_names, named.column_names)
+    if bins < 1:
+        raise ValueError(f"`bins` must be 1 or more; got {bins!r}.")
+    labels, n = fitted.solution.partition.labels, fitted.shape[0]
+    codes, names = _coded(named.classes if classes is None else classes, n)
+    rows = np.lexsort((codes, labels[0])) if ordered else np.arange(n)
+    row_bins, row_edges = _bins(rows, bins)
+    if sp.issparse(named.data):
+        named = replace(named, data=named.data.tocsr())
+
+    panels, shown = [], np.zeros(0, int)
+    for part, side in zip(fitted.parts, fitted.sides, strict=True):
+        own = np.argsort(labels[side], kind="stable") if ordered else np.arange(len(labels[side]))
+        own = rows if fitted.graph else own
+        column_bins, column_edges = _bins(own, bins)
+        values = _means(_pieces(named, part, model.unstored), part, row_bins, column_bins)
+        title = "" if part.name is None else str(part.name)
+        panels.append(
+            Panel(title, values, row_edges, column_edges + len(shown), levels_of(part.family))
+        )
+        shown = np.append(shown, fitted.columns(part)[own])
+    strip = None
+    if names:
+        at, size = (row_bins * len(names) + codes)[codes >= 0], (len(row_edges) - 1) * len(names)
+        counts = np.bincount(at, minlength=size).reshape(-1, 1, len(names))
+        strip = Panel(
+            "class", _ratio(counts, counts.sum(2, keepdims=True)), row_edges, edges(1), names
+        )
+    return Picture(panels, rows, shown, strip)
+
+
+def check_same(fitted: Fitted, shape: tuple[int, ...], rows: Any, columns: Any) -> None:
+    """Refuse data whose shape or names are not those of the fit."""
+    if shape[:2] != fitted.shape:
+        raise ValueError(f"This is not the fitted data, of shape {fitted.shape}: it has {shape}.")
+    for noun, old, new in (
+        ("rows", fitted.row_names, rows),
+        ("columns", fitted.column_names, columns),
+    ):
+        if not (old is None or new is None or old is new or [*map(str, old)] == [*map(str, new)]):
+            raise ValueError(f"This is not the fitted data: its {noun} have other names or order.")
+
+
+def _coded(classes: Any, n: int) -> tuple[np.ndarray, tuple]:
+    """Each row's class as a number, -1 where it is unknown; and the classes."""
+    if classes is None or classes is False:
+        return np.zeros(n, int), ()
+    if np.shape(classes) != (n,):
+        raise ValueError(f"`classes` needs one for each of the {n} rows; got {np.shape(classes)}.")
+    column = pd.Series(np.asarray(classes, object))
+    codes, names = pd.factorize(column.mask(column.isin([""])), sort=True)
+    return codes, tuple(names)
+
+
+def _bins(order: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's bin, and the bins' edges. All are as wide, so the last may pass the end."""
+    step, places = -(-len(order) // most), np.empty(len(order), np.intp)
+    places[order] = np.arange(len(order)) // step
+    return places, np.arange(places.max() + 2) * step
+
+
+def _pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[slice, Matrix]]:
+    data, n = named.data, named.shape[0]
+    step = max(1, n * _PIECE // max(data.size, 1))
+    for start in range(0, n, step):
+        rows = slice(start, start + step)
+        piece = data.iloc[rows] if isinstance(data, pd.DataFrame) else data[rows]
+        own = take_columns(NamedMatrix(piece, np.arange(n)[rows], named.column_names), part.columns)
+        yield rows, read_cells(own, part.family, unstored)[0]
+
+
+def _means(
+    pieces: Iterator[tuple[slice, Matrix]], part: Part, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """Each bin's mean over its observed cells; or, for unordered levels, each level's share."""
+    levels, shape = levels_of(part.family), (rows.max() + 1, columns.max() + 1)
+    unordered = levels and not part.family.declaration.ordered  # type: ignore[attr-defined]
+    depth, size = len(levels or ()) if unordered else 1, shape[0] * shape[1]
+    sums, counts = np.zeros(size * depth), np.zeros(size)
+    for span, matrix in pieces:
+        i, j = matrix.positions()
+        at = (rows[span][i] * shape[1] + columns[j]).ravel()
+        values = matrix.stored.mean(2).ravel() if matrix.cell_shape else matrix.stored.ravel()
+        # Every cell counts as observed, unless the unstored ones are missing; gaps are taken off.
+        if matrix.fill == 0:
+            heights = np.bincount(rows[span], minlength=shape[0])
+            counts += np.outer(heights, np.bincount(columns)).ravel()
+        else:
+            counts += np.bincount(at, minlength=size)
+        if (gaps := np.isnan(values)).any():
+            counts -= np.bincount(at[gaps], minlength=size)
+            at, values = at[~gaps], values[~gaps]
+        if unordered:
+            sums += np.bincount(at * depth + values.astype(int), minlength=len(sums))
+        else:
+            sums += np.bincount(at, values, size)
+    means = _ratio(sums.reshape(*shape, depth), counts.reshape(*shape, 1))
+    if not unordered:
+        return means[..., 0]
+    means[..., 0] = 1 - means[..., 1:].sum(2)  # the first level may be unstored
+    return means
+
+
+def _ratio(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return sums / np.where(counts > 0, counts, np.nan)
