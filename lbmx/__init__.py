@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _SUBMODULES = (
     "diagnostics",
     "engines",
+    "extensions",
     "families",
     "metrics",
     "mixture",
@@ -21,6 +22,9 @@ _SUBMODULES = (
 _HOMES = {
     "LatentBlockModel": "lbmx.estimators.lbm",
     "StochasticBlockModel": "lbmx.estimators.sbm",
+    "DynamicBlockModel": "lbmx.extensions.dynamic",
+    "FunctionalBlockModel": "lbmx.extensions.functional",
+    "TopicBlockModel": "lbmx.extensions.topic",
     "NamedMatrix": "lbmx.data.named",
     "annotate": "lbmx.files.annotations",
     "compare": "lbmx.comparison",

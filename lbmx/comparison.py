@@ -78,7 +78,7 @@ def compare(
     if not _fixed(n_clusters):
         n_clusters = kind(n_clusters, **settings).fit(named, covariates=covariates).n_clusters_
 
-    lines: list[dict[str, Any]] = []
+    lines: list[Any] = []
     for name, engine in chosen.items():
         model, seconds = kind(n_clusters, engine=engine, init=init, n_init=n_init, **settings), []
         for _ in range(2):
@@ -90,7 +90,12 @@ def compare(
         for each in caught:
             warnings.warn(f"{name}: {each.message}", each.category, stacklevel=2)
         outcome = model._fitted.outcome
-        line = {"engine": name, "elbo": model.elbo_, "icl": model.icl_, "agreement": np.nan}
+        line: dict[str, Any] = {
+            "engine": name,
+            "elbo": model.elbo_,
+            "icl": model.icl_,
+            "agreement": np.nan,
+        }
         if labels is not None:
             line |= {
                 score: getattr(metrics, score)(labels, model.labels_) for score in ("nmi", "ari")

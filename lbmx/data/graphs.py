@@ -1,6 +1,7 @@
 """The rules that make a matrix a graph's: no loops, and symmetry if it is undirected."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,22 +30,42 @@ def from_networkx(graph: Any) -> NamedMatrix:
 
 def without_loops(matrix: Matrix) -> tuple[Matrix, int]:
     """The matrix with its diagonal missing, and the number of loops that were on it."""
+    values, first = matrix.values, matrix.first_row
+    own = np.arange(values.shape[0])
+    diagonal = values.diagonal(first) if matrix.sparse else values[own, own + first]
+    loops = np.nan_to_num(diagonal).reshape(len(own), -1).any(1).sum(keepdims=True)
     if not matrix.sparse:
-        values, nodes = matrix.values.copy(), np.arange(matrix.shape[0])
-        diagonal = values[nodes, nodes].reshape(len(nodes), -1)
-        values[nodes, nodes] = np.nan
-        return matrix.holding(values), int(np.nan_to_num(diagonal).any(1).sum())
-    loops = np.count_nonzero(np.nan_to_num(matrix.values.diagonal()))
-    if matrix.fill == 0:
-        gaps = sp.diags_array(np.full(matrix.shape[0], np.nan, matrix.values.dtype), format="csr")
-        return Matrix(matrix.values + gaps), int(loops)
-    rows, columns = matrix.positions()
-    return matrix.holding(np.where(rows == columns, np.nan, matrix.stored)), int(loops)
+        values = values.copy()
+        values[own, own + first] = np.nan
+    elif matrix.fill == 0:
+        gaps = np.full(len(own), np.nan, values.dtype)
+        values = values + sp.diags_array(gaps, offsets=first, shape=values.shape, format="csr")
+    else:
+        rows, columns = matrix.positions()
+        values = matrix.holding(np.where(rows + first == columns, np.nan, matrix.stored)).values
+    return replace(matrix, values=values), int(matrix.gather(loops).sum())
+
+
+def _asymmetric_by_sums(matrix: Matrix) -> tuple[int, int] | None:
+    """With only some rows at hand: find a node whose row and column differ, then compare them."""
+
+    def first_difference(weights: np.ndarray) -> int | None:
+        rows, columns = (np.hstack(matrix.sums(axis, weights)) for axis in (0, 1))
+        differs = ~np.isclose(rows, columns, 1e-9, 1e-9).all(1)
+        return int(differs.argmax()) if differs.any() else None
+
+    row = first_difference(np.random.default_rng(0).random((matrix.shape[0], 1)))
+    if row is None:
+        return None
+    column = first_difference(np.eye(matrix.shape[0], 1, -row))
+    return None if column is None else (row, column)
 
 
 def asymmetric_pair(matrix: Matrix) -> tuple[int, int] | None:
     """The first cell that differs from its mirror image by more than rounding."""
     values = matrix.values
+    if values.shape[0] < matrix.shape[0]:
+        return _asymmetric_by_sums(matrix)
     if matrix.sparse:
         mirror = values.T.tocsr()
         if not (

@@ -26,6 +26,9 @@ def as_named(X: Any) -> NamedMatrix:
         return from_networkx(X)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float), np.nan)
+    if not getattr(X, "is_fully_addressable", True):  # a JAX array that other processes share
+        shards = {shard.index[0].start or 0: shard.data for shard in X.addressable_shards}
+        X = np.concatenate([shards[start] for start in sorted(shards)])
     if not sp.issparse(X):
         X = np.asarray(X)
         if X.ndim == 2 and X.dtype.kind in "US":
@@ -134,7 +137,7 @@ def finite_covariates(covariates: dict[str, np.ndarray], matrix: Matrix) -> dict
     filled = dict(covariates)
     for name, array in covariates.items():
         if (gaps := ~np.isfinite(array)).any():
-            seen = ~np.isnan(matrix.to_dense().values).reshape(*matrix.shape, -1).any(2)
+            seen = ~np.isnan(matrix.to_dense().values).reshape(*matrix.values.shape[:2], -1).any(2)
             wrong = seen & gaps.reshape(*array.shape[:2], -1).any(2)
             if wrong.any() or gaps.all():
                 row, column = np.unravel_index(wrong.argmax(), wrong.shape)

@@ -16,8 +16,9 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.data.hosts import exchange, spans_processes
 from lbmx.estimators import prediction, settings, tables
-from lbmx.estimators.cautions import cautions, checked_chains
+from lbmx.estimators.cautions import cautions
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.preparation import Prepared, prepare, prepare_rows
 from lbmx.inference import fitting
@@ -38,6 +39,7 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
     criterion: str
     dtype: Any
     verbose: Any
+    mesh: Any
     random_state: Any
     feature_names_in_: np.ndarray
 
@@ -108,6 +110,8 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         """
         settings.check_settings(self)
         rng = settings.as_generator(self.random_state)
+        if self.random_state is None and spans_processes(self.mesh):
+            rng = np.random.default_rng(exchange(rng.integers(2**63, size=1))[0])
         with self._precision(), progress(self.verbose) as report:
             prepared, task, plan = self._set_up(X, covariates, known_labels)
             outcome = fitting.fit(task, plan, rng, lambda text: report(text, 0, None))
@@ -120,7 +124,7 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
                 named.column_names,
                 self._graph,
                 prepared.symmetric,
-                checked_chains(outcome),
+                outcome,
             )
         )
         for caution in cautions(self._fitted, prepared.matrices):

@@ -9,9 +9,11 @@ import numpy as np
 
 from lbmx import families
 from lbmx.data.graphs import asymmetric_pair, without_loops
+from lbmx.data.hosts import all_names, spans_processes
 from lbmx.data.intake import as_covariates, as_named, finite_covariates, name_cell, take_columns
 from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
+from lbmx.data.sharded import MeshPlacement
 from lbmx.data.stacking import Placement
 from lbmx.estimators.fitted import Fitted, Part, own_covariates
 from lbmx.estimators.sets import ColumnSet, check_cells, column_sets, family_for, read_cells
@@ -39,7 +41,9 @@ class Prepared:
             self.matrices,
             [part.encoding for part in self.parts],
             self.covariates,
-            Placement(self.symmetric),
+            Placement(self.symmetric)
+            if model.mesh is None
+            else MeshPlacement(devices=tuple(model.mesh.devices.flat)),
             graph=graph,
             known=known,
             concentration=model.concentration,
@@ -105,10 +109,16 @@ def prepare(model: Any, X: Any, covariates: Mapping[str, Any] | None, graph: boo
     sets: list[ColumnSet] = column_sets(named, model.family)
     if graph and sets[0].name is not None:
         raise ValueError("A graph has one family for all its cells, not sets of columns.")
+    if several := spans_processes(model.mesh):
+        if model.family == "mixed":
+            raise ValueError(
+                "Over several processes, name the sets: family={set: (columns, family)}."
+            )
+        named = replace(named, row_names=all_names(named.row_names))
     for each in sets:
         own = take_columns(named, each.columns)
-        matrix, family = read_cells(own, each.family, model.unstored)
-        given = as_covariates(covariates, (matrix.shape[0], named.shape[1]))
+        matrix, family = read_cells(own, each.family, model.unstored, several)
+        given = as_covariates(covariates, (named.shape[0], named.shape[1]))
         if graph:
             directed = named.directed if model.directed is None else model.directed
             matrix, symmetric = _graph_cells(own, matrix, directed)

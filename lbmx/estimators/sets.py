@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lbmx import families
+from lbmx.data.hosts import SpreadMatrix
 from lbmx.data.intake import as_matrix, is_text, name_cell
 from lbmx.data.matrix import Matrix, Profile
 from lbmx.data.named import NamedMatrix
@@ -170,16 +171,25 @@ def _numbers(matrix: Matrix, family: Family | None) -> tuple[Matrix, Family | No
 
 
 def read_cells(
-    named: NamedMatrix, family: Family | None, unstored: str
+    named: NamedMatrix, family: Family | None, unstored: str, spread: bool = False
 ) -> tuple[Matrix, Family | None]:
-    """The cells as numbers, levels by their positions; and the family with its levels known."""
+    """The cells as numbers, levels by their positions; and the family with its levels known.
+
+    `spread` says that other processes hold other rows.
+    """
+
+    def whole(matrix: Matrix) -> Matrix:
+        return SpreadMatrix.of(matrix) if spread else matrix
+
     if not (family and isinstance(family.declaration, Levelled)):
-        return _numbers(as_matrix(named.data, unstored), family)
+        return _numbers(whole(as_matrix(named.data, unstored)), family)
     data = named.data
     if isinstance(data, np.ndarray) and data.dtype == object and data.ndim == 2:
         data = pd.DataFrame(data)
     if not (isinstance(data, pd.DataFrame) and any(is_text(column) for _, column in data.items())):
-        data = as_matrix(data, unstored)
+        data = whole(as_matrix(data, unstored))
+    elif spread:
+        raise ValueError("Over several processes, levels must be coded as numbers.")
     levels = family.declaration.levels or _found_levels(data, family.declaration.ordered)
     family, index = (
         replace(family, declaration=replace(family.declaration, levels=levels)),

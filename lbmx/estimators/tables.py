@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.sets import levels_of
-from lbmx.inference.sampling import Draws
+from lbmx.inference.sampling import Draws, mixing
 
 
 def items(fitted: Fitted, axis: int) -> pd.DataFrame:
@@ -43,19 +42,6 @@ def named_draws(fitted: Fitted) -> dict[str, np.ndarray] | None:
     for kind, arrays in ("weights", draws.weights), ("labels", draws.labels or ()):
         named |= {side + kind: x for side, x in zip(fitted.side_names, arrays, strict=False)}
     return named
-
-
-def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Split R-hat and effective sample size. A constant has mixed as well as it can."""
-    count, moving = draws.shape[0] * draws.shape[1], np.ptp(draws, (0, 1)) > 0
-    r_hat, ess = np.ones(moving.shape), np.full(moving.shape, float(count))
-    if draws.shape[1] < 4:
-        return r_hat * np.nan, ess * np.nan
-    if moving.any():
-        with np.errstate(divide="ignore", invalid="ignore"):
-            varying = draws[:, :, moving].astype(float)
-            r_hat[moving], ess[moving] = split_gelman_rubin(varying), effective_sample_size(varying)
-    return r_hat, ess
 
 
 def _estimates(estimate: np.ndarray, samples: list, level: float) -> dict[str, np.ndarray]:

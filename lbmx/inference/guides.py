@@ -37,8 +37,11 @@ def guide_parts(matrix: Matrix, encoded: Encoded, placement: Placement) -> list[
         return [cells]
     if isinstance(family.declaration, Levelled):
         return [part(matrix, categorical(family.declaration.n_levels))]
-    if family.covariates and 0 < free * matrix.shape[0] * matrix.shape[1] <= _MOST_SCORES:
-        assert isinstance(cells, ChunkedCells)
+    if (
+        type(cells) is ChunkedCells
+        and family.covariates
+        and 0 < free * matrix.shape[0] * matrix.shape[1] <= _MOST_SCORES
+    ):
         shared = gaussian(shared_variance=True)
         return [part(matrix.like(scores), shared) for scores in _scores(cells, placement.symmetric)]
     if matrix.cell_shape:

@@ -7,12 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from lbmx.inference.driver import Driver, Run
 from lbmx.inference.engines.base import Engine, Sampler
 from lbmx.inference.partitions import Partition, best_match, confusion
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
+
+_R_HAT = 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +123,35 @@ def _average(draws: np.ndarray) -> np.ndarray:
     return values[np.argmax([(draws == value).sum((0, 1)) for value in values], 0)]
 
 
+def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split R-hat and effective sample size. A constant has mixed as well as it can."""
+    count, moving = draws.shape[0] * draws.shape[1], np.ptp(draws, (0, 1)) > 0
+    r_hat, ess = np.ones(moving.shape), np.full(moving.shape, float(count))
+    if draws.shape[1] < 4:
+        return r_hat * np.nan, ess * np.nan
+    if moving.any():
+        with np.errstate(divide="ignore", invalid="ignore"):
+            varying = draws[:, :, moving].astype(float)
+            r_hat[moving], ess[moving] = split_gelman_rubin(varying), effective_sample_size(varying)
+    return r_hat, ess
+
+
+def _mixed(engine: Sampler, traces: np.ndarray, draws: Draws) -> bool:
+    """Whether the chains agree: on every parameter if they draw a posterior, else on the objective.
+
+    Iterates that close in on an estimate differ by far less than its error, whatever their R-hat.
+    """
+    if (half := traces.shape[1] // 2) < 2:
+        return False
+    if engine.bayesian:
+        return all(
+            (mixing(x)[0] <= _R_HAT).all() for x in jax.tree.leaves((draws.params, draws.weights))
+        )
+    halves = traces[:, -2 * half :].reshape(-1, half)
+    noise = halves.var(1).mean() + 1 + (1e-7 * traces.mean()) ** 2  # a nat, and rounding
+    return bool(1 + halves.mean(1).var(ddof=1) / noise <= _R_HAT**2)
+
+
 def schedule(engine: Sampler, max_iter: int | None) -> tuple[int, int]:
     """The iterations to drop and to keep."""
     total = engine.burn_in + engine.n_draws
@@ -141,7 +173,8 @@ def sample(
     # Recording from the first iteration, and dropping it, keeps to one compiled program.
     chains = driver.run(engine, chains, burn_in, 0, _record)
     chains, draws, observed = collector.collect(driver, engine, chains, kept, relabel=True)
-    history = tuple(np.mean([chain.history for chain in chains], 0).tolist())
+    traces = np.array([chain.history for chain in chains])
+    history, converged = tuple(traces.mean(0).tolist()), _mixed(engine, traces[:, burn_in:], draws)
     params, weights = jax.tree.map(_average, (draws.params, draws.weights))
     state = run.state.replace(params=params, weights=weights, memory=None)
 
@@ -155,7 +188,9 @@ def sample(
         (v / v.sum(1, keepdims=True)).astype(weights[0].dtype) for v in collector.visits
     )
     return (
-        replace(run, state=state.replace(memberships=memberships), history=history),
+        replace(
+            run, state=state.replace(memberships=memberships), history=history, converged=converged
+        ),
         draws,
         observed,
     )

@@ -131,7 +131,7 @@ def first_impossible(
         return matrix.first(wrong) if values is None or wrong(values).any() else None
     found, sizes = [], tuple(map(np.ones, matrix.shape))
     for rows, piece in matrix.pieces(dense=True):
-        values, first = piece.values, rows.start + matrix.first_row
+        values, first = piece.values, rows.start
 
         def take(at: np.ndarray, values: np.ndarray = values, first: int = first) -> dict:
             i, j = np.divmod(at, matrix.shape[1])
@@ -145,7 +145,7 @@ def first_impossible(
         )
         if len(hits):
             i, j = divmod(int(hits[0]), matrix.shape[1])
-            found.append((i + first, j, values[i, j].flat[0]))
+            found.append((i + first + matrix.first_row, j, values[i, j].flat[0]))
             break
     table = matrix.gather(np.reshape(found, (-1, 3)))
     return min(((int(i), int(j), float(x)) for i, j, x in table), default=None)

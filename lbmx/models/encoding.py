@@ -8,11 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from lbmx.data.matrix import Matrix
+from lbmx.data.sharded import MeshPlacement, Sharded
 from lbmx.data.stacking import Placement, best_storage, stack_statistics, stack_values
 from lbmx.models.cells import IndicatorCells, ProductCells
 from lbmx.models.chunked import Cells, ChunkedCells
 from lbmx.models.family import Family, Params
 from lbmx.models.forms import Units
+from lbmx.models.sharded import ShardedChunks
 
 _MOST_VALUES = 256
 _MOST_INDICATORS = 2**23  # values times rows and columns: the size of a view, per cluster
@@ -116,14 +118,7 @@ def encode(
     if values is not None and len(values):
         cells = _indicators(matrix, values, family, sizes, placement)
     else:
-        cells = ChunkedCells(
-            stack_values(matrix, placement),
-            _put(sizes),
-            {name: _put(covariates[name]) for name, *_ in family.covariates},
-            _put(_stand_in(matrix)),
-            family,
-            matrix.fill != 0,
-        )
+        cells = _chunks(matrix, family, sizes, covariates, placement)
     return Encoded(cells, encoding, 0.0, observed)
 
 
@@ -145,6 +140,23 @@ def _indicators(
     )
     values = np.resize(values, len(background))
     return IndicatorCells(operator, _put(sizes), _put(background), family, _put(values))
+
+
+def _chunks(
+    matrix: Matrix,
+    family: Family,
+    sizes: Sizes,
+    covariates: dict[str, np.ndarray],
+    placement: Placement,
+) -> ChunkedCells:
+    operator, spread = stack_values(matrix, placement), {}
+    if isinstance(placement, MeshPlacement):
+        spread = {name: placement.rows(matrix, x) for name, x in covariates.items() if len(x) > 1}
+    whole = {name: x for name, x in covariates.items() if name not in spread}
+    fields = _put(sizes), _put(whole), _put(_stand_in(matrix)), family, matrix.fill != 0
+    if isinstance(operator, Sharded):
+        return ShardedChunks(operator, *fields, spread)
+    return ChunkedCells(operator, *fields)
 
 
 def _stand_in(matrix: Matrix) -> np.ndarray:
