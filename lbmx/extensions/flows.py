@@ -1,0 +1,96 @@
+"""Three differential equations, for the logits of the two proportions and of the sparsity."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax.traverse_util import path_aware_map
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Float
+
+_SPAN = 4.0  # the length of the whole period, in the equations' own time
+_RATE = 0.02
+_NAMES = "rows", "columns", "sparsity"
+
+Logits = tuple[Float[Array, "T K"], Float[Array, "T L"], Float[Array, "T 1"]]
+
+
+class Slope(nn.Module):
+    """A right-hand side. It sees the time too: without it a scalar could never turn back."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, logits: Array, time: Array) -> Array:
+        hidden = jnp.append(jnp.tanh(logits / 4), _SPAN * (2 * time - 1))
+        for _ in range(2):
+            hidden = jnp.tanh(nn.Dense(self.width, precision="highest")(hidden))
+        return nn.Dense(len(logits), precision="highest", name="last")(hidden)
+
+
+class Flows(nn.Module):
+    """The three curves by Euler's rule, each from a learnt offset to its first guess."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, guess: tuple[Array, ...], times: Float[Array, " T"]) -> tuple[Array, ...]:
+        def euler(_: nn.Module, logits: tuple, step: tuple[Array, Array]) -> tuple[tuple, tuple]:
+            slopes = (Slope(self.width, name=name) for name in _NAMES)
+            moved = (x + step[1] * f(x, step[0]) for x, f in zip(logits, slopes, strict=True))
+            return tuple(moved), logits
+
+        first = tuple(
+            x + self.param(f"{name}_offset", nn.initializers.zeros, x.shape, x.dtype)
+            for name, x in zip(_NAMES, guess, strict=True)
+        )
+        scan = nn.scan(euler, variable_broadcast="params", split_rngs={"params": False})
+        return scan(self, first, (times, _SPAN * jnp.diff(times, append=times[-1:])))[1]
+
+
+def initial(flows: Flows, rng: np.random.Generator, guess: tuple, times: np.ndarray) -> Any:
+    """Weights with flat curves. They are drawn on the host, where that compiles nothing."""
+
+    def draw(path: tuple[str, ...], leaf: Any) -> np.ndarray:
+        hidden = path[-2].startswith("Dense")
+        scale = leaf.shape[0] ** -0.5 if path[-1] == "kernel" else 1.0
+        return rng.normal(0, scale * hidden, leaf.shape).astype(leaf.dtype)
+
+    shapes = jax.eval_shape(lambda: flows.init(jax.random.key(0), guess, times))
+    return path_aware_map(draw, shapes)
+
+
+def _loss(logits: Logits, counts: tuple, sums: Array, rate: Array) -> Array:
+    """The part of the negative ELBO that the curves enter."""
+    gate = logits[2][..., None]
+    cells = sums[0] * jnp.logaddexp(gate, -rate) - (sums[0] + sums[1]) * jax.nn.softplus(gate)
+    sides = ((m * jax.nn.log_softmax(x)).sum() for m, x in zip(counts, logits, strict=False))
+    return -cells.sum() - sum(sides)
+
+
+@jax.jit(static_argnums=0)
+def train(
+    flows: Flows, weights: Any, guess: tuple, times: Array, targets: tuple, steps: Array
+) -> tuple[Any, Logits]:
+    """Adam, with a rate that rises and falls once. Returns the weights and their curves."""
+    flat, unravel = ravel_pytree(weights)  # one array compiles and steps faster than twenty
+    optimizer = optax.adam(lambda done: _RATE * jnp.sin(np.pi * done / (steps - 1)) ** 2)
+
+    def loss(flat: Array) -> tuple[Array, Any]:
+        logits: Any = flows.apply(unravel(flat), guess, times)
+        return _loss(logits, *targets), logits
+
+    def step(_: Array, carry: tuple) -> tuple:
+        flat, state, _ = carry
+        gradient, logits = jax.grad(loss, has_aux=True)(flat)
+        updates, state = optimizer.update(gradient, state)
+        return optax.apply_updates(flat, updates), state, logits
+
+    # The last step has a rate of 0, so the curves that it saw are those of the final weights.
+    blank = tuple(jnp.zeros((len(times), len(first)), first.dtype) for first in guess)
+    flat, _, logits = jax.lax.fori_loop(0, steps, step, (flat, optimizer.init(flat), blank))
+    return unravel(flat), logits

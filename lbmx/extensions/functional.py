@@ -1,0 +1,183 @@
+"""The functional latent block model."""
+
+import warnings
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from lbmx.data.intake import as_matrix, as_named, name_cell
+from lbmx.data.named import NamedMatrix
+from lbmx.estimators.base import Covariates
+from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.lbm import LatentBlockModel
+from lbmx.estimators.preparation import Prepared
+from lbmx.estimators.settings import one_of
+from lbmx.extensions.basis import BASES, Smoother, as_times, make_basis
+from lbmx.families import multivariate_gaussian
+from lbmx.inference.engines.base import at_least
+from lbmx.simulation import Simulation
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedCurves(Fitted):
+    times: np.ndarray
+    smoother: Smoother
+
+
+def _as_curves(X: Any) -> NamedMatrix:
+    named = as_named(X)
+    if len(named.shape) != 3:
+        raise ValueError(
+            f"Curves come as an (n, d, T) array, with NaN in the gaps; got shape {named.shape}."
+        )
+    matrix = as_matrix(named.data)
+    if stray := matrix.first(np.isinf):
+        raise ValueError(
+            f"The curve at {name_cell(named, *stray[:2])} holds {stray[2]}: make that point NaN."
+        )
+    return replace(named, data=matrix.values)
+
+
+class FunctionalBlockModel(LatentBlockModel):
+    """Co-cluster a table of curves (Bouveyron, Bozzi, Jacques and Jollois 2018).
+
+    Each curve is projected on a basis, and within a block the coefficients are normal. Methods
+    take and give curves, but for `transform` and `score_cells`, which are about coefficients.
+
+    Parameters
+    ----------
+    n_clusters : (K, L), or one value for both
+        Each is a whole number, a `range`, or "auto".
+    basis : "fourier" or "spline"
+        Fourier for curves that span one period, else cubic splines.
+    n_basis : int
+        The number of basis functions. A curve with fewer observed points is a missing cell.
+    covariance, rank
+        As in `lbmx.families.multivariate_gaussian`.
+    engine : str, engine or list
+        "vem", "cem" or "sem-gibbs"; with a "full" or "diagonal" covariance, any.
+    init, n_init, max_iter, tol, criterion, search, proportions, concentration
+    dtype, verbose, random_state
+        As in `LatentBlockModel`.
+
+    Attributes
+    ----------
+    mean_curves_ : ndarray
+        (K, L, T), at `times_`.
+    basis_ : ndarray
+        (T, n_basis). `params_` and the criteria are those of the coefficients on it.
+
+    The other attributes are those of `LatentBlockModel`.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> wave = np.sin(np.linspace(0, 2 * np.pi, 24, endpoint=False))
+    >>> means = [[wave, -wave], [0 * wave, wave]]
+    >>> drawn = lbmx.extensions.simulate_curves((20, 12), means, gaps=0.2, random_state=0)
+    >>> FunctionalBlockModel(2, n_basis=3, random_state=0).fit(drawn.data).mean_curves_.shape
+    (2, 2, 24)
+    """
+
+    _fitted: FittedCurves
+    unstored, degree_corrected, mesh = "zero", None, None
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        basis: str = "fourier",
+        n_basis: int = 7,
+        covariance: str = "low-rank",
+        rank: int = 2,
+        engine: Any = "vem",
+        init: Any = "auto",
+        n_init: Any = "auto",
+        max_iter: int | None = None,
+        tol: float = 1e-5,
+        criterion: str = "icl",
+        search: str = "greedy",
+        proportions: str = "free",
+        concentration: float = 4.0,
+        dtype: Any = "float32",
+        verbose: int | bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters, self.basis, self.n_basis = n_clusters, basis, n_basis
+        self.covariance, self.rank, self.engine = covariance, rank, engine
+        self.init, self.n_init, self.max_iter, self.tol = init, n_init, max_iter, tol
+        self.criterion, self.search, self.proportions = criterion, search, proportions
+        self.concentration, self.dtype = concentration, dtype
+        self.verbose, self.random_state = verbose, random_state
+
+    def fit(  # type: ignore[override]
+        self, X: Any, y: Any = None, *, times: Any = None, known_labels: Any = None
+    ) -> Self:
+        """Find the clusters, and each block's mean curve and spread.
+
+        Parameters
+        ----------
+        X : (n, d, T) array, or a `NamedMatrix` of one
+            NaN is a gap. Curves observed at different times go on the union of those times.
+        y : ignored
+        times : array, optional
+            The T increasing times, as numbers or dates. Evenly spaced by default.
+        known_labels : array, or a pair of them for rows and columns, optional
+        """
+        one_of("basis", self.basis, BASES)
+        at_least(1, n_basis=self.n_basis)
+        family = multivariate_gaussian(self.n_basis, covariance=self.covariance, rank=self.rank)
+        named = _as_curves(X)
+        times = as_times(times, named.shape[2])
+        smoother = Smoother.learn(make_basis(self.basis, self.n_basis, times), named.data)
+        coefficients = smoother.coefficients(named.data)
+        if short := (np.isnan(coefficients[..., 0]) & ~np.isnan(named.data).all(2)).sum():
+            warnings.warn(
+                f"{short} curve(s) have fewer than n_basis={self.n_basis} points, and count as "
+                "missing.",
+                stacklevel=2,
+            )
+        own = "basis", "n_basis", "covariance", "rank"
+        settings = {name: x for name, x in self.get_params(False).items() if name not in own}
+        plain = LatentBlockModel(family=family, **settings)
+        try:
+            plain.fit(replace(named, data=coefficients), known_labels=known_labels)
+        finally:  # an interrupted search keeps its best model
+            if hasattr(plain, "_fitted"):
+                learnt = {each.name: getattr(plain._fitted, each.name) for each in fields(Fitted)}
+                self._adopt(FittedCurves(**learnt, times=times, smoother=smoother))
+        return self
+
+    def _adopt(self, fitted: Fitted) -> None:
+        super()._adopt(fitted)
+        self.times_, self.basis_ = self._fitted.times, self._fitted.smoother.basis
+        self.mean_curves_ = self.params_["mean"] @ self.basis_.T
+
+    def _rows(self, X: Any, covariates: Covariates, **options: bool) -> Prepared:
+        check_is_fitted(self)
+        named = _as_curves(X)
+        named = replace(named, data=self._fitted.smoother.coefficients(named.data))
+        return super()._rows(named, covariates, **options)
+
+    def predict_cells(self, rows: Any, columns: Any, **options: Any) -> np.ndarray:
+        """The expected curve of each cell `(rows[i], columns[i])`."""
+        coefficients = super().predict_cells(rows, columns, **options)
+        return np.inner(coefficients, self.basis_) if coefficients.size else coefficients
+
+    def score_cells(self, rows: Any, columns: Any, values: Any, **options: Any) -> np.ndarray:
+        """The log-density of each held-out curve's coefficients."""
+        check_is_fitted(self)
+        coefficients = self._fitted.smoother.coefficients(np.asarray(values, float))
+        return super().score_cells(rows, columns, coefficients, **options)
+
+    def impute(self, X: Any, **options: Any) -> np.ndarray:
+        """A copy of X with gaps bridged, and its block's mean in place of a missing curve."""
+        smooth, curves = super().impute(X, **options) @ self.basis_.T, _as_curves(X).data
+        return np.where(np.isnan(curves), smooth, curves)
+
+    def sample(self, shape: Any = None, **options: Any) -> Simulation:
+        """Draw smooth curves from the fitted model."""
+        drawn = super().sample(shape, **options)
+        return replace(drawn, data=drawn.data @ self.basis_.T)
