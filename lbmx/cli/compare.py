@@ -1,6 +1,5 @@
 """`lbmx compare`: engines side by side on one file."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,7 +29,7 @@ def compare(
         ),
     ] = None,
     *,
-    modelling: Callable[[], dict[str, Any]],
+    modelling: flags.Modelling,
     reading: dict[str, Any],
 ) -> None:
     """Fit one model with several engines, from the same starts, and print a line for each.
@@ -44,10 +43,11 @@ def compare(
     chains = [name.split("+") for name in flags.words(",".join(engines or []))]
     if out is not None:
         results.check_destination(out, file, [TABLE])
-    matrix = lbmx.read(file, **reading)
-    settings = modelling()
+    matrix, settings = modelling(lbmx.read(file, **reading))
     if matrix.graph:
         size, settings["directed"] = flags.node_count(size, file), matrix.directed
+    estimator = lbmx.StochasticBlockModel if matrix.graph else lbmx.LatentBlockModel
+    results.announce(estimator(**settings), matrix, str(file))
     table = lbmx.compare(matrix, size, chains or None, **settings)
     from lbmx.files.report import texts
 
@@ -55,7 +55,6 @@ def compare(
     scores = [results.scores(matrix.classes, model.labels_) for model in models]
     for name in ("ari", "nmi") if scores[0] else ():
         table.insert(table.columns.get_loc("agreement") + 1, name, [x and x[name] for x in scores])
-    echo(f"Read {file}: {results.describe(matrix)}; family {texts.family(models[0])}.")
     echo(f"With {texts.clusters(models[0])}:")
     echo(table.round(3).round({"elbo": 1, "icl": 1}).to_string(index=False))
     if out is not None:

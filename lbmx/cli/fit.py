@@ -1,6 +1,5 @@
 """`lbmx fit`: from a file to its clusters."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from typer import Option
@@ -28,7 +27,7 @@ def fit(
         Option(help="What chooses the numbers of clusters."),
     ] = "icl",
     *,
-    modelling: Callable[[], dict[str, Any]],
+    modelling: flags.Modelling,
     reading: dict[str, Any],
 ) -> None:
     """Cluster a matrix's rows and columns, or a graph's nodes.
@@ -41,11 +40,11 @@ def fit(
     counts, chain = flags.cluster_counts(rows, columns), flags.words(engine)
     results.check_destination(out, file)
     with results.noting_warnings() as noted:
-        matrix = lbmx.read(file, **reading)
-        settings = {"engine": chain[0] if len(chain) == 1 else chain, "criterion": criterion}
+        matrix, settings = modelling(lbmx.read(file, **reading))
+        settings |= {"engine": chain[0] if len(chain) == 1 else chain, "criterion": criterion}
         if matrix.graph:
             size = flags.node_count(counts, file)
             model = lbmx.StochasticBlockModel(size, directed=matrix.directed, **settings)
         else:
             model = lbmx.LatentBlockModel(counts, **settings)
-        results.fit_and_write(model.set_params(**modelling()), matrix, str(file), out, noted)
+        results.fit_and_write(model, matrix, str(file), out, noted)

@@ -35,8 +35,13 @@ Encoding = Annotated[
 ]
 Levels = Annotated[
     str | None,
-    Option(metavar="A,B,C", help="The levels of an ordinal or categorical family, in order."),
+    Option(
+        metavar="A,B,C",
+        help="The levels of an ordinal or categorical family, in order. In a mixed table, the "
+        "columns of categories that hold only these are ordinal.",
+    ),
 ]
+Modelling = Callable[[Any], tuple[Any, dict[str, Any]]]
 
 _MOST_LINES = 1_000_000
 # The library's advice names arguments; a command's user needs the flag.
@@ -183,15 +188,28 @@ def modelling(
         int | None, Option(min=1, metavar="N", help="The most iterations of the final run.")
     ] = None,
     seed: Seed = 0,
-) -> Callable[[], dict[str, Any]]:
-    """An estimator's arguments. They need JAX, so they are made once the file has been read."""
-    return lambda: {
-        "family": named_family(family, levels, shared_variance),
-        "degree_corrected": degree_corrected,
-        "unstored": unstored,
-        "max_iter": max_iter,
-        "random_state": seed,
-    }
+) -> Modelling:
+    """The data and an estimator's arguments. They need JAX, so they wait for the file."""
+
+    def settle(matrix: Any) -> tuple[Any, dict[str, Any]]:
+        by_column = levels is not None and family.strip().lower() in ("auto", "mixed")
+        if levels is not None and by_column:
+            from lbmx.files.readers.arrange import with_order
+
+            matrix = with_order(matrix, _level_names(levels))
+        return matrix, {
+            "family": named_family(family, None if by_column else levels, shared_variance),
+            "degree_corrected": degree_corrected,
+            "unstored": unstored,
+            "max_iter": max_iter,
+            "random_state": seed,
+        }
+
+    return settle
+
+
+def _level_names(levels: str) -> list[str]:
+    return [level.strip() for level in next(csv.reader([levels], skipinitialspace=True))]
 
 
 def named_family(name: str, levels: str | None, shared_variance: bool = False) -> Any:
@@ -204,9 +222,7 @@ def named_family(name: str, levels: str | None, shared_variance: bool = False) -
         return lbmx.families.gaussian(shared_variance=True) if shared_variance else name
     if name not in ("ordinal", "categorical"):
         raise ValueError("--levels needs --family ordinal or --family categorical")
-    listed: list[Any] = [
-        level.strip() for level in next(csv.reader([levels], skipinitialspace=True))
-    ]
+    listed: list[Any] = _level_names(levels)
     if all(re.fullmatch(r"-?\d+(\.\d+)?", level) for level in listed):
         listed = [float(level) if "." in level else int(level) for level in listed]
     return lbmx.families.BY_NAME[name](listed)

@@ -50,7 +50,7 @@ def predict(model: SavedModel, file: flags.File, out: flags.Out, reading: dict[s
         }
     )
     with output.staged(out) as folder:
-        output.write_csv(table, folder / "rows.csv")
+        output.write_csv(table, folder / "rows.csv", results.PROBABILITY)
     echo(f"Read {file}: {results.describe(matrix)}.")
     if scores := results.scores(rows.classes, memberships.argmax(1)):
         echo(f"Against the known classes: {results.agreement(scores)}.")

@@ -20,6 +20,7 @@ from lbmx.files import output
 # Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
 MODEL = "model.lbmx"
 FILES = ("rows.csv", "columns.csv", "blocks.csv", "summary.json", MODEL, "report.html")
+PROBABILITY = "%.6f"
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
@@ -47,10 +48,24 @@ def noting_warnings() -> Iterator[list[str]]:
         yield noted
 
 
+def announce(model: Any, matrix: NamedMatrix, name: str) -> None:
+    """Say what was read and which family it takes, so that a misread shows before a long fit."""
+    from lbmx.cli.advice import advice
+    from lbmx.estimators.preparation import prepare
+    from lbmx.files.report import texts
+
+    with warnings.catch_warnings(action="ignore"):  # the fit gives them
+        prepared = prepare(model, matrix, None, matrix.graph)
+    typer.echo(f"Read {name}: {describe(matrix)}; family {texts.family(prepared.parts)}.")
+    for text in advice(model, prepared):
+        warnings.warn(text, stacklevel=2)
+
+
 def fit_and_write(model: Any, matrix: NamedMatrix, name: str, out: Path, noted: list[str]) -> None:
     """Ctrl-C during a search writes the best model so far."""
     from lbmx.files.report import texts
 
+    announce(model, matrix, name)
     started, interrupted = time.perf_counter(), False
     try:
         model.fit(matrix)
@@ -68,7 +83,6 @@ def fit_and_write(model: Any, matrix: NamedMatrix, name: str, out: Path, noted: 
         _write(folder, model, matrix, summary)
         written = [file for file in FILES if (folder / file).exists()]
 
-    typer.echo(f"Read {name}: {describe(matrix)}; family {texts.family(model)}.")
     found = "Stopped early; the best so far has" if interrupted else "Found"
     typer.echo(
         f"{found} {texts.clusters(model)} (ICL {model.icl_:,.1f}, {summary['seconds']:.1f} s)."
@@ -97,10 +111,10 @@ def describe(matrix: NamedMatrix) -> str:
 
 
 def _write(folder: Path, model: Any, matrix: NamedMatrix, summary: dict[str, Any]) -> None:
-    output.write_csv(model.row_table(), folder / "rows.csv")
+    output.write_csv(model.row_table(), folder / "rows.csv", PROBABILITY)
     if not matrix.graph:
-        output.write_csv(model.column_table(), folder / "columns.csv")
-    output.write_csv(model.summary(), folder / "blocks.csv")
+        output.write_csv(model.column_table(), folder / "columns.csv", PROBABILITY)
+    output.write_csv(model.summary(), folder / "blocks.csv", "%.10g")
     output.write_json(summary, folder / "summary.json")
     model.save(folder / MODEL)
     facts = {"Input": summary["input"], "Read as": summary["read_as"]}

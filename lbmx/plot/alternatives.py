@@ -8,7 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from lbmx import diagnostics
-from lbmx.plot.common import CHOSEN, axes, fitted_of, gap_scale, side_number, whole_numbers
+from lbmx.plot.common import (
+    CHOSEN,
+    axes,
+    fitted_of,
+    gap_scale,
+    plain_numbers,
+    side_number,
+    whole_numbers,
+)
 from lbmx.views.panel import distinct
 
 
@@ -50,10 +58,11 @@ def starts(model: Any, *, bins: int = 30, ax: Axes | None = None) -> Axes:
     )
     ax.axvline(best, color=CHOSEN["edgecolors"])
     title = f"{len(table)} starts, {table['partition'].nunique()} distinct partition(s)"
-    ax.legend(title=title, frameon=False)
+    ax.legend(title=title, frameon=False, loc="upper left", ncols=3)
     ax.set(xlabel="Final objective", ylabel="Starts")
-    ax.ticklabel_format(axis="x", useOffset=False)
-    ax.locator_params("x", nbins=5)
+    ax.set_ylim(top=1.35 * ax.get_ylim()[1])  # room for the legend
+    plain_numbers(ax, "x")
+    ax.locator_params("x", nbins=4)
     whole_numbers(ax.yaxis)
     return ax
 

@@ -1,6 +1,6 @@
 """Axes, labels and colour keys."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -48,6 +48,11 @@ def whole_numbers(axis: Any) -> None:
     axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
+def plain_numbers(ax: Axes, axis: Literal["x", "y"]) -> None:
+    """Log-likelihoods in full: they differ in their last digits, which an offset would hide."""
+    ax.ticklabel_format(axis=axis, style="plain", useOffset=False)
+
+
 def colour_scale(panel: Panel) -> dict[str, Any]:
     colours = LinearSegmentedColormap.from_list("lbmx", panel.stops)
     return {"cmap": colours, "vmin": panel.limits[0], "vmax": panel.limits[1]}
@@ -79,6 +84,8 @@ def colour_keys(ax: Axes, drawn: list[tuple[Panel, Any]]) -> None:
         if 0 < len(levels) <= _MOST_KEYED:
             bar.set_ticks(list(range(len(levels))), labels=list(map(short, levels)), **PLAIN)
             bar.ax.tick_params(labelsize="small")
+        if panel.shares:
+            bar.ax.invert_yaxis()  # a list, read from the top
 
 
 def label_clusters(axis: Any, edges: list[np.ndarray], sizes: bool = False) -> None:

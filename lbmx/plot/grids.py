@@ -21,10 +21,9 @@ from lbmx.plot.common import (
 )
 from lbmx.views.blocks import block_panels, cluster_edges
 from lbmx.views.cells import picture
-from lbmx.views.panel import MISSING, Panel, distinct, is_dark, short, written
+from lbmx.views.panel import MISSING, Panel, distinct, is_dark, line_colour, short, written
 
 _MOST_NAMED = 50
-_LINE = "#c0392b"
 
 
 def matrix(
@@ -34,7 +33,7 @@ def matrix(
     ordered: bool = True,
     names: bool | tuple[bool | None, bool | None] | None = None,
     classes: Any = None,
-    bins: int = 300,
+    bins: int = 450,
     colorbar: bool = True,
     ax: Axes | None = None,
     **style: Any,
@@ -82,7 +81,7 @@ def matrix(
         extent = left, left / 3, strip.row_edges[-1], 0
         ax.imshow(strip.colours(), extent=extent, aspect="auto", interpolation="nearest")
         drawn.append((strip, None))
-    _frame(ax, fitted, _LINE if ordered else None)
+    _frame(ax, fitted, line_colour(shown.panels) if ordered else None)
     ax.set_xlim(left, d)
     wanted = names if isinstance(names, tuple) else (names, names)
     for side, axis, order, own in (

@@ -11,6 +11,7 @@ from lbmx.views.blocks import block_panels
 from lbmx.views.panel import DIVERGING, distinct, is_dark, rgb, short
 
 _WIDEST = 7  # points
+_GREY = "#55606a"
 
 
 def block_graph(
@@ -18,15 +19,16 @@ def block_graph(
 ) -> Axes:
     """The clusters as discs as large as they are, joined by lines as wide as a block's parameter.
 
-    A graph's clusters lie on a circle, each with a ring for its own block, and directed links are
-    arrows. A matrix has its row clusters on the left and its column clusters on the right.
+    A graph's clusters lie on a circle, and directed links are arrows. Each has a ring for its own
+    block, on a scale apart. A matrix has its row clusters on the left and its column clusters on
+    the right.
 
     Parameters
     ----------
     model : fitted block model
     parameter : str, optional
         As in `blocks`, but one number a block: of levels, by default the last one's probability.
-        Negative values are red.
+        Where some are negative, those are blue and the others red.
     threshold : float
         Links under this share of the strongest in their set are left out.
     ax : Axes, optional
@@ -42,7 +44,7 @@ def block_graph(
     panels, counts = block_panels(fitted, parameter), fitted.solution.partition.counts
     ax, K = axes(ax, (5.6, 5.2)), len(counts[0])
     sizes = np.concatenate([count / fitted.shape[side > 0] for side, count in enumerate(counts)])
-    areas = 120 + sizes / sizes.max() * min(1200, 9000 / max(K, len(sizes) - K))
+    areas = 120 + sizes / sizes.max() * min(1200, 6000 / max(K, len(sizes) - K))
     if fitted.graph:
         angles = 2 * np.pi * np.arange(K) / K
         places = np.c_[np.sin(angles), np.cos(angles)]
@@ -57,13 +59,16 @@ def block_graph(
         values, title = panel.values, short(panel.title)
         if panel.shares and panel.levels:
             values, title = values[..., -1], f"{title}[{short(panel.levels[-1])}]"
+        signs = (DIVERGING[-1], DIVERGING[0]) if (values < 0).any() else (_GREY, _GREY)
+        if fitted.graph:
+            inner = np.abs(np.diag(values))
+            rings, values = _WIDEST * inner / (inner.max() or 1), values * (1 - np.eye(K))
+            areas = (areas**0.5 + rings) ** 2  # so that a ring does not cover its disc
         strongest = np.abs(values).max()
         notes.append(f"{title} {strongest:.3g}")
+        notes += [f"widest ring: {inner.max():.3g}"] if fitted.graph else []
         for (k, l), value in np.ndenumerate(values / (strongest or 1)):
-            if abs(value) < threshold or (fitted.symmetric and k > l):
-                continue
-            if k == first + l:
-                rings[k] = abs(value) * _WIDEST
+            if not value or abs(value) < threshold or (fitted.symmetric and k > l):
                 continue
             arrow = fitted.graph and not fitted.symmetric
             link = FancyArrowPatch(
@@ -74,15 +79,15 @@ def block_graph(
                 shrinkB=arrow * (areas[first + l] ** 0.5 / 2 + _WIDEST / 2),
                 mutation_scale=12,
                 linewidth=abs(value) * _WIDEST,
-                color=DIVERGING[-1] if value < 0 else "#55606a",
-                alpha=0.65,
+                color=signs[int(value < 0)],
+                alpha=0.25 + 0.5 * abs(value),
             )
             ax.add_patch(link)
         first += values.shape[1]
 
     colours = distinct(K) + ["#e3e6e8"] * (len(sizes) - K)
     x, y = places.T
-    ax.scatter(x, y, areas, colours, edgecolors="#55606a", linewidths=list(rings), zorder=3)
+    ax.scatter(x, y, areas, colours, edgecolors=_GREY, linewidths=list(rings), zorder=3)
     numbers = [(side, k) for side, count in enumerate(counts) for k in range(len(count))]
     for (side, k), place, colour in zip(numbers, places, rgb(colours), strict=True):
         shade = "white" if is_dark(colour) else "black"

@@ -12,6 +12,7 @@ from lbmx.plot.common import (
     fitted_of,
     gap_scale,
     label_clusters,
+    plain_numbers,
     side_number,
     whole_numbers,
 )
@@ -51,6 +52,7 @@ def criterion(model: Any, name: str | None = None, *, ax: Axes | None = None) ->
     if len(sizes) == 1:
         ax.plot(x, y, "o-", markersize=4)
         ax.set(xlabel=sizes[0].capitalize(), ylabel=title)
+        plain_numbers(ax, "y")
     else:
         gaps, x, y = y.max() - y, table[sizes[1]], x
         area = float(np.clip(200 / max(np.ptp(x), np.ptp(y)), 4, 11)) ** 2
@@ -86,6 +88,7 @@ def convergence(model: Any, parameter: str | None = None, *, ax: Axes | None = N
         ax, history = axes(ax), model.history_
         ax.plot(np.arange(1, len(history) + 1), history, marker="o" * (len(history) < 40), ms=4)
         ax.set(xlabel="Iteration", ylabel="Objective")
+        plain_numbers(ax, "y")
     elif fitted.solution.draws is None:
         raise ValueError("Only a sampler has traces of parameters, such as engine='gibbs'.")
     elif parameter not in model.draws_:

@@ -64,6 +64,11 @@ class Panel:
         return np.where(np.isnan(colours), rgb([MISSING]), colours.clip(0, 1))
 
 
+def line_colour(panels: list[Panel]) -> str:
+    """For the lines between clusters: red, unless the cells use it."""
+    return "#111111" if any(x.shares or x.stops == DIVERGING for x in panels) else "#c0392b"
+
+
 def distinct(count: int) -> list[str]:
     """A colour for each of `count` clusters or levels. They repeat after 20."""
     return np.resize(_DISTINCT.split(), count).tolist()

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from unittest.mock import Mock
 
 import networkx as nx
 import numpy as np
@@ -45,6 +46,51 @@ def test_a_mixed_table(run, tmp_path):
     assert lbmx.metrics.ari(np.arange(40) % 2, table(tmp_path)["cluster"]) == 1
     assert list(table(tmp_path, "columns")["set"]) == ["gaussian", "categorical"] * 4
     assert summary(tmp_path)["n_clusters"] == [2, {"gaussian": 2, "categorical": 2}]
+
+
+@pytest.fixture
+def unfitted(run, tmp_path, monkeypatch):
+    """What the command says of a table before the fit, at whose start Ctrl-C is pressed."""
+
+    def unfitted(frame, *flags):
+        frame.to_csv(tmp_path / "people.csv")
+        monkeypatch.setattr(lbmx.LatentBlockModel, "fit", Mock(side_effect=KeyboardInterrupt))
+        return run("fit", tmp_path / "people.csv", *flags, status=130)
+
+    return unfitted
+
+
+def test_levels_make_some_columns_ordinal(unfitted):
+    frame = mixed_table().assign(eyes=["blue", "brown"] * 20, odd=["often", "allways"] * 20)
+    said = unfitted(frame, "--levels", "never, $rarely$,often")
+    assert "gaussian for 4 columns, ordinal for 4 columns, categorical for 2 columns" in said
+    assert "column 'odd' is not read as ordinal: --levels lacks 'allways'" in said
+
+
+def test_yes_and_no_among_measurements_are_pointed_out(unfitted):
+    frame = mixed_table().filter(like="size").assign(ringed=["yes", "no"] * 20)
+    assert "('ringed') are fitted as Gaussian numbers; --family mixed" in unfitted(frame)
+    said = unfitted(frame, "--family", "mixed")
+    assert "family gaussian for 4 columns, bernoulli for 1 column" in said
+    assert "warning" not in said
+
+
+def test_unlike_units_are_pointed_out(unfitted):
+    frame = mixed_table()
+    assert "times as much" not in unfitted(frame)
+    said = unfitted(
+        frame.assign(size2=frame["size0"] * 1000)[["size0", "size2", "habit0", "habit1"]]
+    )
+    assert "column 'size2' varies 1,000 times as much as 'size0'" in said
+
+
+def test_a_graph_or_ratings_in_disguise_are_pointed_out(unfitted):
+    assert "use --graph" in unfitted(nx.to_pandas_adjacency(cliques()))
+    pairs = pd.DataFrame([(user, film) for user in "abcd" for film in "WXYZ"][:-1])
+    pairs.columns = "user", "film"
+    assert "use --unstored missing" in unfitted(pairs.assign(stars=[3, 4, 5] * 5))
+    assert "warning" not in unfitted(pairs.assign(stars=[3, 4, 5] * 5), "--unstored", "missing")
+    assert "warning" not in unfitted(pairs.assign(views=[1, 1, 5] * 5))
 
 
 @pytest.fixture
@@ -105,8 +151,9 @@ def test_ctrl_c_writes_the_best_model_so_far(run, edges, tmp_path, monkeypatch, 
 )
 def test_settings_that_cannot_work(run, tmp_path, flags, message):
     count_table().to_csv(tmp_path / "counts.csv")
-    (line,) = run("fit", tmp_path / "counts.csv", *flags.split(), status=1).splitlines()
+    *read, line = run("fit", tmp_path / "counts.csv", *flags.split(), status=1).splitlines()
     assert message in line
+    assert [each[:5] for each in read] in ([], ["Read "])
 
 
 @pytest.mark.slow

@@ -13,7 +13,8 @@ import pytest
 from PIL import Image
 
 import lbmx
-from tests.fitted_models import AWKWARD, with_outcome, with_search
+from lbmx.files.report import texts
+from tests.fitted_models import AWKWARD, imitation, with_outcome, with_search
 
 
 class Page(HTMLParser):
@@ -67,9 +68,25 @@ def test_typical_names_are_members_of_their_cluster(graph, path):
     assert found == [set(map(str, range(*ends))) for ends in ((0, 8), (8, 15), (15, 21))]
 
 
+def test_markers_are_the_columns_that_a_cluster_raises(counts, path):
+    written(path, *counts)
+    table = path.read_text().split('id="markers"')[1].split("</table>")[0]
+    lines = [set(Page(line).texts) & set(counts.X) for line in table.split("<tr>")[2:]]
+    first, second, flat = counts.model.labels_[:3]
+    assert (lines[first], lines[second]) == (set(counts.X.columns[:6]), set(counts.X.columns[6:]))
+    assert not lines[flat]
+
+
+def test_clusters_of_one_column_each_are_pointed_out(counts):
+    model = imitation(counts.model, np.arange(42) % 3, np.arange(12) % 10)
+    assert not list(texts.doubts(model))
+    (doubt,) = texts.doubts(model.set_params(n_clusters="auto"))
+    assert "The 12 columns fell into 10 clusters" in doubt
+
+
 def test_a_mixed_table(mixed, path):
     page = written(path, *mixed)
-    assert {"The clusters of categorical columns", "$rarely$", "gaussian: mean"} <= set(page.texts)
+    assert {"categorical 1", "$rarely$", "gaussian: mean"} <= set(page.texts)
     assert page.texts.count("often 100%") == 2
     assert len(page.all("image")) == 4
 

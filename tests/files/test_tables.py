@@ -316,3 +316,9 @@ def test_arff(read):
 def test_options_that_cannot_act(read, options, message):
     with pytest.raises(ValueError, match=message):
         read(CLEAN, **options)
+
+
+def test_a_column_with_no_value_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="hold no value.*--drop 'notes'"):
+        matrix = read(survey(notes="").to_csv(index=False))
+    assert np.isnan(matrix.data).all(0).tolist() == [False] * 4 + [True]

@@ -34,7 +34,7 @@ def test_block_graph(graph, mixed, ax):
     chances = graph.model.params_["probability"]
     plot.block_graph(graph.model, threshold=0.01, ax=ax)
     widths = [link.get_linewidth() for link in ax.patches]
-    assert_allclose(widths, 7 * chances[[0, 1], [1, 2]], rtol=1e-4)
+    assert_allclose(widths, 7 * chances[[0, 1], [1, 2]] / chances[1, 2], rtol=1e-4)
     assert_allclose(ax.collections[0].get_linewidths(), 7, rtol=1e-4)
 
     other = plot.block_graph(mixed.model, threshold=0.5, ax=ax.figure.add_subplot())

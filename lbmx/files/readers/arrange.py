@@ -1,5 +1,6 @@
-"""What is done to a matrix once it is read: check it, drop, transpose, and make it a graph."""
+"""What is done to a matrix once it is read: check it, and arrange it as the options say."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.files.readers.options import Options, locate, locate_one
+from lbmx.files.readers.options import Options, listing, locate, locate_one
 from lbmx.files.readers.source import parsing
 from lbmx.files.readers.wide import as_classes
 
@@ -78,3 +79,28 @@ def as_graph(matrix: NamedMatrix, directed: bool | None) -> NamedMatrix:
     return replace(
         matrix, data=data, row_names=names, column_names=names, directed=directed, graph=True
     )
+
+
+def with_order(matrix: NamedMatrix, levels: list[str]) -> NamedMatrix:
+    """Make ordinal each column of categories that holds only these levels."""
+    if len(set(levels)) < max(len(levels), 2):
+        raise ValueError(f"--levels takes two distinct levels or more, not {listing(levels)}")
+    frame = matrix.data.copy() if isinstance(matrix.data, pd.DataFrame) else pd.DataFrame()
+    found = False
+    for j, (name, column) in enumerate(frame.items()):
+        own = list(column.cat.categories) if column.dtype == "category" else []
+        strays = [level for level in own if level not in levels]
+        if own and not strays:
+            frame.isetitem(j, column.cat.set_categories(levels, ordered=True))
+            found = True
+        elif len(strays) < len(own):
+            warnings.warn(
+                f"column {name!r} is not read as ordinal: --levels lacks {listing(strays, 3)}",
+                stacklevel=2,
+            )
+    if not found:
+        raise ValueError(
+            "--levels needs --family ordinal or --family categorical, or else columns of "
+            "categories that hold only these levels; --categorical makes numbers categories"
+        )
+    return replace(matrix, data=frame)

@@ -13,7 +13,7 @@ from lbmx.files.readers import cells, limits, vocabulary
 from lbmx.files.readers.cells import Kind
 from lbmx.files.readers.edges import adjacency
 from lbmx.files.readers.header import are_names
-from lbmx.files.readers.options import Options, listing
+from lbmx.files.readers.options import Options, listing, quoted
 from lbmx.files.readers.table import Table
 
 KINDS = {"edges": "an edge list", "long": "a long table"}
@@ -92,7 +92,10 @@ def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
     for j, side in ((source, left), (target, right)):
         if (side == "").any():
             line = table.frame.index[np.argmax(side == "")]
-            raise ValueError(f"{table.unit} {line} has no name in {table.column(j)}")
+            raise ValueError(
+                f"{table.unit} {line} has no name in {table.column(j)}; fill it in, or leave it "
+                f"out with --skip-lines {line}"
+            )
     values = None if weight is None else _values(table, weight, options)
     note = ", ".join(filter(None, (kind, table.note)))
 
@@ -137,9 +140,10 @@ def _values(table: Table, j: int, options: Options) -> np.ndarray:
         table.frame[[j]], options.decimal, options.missing, table.comma_likely
     )
     if (kinds == Kind.TEXT).any():
+        i = int(np.argmax(kinds == Kind.TEXT))
         raise ValueError(
-            f"{table.cell(int(np.argmax(kinds == Kind.TEXT)), j)}, which is not a number; "
-            f"correct it, or use --missing or --drop {table.handle(j)}"
+            f"{table.cell(i, j)}, which is not a number; correct it, or use --missing "
+            f"{quoted(cells.text(table.frame[j].iloc[i]))} or --drop {table.handle(j)}"
         )
     return values[:, 0]
 

@@ -46,6 +46,13 @@ def read_wide(table: Table, options: Options) -> NamedMatrix:
     row_names = None if named is None else cells.texts(table.frame[named])
     column_names = np.array([table.names[j] or str(j + 1) for j in columns], dtype=object)
     _warn_of_totals(table, values, row_names, columns)
+    if len(empty := np.flatnonzero(~kinds.any(axis=0))) and kinds.any():
+        j = columns[empty[0]]
+        warnings.warn(
+            f"{len(empty)} column(s) hold no value, the first being {table.column(j)}; they are "
+            f"kept as missing cells, unless left out with --drop {table.handle(j)}",
+            stacklevel=2,
+        )
     data = np.ascontiguousarray(values)
     if categories:
         frame = pd.DataFrame(values, index=row_names)

@@ -80,6 +80,8 @@ def report(
         keys=keys,
         binned=max(fitted.shape) > _BINS,
         sides=texts.sides(model, X, covariates),
+        markers=texts.marker_columns(model, X),
+        numbered=fitted.column_names is None,
         graph=fitted.graph,
         blocks=drawings.block_tables(fitted),
         criterion=model.criterion.upper().replace("_", " "),

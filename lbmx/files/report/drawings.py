@@ -13,7 +13,17 @@ from PIL import Image
 from lbmx.estimators.fitted import Fitted
 from lbmx.views.blocks import block_panels, cluster_edges, visited
 from lbmx.views.cells import Picture
-from lbmx.views.panel import SEQUENTIAL, Panel, distinct, edges, is_dark, short, spaced, written
+from lbmx.views.panel import (
+    SEQUENTIAL,
+    Panel,
+    distinct,
+    edges,
+    is_dark,
+    line_colour,
+    short,
+    spaced,
+    written,
+)
 
 WIDTH, HEIGHT = 460, 400  # of a figure's inner frame
 _MOST_NAMED = 40
@@ -38,7 +48,8 @@ def key(panel: Panel) -> dict[str, Any]:
         colours = distinct(len(panel.levels))
         return {"title": panel.title, "levels": list(zip(panel.levels, colours, strict=True))[:40]}
     ends = Panel("", np.array([panel.limits]), edges([1]), edges([1, 1]), panel.levels)
-    return {"title": panel.title, "stops": ", ".join(panel.stops), "ends": written(ends)[0]}
+    title = panel.title or "value"
+    return {"title": title, "stops": ", ".join(panel.stops), "ends": written(ends)[0]}
 
 
 def matrix(fitted: Fitted, picture: Picture, ordered: bool) -> dict[str, Any]:
@@ -67,6 +78,7 @@ def matrix(fitted: Fitted, picture: Picture, ordered: bool) -> dict[str, Any]:
         "classes": picture.classes and _png(picture.classes),
         "row_lines": rows[1:-1] * down if ordered else [],
         "column_lines": [x * across for own in columns for x in own[1:-1] if ordered],
+        "line_colour": line_colour(picture.panels),
         "marks": marks,
         "names": named,
         "margins": [4 + 5.8 * max((len(name) for name, _ in own), default=0) for own in named],

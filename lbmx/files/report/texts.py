@@ -1,16 +1,20 @@
 """What the report says in words."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lbmx.data.intake import as_named
-from lbmx.diagnostics import typical
+from lbmx.diagnostics import markers, typical
+from lbmx.estimators.fitted import Part
 
 _SURE = 0.9
-_MOST_TYPICAL, _MOST_CLASSES = 10, 3
+_MOST_TYPICAL, _MOST_CLASSES, _MOST_MARKERS = 10, 3, 8
+_LEAST_EFFECT = 0.2  # what Cohen calls small
 
 
 def _counted(count: int, noun: str) -> str:
@@ -44,14 +48,15 @@ def headline(model: Any) -> str:
     return f"{clusters(model)} in {_counted(n, 'row')} and {_counted(d, 'column')}."
 
 
-def family(model: Any) -> str:
-    fitted, names = model._fitted, []
-    for part in fitted.parts:
+def family(parts: Iterable[Part]) -> str:
+    widths = Counter[str]()
+    for part in parts:
         name = part.family.name + " (degree-corrected)" * (part.encoding.sizes is not None)
-        names.append(
-            f"{name} for {_counted(len(part.columns), 'column')}" if fitted.mixed else name
-        )
-    return ", ".join(names)
+        name += " (one variance)" * getattr(part.family.declaration, "shared_variance", False)
+        if part.columns is None:
+            return name
+        widths[name] += len(part.columns)
+    return ", ".join(f"{name} for {_counted(width, 'column')}" for name, width in widths.items())
 
 
 def facts(model: Any) -> dict[str, str]:
@@ -61,7 +66,7 @@ def facts(model: Any) -> dict[str, str]:
     ended = "converged" if model.converged_ else "not converged"
     return {
         "Model": "stochastic block model" if model._fitted.graph else "latent block model",
-        "Family": family(model),
+        "Family": family(model._fitted.parts),
         "Engine": f"{', then '.join(engines)}; {ended} after {steps}",
         "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",
     }
@@ -89,6 +94,11 @@ def doubts(model: Any) -> Iterator[str]:
                 f"The number of {noun} clusters, {size}, is the most that was allowed. "
                 "A wider range may do better."
             )
+        if not isinstance(asked, Integral) and count >= 8 and size > 0.75 * count:
+            yield (
+                f"The {count:,} {noun}s fell into {size:,} clusters: nearly each differs from the "
+                "others enough to stand alone. For a coarser summary, ask for fewer."
+            )
         if (unsure := np.mean(shares.max(1) < _SURE)) > 0.25:
             yield (
                 f"{unsure:.0%} of the {noun}s are less than {_SURE:.0%} sure of their cluster: "
@@ -97,20 +107,22 @@ def doubts(model: Any) -> Iterator[str]:
 
 
 def sides(model: Any, X: Any, covariates: Any) -> list[dict[str, Any]]:
-    """A table of clusters for the rows, and for each set of columns."""
-    fitted, classes, found = model._fitted, as_named(X).classes, []
+    """A table of clusters for the rows, and one for the columns of all sets."""
+    fitted, classes, found = model._fitted, as_named(X).classes, list[dict[str, Any]]()
     partition = fitted.solution.partition
     leading = typical(model, X, _MOST_TYPICAL, covariates=covariates)
     by_side = [own for _, own in leading.groupby("side", sort=False)]
     for side, noun in enumerate(_nouns(model)):
+        own = f"{fitted.parts[side - 1].name} " if side and fitted.mixed else ""
         labels, counts = partition.labels[side], partition.counts[side]
         unsure = np.bincount(labels, fitted.solution.memberships[side].max(1) < _SURE)
         known = pd.Series([] if side or classes is None else classes, dtype=object)
         known = known[known != ""]
         lines = [
             {
+                "name": f"{own}{k}",
                 "size": size,
-                "share": size / len(labels),
+                "share": size / fitted.shape[side > 0],
                 "unsure": int(unsure[k]),
                 "typical": by_side[side]["name"][by_side[side]["cluster"] == k],
                 "classes": known[labels[known.index] == k]
@@ -120,12 +132,31 @@ def sides(model: Any, X: Any, covariates: Any) -> list[dict[str, Any]]:
             }
             for k, size in enumerate(counts)
         ]
+        if side > 1:
+            found[1]["clusters"] += lines
+            continue
         found.append(
             {
-                "title": f"The clusters of {noun}s",
+                "title": f"The clusters of {'column' if side else noun}s",
                 "clusters": lines,
                 "classes": len(known) > 0,
                 "numbered": (fitted.column_names if side else fitted.row_names) is None,
             }
         )
     return found
+
+
+def marker_columns(model: Any, X: Any) -> list[list[tuple[str, float]]]:
+    """For each row cluster, the columns above their level elsewhere by more than noise."""
+    fitted, K = model._fitted, model._fitted.solution.sizes[0]
+    if fitted.graph or K == 1:
+        return []
+    table = markers(model, X, _MOST_MARKERS)
+    inside = fitted.solution.partition.counts[0][table["cluster"]]
+    error = np.sqrt(1 / inside + 1 / (fitted.shape[0] - inside))
+    table = table[table["effect"] >= np.maximum(_LEAST_EFFECT, 3 * error)]
+    names = table["name"].astype(str)
+    if "level" in table:
+        names = names.where(table["level"] == "", names + ": " + table["level"])
+    owners = (table["cluster"] == k for k in range(K))
+    return [list(zip(names[own], table["effect"][own], strict=True)) for own in owners]
