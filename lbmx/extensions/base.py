@@ -26,7 +26,7 @@ from lbmx.progress import progress
 class Learnt:
     fit: Fit
     names: tuple[np.ndarray, np.ndarray]
-    extra: np.ndarray  # the names along the third axis: words, or times
+    third_axis: np.ndarray  # the words, or the times
     visited: dict[tuple[int, ...], float]  # ICL by size
 
 
@@ -81,7 +81,7 @@ class SearchedModel(BaseEstimator, ABC):
         allowed: list[range],
         finish: Callable[[Fit], Fit],
         names: tuple[np.ndarray, np.ndarray],
-        extra: np.ndarray,
+        third_axis: np.ndarray,
     ) -> None:
         """Adopt the best fit. After Ctrl-C, the best so far, and the interrupt goes on."""
         interrupted = False
@@ -101,7 +101,7 @@ class SearchedModel(BaseEstimator, ABC):
             report("Finishing", 0, None)
             fit = finish(climb.best)
         visited = {k: x.icl for k, x in climb.fits.items() if not climb.distance(k)}
-        self._adopt(Learnt(fit, names, extra, visited | {fit.sizes: fit.icl}))
+        self._adopt(Learnt(fit, names, third_axis, visited | {fit.sizes: fit.icl}))
         if interrupted:
             raise KeyboardInterrupt
         if climb.distance(fit.sizes):

@@ -19,6 +19,7 @@ Pair = tuple[np.ndarray, np.ndarray]
 
 _SCREEN, _LOOSE = 20, 1e-3  # iterations, and nats per item, for a candidate
 _MOVES = 2  # splits, and merges, tried on each side
+_LADDER = 6  # always reached, since a weak structure may not pay at any smaller size
 _PATIENCE = 2  # sizes explored in a row without a gain
 _MARGIN = 0.5  # nats that count as one
 
@@ -168,8 +169,8 @@ class Climb:
             self._started.add(sizes)
             self._visit(self.fitter.starts(sizes))
 
-    def _gained(self, before: Fit | None) -> bool:
-        if before is None or self.distance(self.best.sizes) < self.distance(before.sizes):
+    def _gained(self, before: Fit) -> bool:
+        if self.distance(self.best.sizes) < self.distance(before.sizes):
             return True
         return self.best.icl > before.icl + _MARGIN
 
@@ -185,16 +186,11 @@ class Climb:
                 self._start(self.nearest((*sizes[:axis], size, *sizes[axis + 1 :])))
 
     def run(self) -> None:
-        """Start at growing sizes while that gains; then split and merge the best fits."""
-        rung, failures = 1, 0
-        while failures < _PATIENCE and rung < 2 * max(sizes[-1] for sizes in self.allowed):
-            before, sizes = (
-                self.best if self.fits else None,
-                self.nearest([rung] * len(self.allowed)),
-            )
-            if sizes not in self._started:
-                self._start(sizes)
-                failures = 0 if self._gained(before) else failures + 1
+        """Start at growing sizes, up to twice the best; then split and merge the best fits."""
+        rung, limits = 1, [_LADDER] * len(self.allowed)
+        while rung <= max(limits):
+            self._start(self.nearest(min(rung, limit) for limit in limits))
+            limits = [max(_LADDER, 2 * size) for size in self.best.sizes]
             rung += max(1, rung // 2)
         explored, failures = dict[Sizes, float](), 0
         while failures <= _PATIENCE:

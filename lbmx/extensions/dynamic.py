@@ -98,7 +98,7 @@ class DynamicBlockModel(SearchedModel):
 
     def _adopt(self, fitted: Learnt) -> None:
         super()._adopt(fitted)
-        self.params_, self.times_ = fitted.fit.params, fitted.extra
+        self.params_, self.times_ = fitted.fit.params, fitted.third_axis
 
     def _items(self, side: int) -> dict[str, np.ndarray]:
         names = self._fitted.names[side]

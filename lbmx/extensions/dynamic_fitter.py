@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import entr, expit, logit, softmax
@@ -27,6 +27,8 @@ _EDGE = 1e-6  # keeps the sparsity from 0 and 1
 _SWEEPS = 2  # for each fresh attempt at one time's labels
 _ORDERS = 120
 _FIRST_TRAINING, _TRAINING = 1500, 300  # Adam steps in an M step
+
+Curves = tuple[np.ndarray, ...]  # the row and column proportions, and the sparsity
 
 
 class Cells(NamedTuple):
@@ -254,22 +256,30 @@ class DynamicFitter(Fitter):
         sums, weights = self._sums(memberships), self._free_weights(memberships)
         level = logit(np.clip(cells.sparsity.mean(keepdims=True), 0.01, 0.99))
         guess = tuple(x.astype(np.float32) for x in (*(np.log(w.mean(0)) for w in weights), level))
-        inputs = guess, times.astype(np.float32)
-        networks = flows.initial(module, self.rng, *inputs)
-        while True:
+        times, detailed = times.astype(np.float32), np.zeros(3, bool)
+
+        def train(networks: Any, length: int) -> tuple[Any, Curves]:
             counts = tuple(each.sum(1).astype(np.float32) for each in memberships)
             targets = counts, sums.astype(np.float32), cells.rate.astype(np.float32)
-            length = np.int32(_TRAINING if history else _FIRST_TRAINING)
-            trained, logits = flows.train(module, networks, *inputs, targets, length)
+            inputs = guess, times, detailed
+            networks, logits = flows.train(module, networks, inputs, targets, np.int32(length))
             rows, columns, gate = (np.asarray(x, float) for x in logits)
-            shares = softmax(rows, 1) + 1e-300, softmax(columns, 1) + 1e-300
-            new = Cells(cells.rate, np.clip(expit(gate[:, 0]), _EDGE, 1 - _EDGE))
-            before, after = (
-                self._bounds(memberships, w, sums, c.law).sum()
-                for w, c in ((weights, cells), (shares, new))
-            )
-            if after >= before or not history:  # Adam does not promise a gain
-                networks, weights, cells = trained, shares, new
+            sparsity = np.clip(expit(gate[:, 0]), _EDGE, 1 - _EDGE)
+            return networks, (softmax(rows, 1) + 1e-300, softmax(columns, 1) + 1e-300, sparsity)
+
+        def height(curves: Curves) -> float:
+            law = Cells(cells.rate, curves[2]).law
+            return self._bounds(memberships, (curves[0], curves[1]), sums, law).sum()
+
+        # A smooth curve gets detail if it loses, to the free one, over a nat a free value (AIC).
+        networks = flows.initial(module, self.rng, (guess, times, detailed))
+        free, (networks, curves) = (*weights, cells.sparsity), train(networks, _FIRST_TRAINING)
+        losses = [height(free) - height((*free[:i], curves[i], *free[i + 1 :])) for i in range(3)]
+        values = len(times) * np.maximum([*np.subtract(fit.sizes, 1), 1], 1)
+        if (detailed := np.greater(losses, values)).any():
+            networks, curves = train(networks, _FIRST_TRAINING)
+        while True:
+            weights, cells = (curves[0], curves[1]), Cells(cells.rate, curves[2])
             cells = cells.maximise(sums, held=True)
             bound = self._bounds(memberships, weights, sums, cells.law).sum()
             history.append(bound + self.data.constant)
@@ -277,8 +287,11 @@ class DynamicFitter(Fitter):
             if converged or len(history) >= steps:
                 break
             memberships, sums = self._update(memberships[1], weights, cells.law)
+            trained = train(networks, _TRAINING)
+            if height(trained[1]) >= height(curves):  # Adam does not promise a gain
+                networks, curves = trained
         if fuller := without_empty(memberships):
             smaller = Cells.of(self._sums(fuller), cells.sparsity)._asdict()
-            fit = replace(fit, memberships=fuller, params=smaller)
+            fit = replace(fit, memberships=fuller, params=smaller, sizes=smaller["rate"].shape)
             return self.finish(fit, times, width, steps, tol)
         return self._fit(memberships, weights, cells, history, converged)

@@ -1,5 +1,6 @@
 """Three differential equations, for the logits of the two proportions and of the sparsity."""
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -10,7 +11,7 @@ import optax
 from flax.traverse_util import path_aware_map
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 _SPAN = 4.0  # the length of the whole period, in the equations' own time
 _RATE = 0.02
@@ -20,16 +21,21 @@ Logits = tuple[Float[Array, "T K"], Float[Array, "T L"], Float[Array, "T 1"]]
 
 
 class Slope(nn.Module):
-    """A right-hand side. It sees the time too: without it a scalar could never turn back."""
+    """A right-hand side. It sees the time too: without it a scalar could never turn back.
+
+    On time alone it learns smooth trends. `detailed` adds cosines of time, for seasons and jumps.
+    """
 
     width: int
 
     @nn.compact
-    def __call__(self, logits: Array, time: Array) -> Array:
-        hidden = jnp.append(jnp.tanh(logits / 4), _SPAN * (2 * time - 1))
-        for _ in range(2):
-            hidden = jnp.tanh(nn.Dense(self.width, precision="highest")(hidden))
-        return nn.Dense(len(logits), precision="highest", name="last")(hidden)
+    def __call__(self, logits: Array, time: Array, detailed: Array) -> Array:
+        dense = partial(nn.Dense, precision="highest")
+        inputs = jnp.append(jnp.tanh(logits / 4), _SPAN * (2 * time - 1))
+        waves = detailed * jnp.cos(np.pi * time * jnp.arange(1, self.width + 1))
+        hidden = dense(self.width)(inputs) + dense(self.width, False, name="waves")(waves)
+        hidden = dense(self.width)(jnp.tanh(hidden))
+        return dense(len(logits), name="last")(jnp.tanh(hidden))
 
 
 class Flows(nn.Module):
@@ -38,10 +44,14 @@ class Flows(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, guess: tuple[Array, ...], times: Float[Array, " T"]) -> tuple[Array, ...]:
+    def __call__(
+        self, guess: tuple[Array, ...], times: Float[Array, " T"], detailed: Bool[Array, "3"]
+    ) -> tuple[Array, ...]:
         def euler(_: nn.Module, logits: tuple, step: tuple[Array, Array]) -> tuple[tuple, tuple]:
-            slopes = (Slope(self.width, name=name) for name in _NAMES)
-            moved = (x + step[1] * f(x, step[0]) for x, f in zip(logits, slopes, strict=True))
+            moved = (
+                x + step[1] * Slope(self.width, name=name)(x, step[0], own)
+                for x, name, own in zip(logits, _NAMES, detailed, strict=True)
+            )
             return tuple(moved), logits
 
         first = tuple(
@@ -52,7 +62,7 @@ class Flows(nn.Module):
         return scan(self, first, (times, _SPAN * jnp.diff(times, append=times[-1:])))[1]
 
 
-def initial(flows: Flows, rng: np.random.Generator, guess: tuple, times: np.ndarray) -> Any:
+def initial(flows: Flows, rng: np.random.Generator, inputs: tuple) -> Any:
     """Weights with flat curves. They are drawn on the host, where that compiles nothing."""
 
     def draw(path: tuple[str, ...], leaf: Any) -> np.ndarray:
@@ -60,7 +70,7 @@ def initial(flows: Flows, rng: np.random.Generator, guess: tuple, times: np.ndar
         scale = leaf.shape[0] ** -0.5 if path[-1] == "kernel" else 1.0
         return rng.normal(0, scale * hidden, leaf.shape).astype(leaf.dtype)
 
-    shapes = jax.eval_shape(lambda: flows.init(jax.random.key(0), guess, times))
+    shapes = jax.eval_shape(lambda: flows.init(jax.random.key(0), *inputs))
     return path_aware_map(draw, shapes)
 
 
@@ -74,14 +84,14 @@ def _loss(logits: Logits, counts: tuple, sums: Array, rate: Array) -> Array:
 
 @jax.jit(static_argnums=0)
 def train(
-    flows: Flows, weights: Any, guess: tuple, times: Array, targets: tuple, steps: Array
+    flows: Flows, weights: Any, inputs: tuple, targets: tuple, steps: Array
 ) -> tuple[Any, Logits]:
     """Adam, with a rate that rises and falls once. Returns the weights and their curves."""
     flat, unravel = ravel_pytree(weights)  # one array compiles and steps faster than twenty
     optimizer = optax.adam(lambda done: _RATE * jnp.sin(np.pi * done / (steps - 1)) ** 2)
 
     def loss(flat: Array) -> tuple[Array, Any]:
-        logits: Any = flows.apply(unravel(flat), guess, times)
+        logits: Any = flows.apply(unravel(flat), *inputs)
         return _loss(logits, *targets), logits
 
     def step(_: Array, carry: tuple) -> tuple:
@@ -91,6 +101,7 @@ def train(
         return optax.apply_updates(flat, updates), state, logits
 
     # The last step has a rate of 0, so the curves that it saw are those of the final weights.
+    guess, times, _ = inputs
     blank = tuple(jnp.zeros((len(times), len(first)), first.dtype) for first in guess)
     flat, _, logits = jax.lax.fori_loop(0, steps, step, (flat, optimizer.init(flat), blank))
     return unravel(flat), logits

@@ -40,6 +40,17 @@ def _as_curves(X: Any) -> NamedMatrix:
     return replace(named, data=matrix.values)
 
 
+def _follow_gaps(gaps: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether at some time a cluster's share of gaps is far, beyond chance, from the overall one.
+
+    Gaps are filled before the clusters are known, so curves that lack the same part look alike.
+    """
+    present, marks = ~gaps.all(2, keepdims=True), np.eye(labels.max() + 1)[labels].T
+    lacking, curves = marks @ (gaps & present).sum(1), np.maximum(marks @ present.sum(1), 1)
+    excess = np.abs(lacking / curves - lacking.sum(0) / curves.sum())
+    return bool((excess > 0.25 + 2 / np.sqrt(curves)).any())
+
+
 class FunctionalBlockModel(LatentBlockModel):
     """Co-cluster a table of curves (Bouveyron, Bozzi, Jacques and Jollois 2018).
 
@@ -148,6 +159,15 @@ class FunctionalBlockModel(LatentBlockModel):
             if hasattr(plain, "_fitted"):
                 learnt = {each.name: getattr(plain._fitted, each.name) for each in fields(Fitted)}
                 self._adopt(FittedCurves(**learnt, times=times, smoother=smoother))
+        gaps = np.isnan(named.data)
+        for side, labels in enumerate((self.row_labels_, self.column_labels_)):
+            if _follow_gaps(gaps.swapaxes(0, side), labels):
+                warnings.warn(
+                    f"The {('row', 'column')[side]} clusters differ in where their curves have "
+                    "gaps, and may follow the gaps. Ask for fewer clusters, or keep to the times "
+                    "that most curves cover.",
+                    stacklevel=2,
+                )
         return self
 
     def _adopt(self, fitted: Fitted) -> None:

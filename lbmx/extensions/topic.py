@@ -113,7 +113,7 @@ class TopicBlockModel(SearchedModel):
 
     def _adopt(self, fitted: Learnt) -> None:
         super()._adopt(fitted)
-        self.n_topics_, self.vocabulary_ = fitted.fit.sizes[2], fitted.extra
+        self.n_topics_, self.vocabulary_ = fitted.fit.sizes[2], fitted.third_axis
         self.params_ = {
             name: x if name == "probability" else x / x.sum(-1, keepdims=True)
             for name, x in fitted.fit.params.items()

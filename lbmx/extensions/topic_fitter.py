@@ -30,7 +30,6 @@ class TopicFitter(Fitter):
     lda: LDA
 
     def __post_init__(self) -> None:
-        self._points: dict[tuple[int, int], np.ndarray] = {}
         self._links = self.corpus.layer(np.ones(len(self.corpus.ends[0])))
         each = np.arange(self._links.nnz)
         self._owners = [
@@ -113,13 +112,17 @@ class TopicFitter(Fitter):
         texts /= np.sqrt(texts.var(0).mean()) + 1e-6
         return [self._links, *map(self.corpus.layer, texts.T)]
 
-    def _embedding(self, view: int, side: int, rank: int) -> np.ndarray:
-        """Of the links and the texts together (view 0), of the texts, or of the links."""
-        if (view, side) not in self._points or self._points[view, side].shape[1] < rank:
-            layers = self._layers[(slice(None), slice(1, None), slice(1))[view]]
-            joined = sp.hstack([x.T if side else x for x in layers], "csr")
-            self._points[view, side] = self._leading(joined, max(16, 2 * rank))
-        return self._points[view, side][:, :rank]
+    def _embeddings(self, side: int, sizes: Sizes) -> Iterator[np.ndarray]:
+        """Of the links and the texts together, of the texts, of the links, and of pooled words.
+
+        Q topics span Q of the texts' coordinates, and the others would only add noise.
+        """
+        links, *texts = (x.T if side else x for x in self._layers[: 1 + max(sizes[2], 2)])
+        yield self._leading(sp.hstack([links, *texts], "csr"), sizes[side])
+        yield normalize(self._leading(sp.hstack(texts, "csr"), sizes[side]))
+        yield normalize(self._leading(links, sizes[side]))
+        pooled = normalize((self._owners[side] @ self.corpus.counts).sqrt())
+        yield normalize(self._leading(pooled, max(min(sizes[side], sizes[2]), 2)))
 
     def _seed_topics(self, words: np.ndarray, count: int) -> np.ndarray:
         """Groups of blocks with like words; beyond one topic a block, noisy copies."""
@@ -128,11 +131,10 @@ class TopicFitter(Fitter):
         return self.lda.word_prior + topics * self.rng.gamma(20, 1 / 20, topics.shape)
 
     def starts(self, sizes: Sizes) -> Iterator[Start]:
-        for view in range(3 if max(sizes) > 1 else 1):
-            sides = (self._embedding(view, side, sizes[side]) for side in (0, 1))
+        for views in zip(self._embeddings(0, sizes), self._embeddings(1, sizes), strict=True):
             rows, columns = (
-                np.eye(size)[kmeans(normalize(points) if view else points, size, self.rng)]
-                for points, size in zip(sides, sizes, strict=False)
+                np.eye(size)[kmeans(points, size, self.rng)]
+                for points, size in zip(views, sizes, strict=False)
             )
             topics = self._seed_topics(self._sums(rows, columns)[1], sizes[2])
             yield Start((rows, columns), {"topics": topics})

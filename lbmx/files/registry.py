@@ -11,6 +11,9 @@ CLASSES = {
     # Estimators
     "LatentBlockModel": "lbmx.estimators.lbm.LatentBlockModel",
     "StochasticBlockModel": "lbmx.estimators.sbm.StochasticBlockModel",
+    "FunctionalBlockModel": "lbmx.extensions.functional.FunctionalBlockModel",
+    "TopicBlockModel": "lbmx.extensions.topic.TopicBlockModel",
+    "DynamicBlockModel": "lbmx.extensions.dynamic.DynamicBlockModel",
     **{name: f"lbmx.multiway.transformers.{name}" for name in _REDUCTIONS},
     # What they learn
     "fitted": "lbmx.estimators.fitted.Fitted",
@@ -22,6 +25,10 @@ CLASSES = {
     "solution": "lbmx.inference.solution.Solution",
     "partition": "lbmx.inference.partitions.Partition",
     "draws": "lbmx.inference.sampling.Draws",
+    "fitted_curves": "lbmx.extensions.functional.FittedCurves",
+    "smoother": "lbmx.extensions.basis.Smoother",
+    "searched": "lbmx.extensions.base.Learnt",
+    "searched_fit": "lbmx.extensions.climb.Fit",
     # Families
     "family": "lbmx.models.family.Family",
     "gaussian": "lbmx.models.gaussian.Gaussian",
