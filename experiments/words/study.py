@@ -9,6 +9,7 @@ scores.csv. The static baseline is the encoder's embedding layer, not fastText.
 
 import argparse
 import os
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -56,6 +57,13 @@ def pipeline(recipe: Recipe, reduction: str = "mfa") -> Method:
     return method
 
 
+def default_on_each_layer(words: Embeddings, k: int, seeds: range) -> Iterator[np.ndarray]:
+    """The default recipe without its multiway part. One seed, since there is a fit per layer."""
+    pairs = ([0, layer] for layer in range(1, words.states.shape[1]))
+    alone = (Embeddings(words.states[:, i], words.n_pieces, words.contexts[:, i]) for i in pairs)
+    yield np.array([WordClusterer(k, random_state=seeds[0]).fit_predict(x) for x in alone])
+
+
 def coclustering(covariance: str) -> Method:
     """Words by dimensions, with no reduction: a cell is one dimension's value at every layer."""
 
@@ -87,6 +95,7 @@ METHODS: dict[str, Method] = {
     "default-no-removal": pipeline(Recipe(remove_splitting=False)),
     "default-no-unit-rows": pipeline(Recipe(unit_rows=False)),
     "default-kmeans": pipeline(Recipe(clusterer="kmeans")),
+    "default-layers": default_on_each_layer,
 }
 
 # Each claim says that the mean NMI of the first methods exceeds that of the second.
@@ -100,6 +109,7 @@ CLAIMS = {
     "MFA beats Tucker": (["mfa"], ["tucker"]),
     "MFA beats CP": (["mfa"], ["cp"]),
     "Tucker beats CP": (["tucker"], ["cp"]),
+    "MFA beats STATIS and unfolded PCA": (["mfa"], ["statis", "pca"]),
 }
 
 
@@ -107,16 +117,17 @@ def evaluate(words: Embeddings, labels: np.ndarray, names: list[str], seeds: ran
     """A row of scores for each method. Of several layers: their mean, and the best by NMI."""
     rows = {}
     for name in names:
+        start = time.process_time()
         runs = map(np.atleast_2d, METHODS[name](words, len(set(labels)), seeds))
         scores = [
             [[getattr(metrics, score)(labels, found) for score in SCORES] for found in run]
             for run in runs
         ]
         by_layer = np.mean(scores, 0)
-        rows[name] = by_layer.mean(0)
+        rows[name] = *by_layer.mean(0), time.process_time() - start
         if len(by_layer) > 1:
-            rows[f"best-of-{name}"] = by_layer[by_layer[:, 0].argmax()]
-    return pd.DataFrame(rows, SCORES).T.rename_axis("method").reset_index()
+            rows[f"best-of-{name}"] = *by_layer[by_layer[:, 0].argmax()], np.nan
+    return pd.DataFrame(rows, [*SCORES, "cpu_seconds"]).T.rename_axis("method").reset_index()
 
 
 def judge(nmi: pd.DataFrame) -> pd.DataFrame:
@@ -154,7 +165,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     parser.add_argument("--sets", nargs="+")
     parser.add_argument("--models", nargs="+", help="names or folders, each run on every set")
     parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="60 words, one encoder, two seeds")
     options = parser.parse_args(arguments)
     cases = list(product(options.models or BASE, options.sets or SETS))
@@ -171,8 +182,8 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         words, _ = encode_once(kept, list(table["sentence"]), spans, model)
         scores = evaluate(words, table["label"].to_numpy(str), options.methods, seeds)
         results.append(scores.assign(set=name, model=short))
-    scores = pd.concat(results, ignore_index=True)
-    scores.to_csv(options.out / "scores.csv", index=False)
+        scores = pd.concat(results, ignore_index=True)
+        scores.to_csv(options.out / "scores.csv", index=False)
     report(scores)
     return scores
 

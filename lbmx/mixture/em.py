@@ -103,13 +103,13 @@ def _maximise(
     return sizes / sizes.sum(), means, roots
 
 
-def _scale(centred: Float[Array, "n d"], covariance_type: str) -> Float[Array, " d"]:
+def _scale(centred: Float[Array, "n d"], apart: bool | Array) -> Float[Array, " d"]:
     """Each column's standard deviation, or the common one where it has none or must share it."""
     peak = jnp.abs(centred).max()
     peak = jnp.where(peak > 0, peak, 1)
     variances = jnp.square(centred / peak).mean(0)
     common = jnp.where(variances.max() > 0, variances.mean(), 1)
-    own = (variances > 0) & (covariance_type != "spherical")
+    own = (variances > 0) & apart
     return peak * jnp.sqrt(jnp.where(own, variances, common))
 
 
@@ -124,6 +124,7 @@ def fit_mixture(
     max_iter: int = 300,
     tol: float = 1e-4,
     ridge: float = 1e-6,
+    scale: bool = True,
     init: Int[Array, " n"] | None = None,
 ) -> Mixture:
     """Fit a Gaussian mixture from several starts: `GaussianMixture` as a pure function.
@@ -133,7 +134,7 @@ def fit_mixture(
     key : PRNG key
     X : (n, d) array
     n_components, covariance_type, n_init : static
-    max_iter, tol, ridge
+    max_iter, tol, ridge, scale
         As in `GaussianMixture`.
     init : (n,) array of int, optional
         One starting partition, in place of the `n_init` others.
@@ -157,8 +158,8 @@ def fit_mixture(
         # Less its first row, a constant column is exactly 0.
         shift = (X - X[0]).mean(0)
         centred = X - X[0] - shift
-        scale = _scale(centred, covariance_type)
-        Z, basis, constant = centred / scale, None, -jnp.log(scale).sum()
+        units = _scale(centred, scale & (covariance_type != "spherical"))
+        Z, basis, constant = centred / units, None, -jnp.log(units).sum()
         if covariance_type == "full" and X.shape[1] > len(X):
             # Outside the rows' span every cluster has the variance `ridge`, so the fit lies in it.
             basis, triangle = jnp.linalg.qr(Z.T)
@@ -168,24 +169,25 @@ def fit_mixture(
             weights, means, roots = _maximise(Z, state.proba, covariance_type, floor)
             joint = _log_joint(Z, weights, means, roots)
             new = jax.nn.logsumexp(joint, 1).mean()
-            converged = ~(new - state.log_likelihood > tol)
+            # With a ridge the likelihood may fall on the way to the fixed point.
+            converged = ~(jnp.abs(new - state.log_likelihood) > tol)
             rest = jax.nn.softmax(joint), new, state.n_iter + 1, converged
-            return Mixture(weights, means, roots, scale, None, floor, *rest)
+            return Mixture(weights, means, roots, units, None, floor, *rest)
 
         def run(labels: Array) -> Mixture:
             proba = jax.nn.one_hot(labels, n_components, dtype=X.dtype)
             shapes = jax.eval_shape(lambda: _maximise(Z, proba, covariance_type, floor))
             weights, means, roots = jax.tree.map(jnp.zeros_like, shapes)
             rest = proba, jnp.array(-jnp.inf, X.dtype), jnp.int32(0), jnp.array(False)
-            first = Mixture(weights, means, roots, scale, None, floor, *rest)
+            first = Mixture(weights, means, roots, units, None, floor, *rest)
             return jax.lax.while_loop(lambda s: (s.n_iter < max_iter) & ~s.converged, step, first)
 
-        rows = centred / scale.max()
+        rows = centred / units.max()
         starts = starting_labels(key, rows, n_components, n_init) if init is None else init[None]
         runs = jax.lax.map(run, starts)
         best = _choose(runs, rows, Z.shape[1] + 1 if covariance_type == "full" else 2)
         fit = jax.tree.map(lambda leaf: leaf[best], runs)
-        means = X[0] + shift + scale * (fit.means if basis is None else fit.means @ basis.T)
+        means = X[0] + shift + units * (fit.means if basis is None else fit.means @ basis.T)
         return replace(fit, means=means, basis=basis, log_likelihood=fit.log_likelihood + constant)
 
 

@@ -29,9 +29,12 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
         plain, in turn. The likeliest fit is kept, of those with no singular cluster.
     max_iter : int
     tol : float
-        Stop when the mean log-likelihood of a row gains less.
+        Stop when the mean log-likelihood of a row changes by less.
     ridge : float
         The share of each column's variance that is added to every cluster's.
+    scale : bool
+        False for columns in one unit, such as principal components: `ridge` is then a share of
+        their mean variance, and shrinks every covariance towards a sphere.
     dtype : {"float32", "float64"}
     random_state : int, RandomState or None
 
@@ -61,6 +64,7 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
         max_iter: int = 300,
         tol: float = 1e-4,
         ridge: float = 1e-6,
+        scale: bool = True,
         dtype: str = "float32",
         random_state: Any = None,
     ) -> None:
@@ -70,6 +74,7 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
         self.max_iter = max_iter
         self.tol = tol
         self.ridge = ridge
+        self.scale = scale
         self.dtype = dtype
         self.random_state = random_state
 
@@ -79,6 +84,7 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
             check_scalar(getattr(self, name), name, Integral, min_val=1)
         check_scalar(self.tol, "tol", Real, min_val=0)
         check_scalar(self.ridge, "ridge", Real, min_val=0, include_boundaries="neither")
+        check_scalar(self.scale, "scale", (bool, np.bool_))
         if self.dtype not in ("float32", "float64", np.float32, np.float64):
             raise ValueError(f"dtype must be 'float32' or 'float64'; got {self.dtype!r}.")
         X = validate_data(self, X, dtype=np.float64)
@@ -103,6 +109,7 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
                 max_iter=self.max_iter,
                 tol=self.tol,
                 ridge=self.ridge,
+                scale=self.scale,
             )
             fit = jax.device_get(fit)
 

@@ -155,7 +155,7 @@ def _mixtures(model: GaussianMixture, matrices: Sequence[Any], seeds: Sequence[A
             inputs.append(model._set_up(X, seed)[:2])
         except (TypeError, ValueError):
             inputs.append(None)
-    settings = {"max_iter": model.max_iter, "tol": model.tol, "ridge": model.ridge}
+    settings = {name: getattr(model, name) for name in ("max_iter", "tol", "ridge", "scale")}
     run = partial(_run_mixtures, model.n_components, model.covariance_type, model.n_init, settings)
     return [
         (end[0], bool(end[1])) if end and np.isfinite(end[2]) else None

@@ -29,7 +29,7 @@ CLUSTERERS = ("kmeans", "lbm", *COVARIANCE_TYPES)
 _COLUMN_GROUPS = 5
 # A few hundred words are too few for an unshrunk covariance in each cluster, and k-means seldom
 # starts EM near the likeliest fit when the clusters differ in size.
-_MIXTURE: dict[str, Any] = {"ridge": 0.05, "n_init": 45}
+_MIXTURE: dict[str, Any] = {"ridge": 0.3, "scale": False, "n_init": 45}
 
 
 def check_name(kind: str, step: Any, names: Any) -> None:

@@ -22,10 +22,14 @@ def blobs(sizes, d, gap, seed=0):
     return X.astype(np.float32), labels
 
 
-def dense_em(X, labels, kind, ridge, steps):
+def dense_em(X, labels, kind, ridge, steps, scale=True):
     """The weights, the means, and log p(row, cluster) as a function, after `steps` of EM."""
     X, proba = X.astype(float), np.eye(labels.max() + 1)[labels]
-    floor = ridge * (X.var(0).mean() if kind == "spherical" else X.var(0)) * np.eye(X.shape[1])
+    floor = (
+        ridge
+        * (X.var(0) if scale and kind != "spherical" else X.var(0).mean())
+        * np.eye(X.shape[1])
+    )
     for _ in range(steps):
         weights, laws = proba.mean(0), []
         for shares in proba.T:
@@ -45,12 +49,15 @@ def dense_em(X, labels, kind, ridge, steps):
 
 
 @pytest.mark.parametrize(("kind", "d"), [("spherical", 4), ("diag", 4), ("full", 4), ("full", 90)])
-def test_steps_match_dense_em(kind, d):
+@pytest.mark.parametrize("scale", [True, False])
+def test_steps_match_dense_em(kind, d, scale):
     X, labels = blobs((30, 20, 15), d, gap=1.0)
     X *= np.linspace(1, 3, d, dtype=np.float32)
     X, new, labels = X[:-5], X[-5:], labels[:-5]
-    fit = fit_mixture(KEY, X, 3, kind, init=labels, max_iter=4, tol=-np.inf, ridge=0.05)
-    weights, means, joint = dense_em(X, labels, kind, 0.05, steps=4)
+    fit = fit_mixture(
+        KEY, X, 3, kind, init=labels, max_iter=4, tol=-np.inf, ridge=0.05, scale=scale
+    )
+    weights, means, joint = dense_em(X, labels, kind, 0.05, steps=4, scale=scale)
 
     assert fit.proba.dtype == jnp.float32
     np.testing.assert_allclose(fit.weights, weights, atol=1e-4)
@@ -59,6 +66,19 @@ def test_steps_match_dense_em(kind, d):
     np.testing.assert_allclose(fit.log_likelihood, logsumexp(joint(X), 1).mean(), rtol=1e-4)
     own, shared = fit.log_joint(new)
     np.testing.assert_allclose(own + shared[:, None], joint(new), rtol=1e-4)
+
+
+def test_a_falling_likelihood_does_not_stop_em():
+    X, labels = blobs((30, 20, 10), 4, gap=1.0)
+    fit = fit_mixture(
+        KEY, X, 3, "full", init=labels, max_iter=300, tol=1e-6, ridge=0.5, scale=False
+    )
+    early, late = (
+        logsumexp(dense_em(X, labels, "full", 0.5, steps, False)[2](X), 1).mean()
+        for steps in (2, 300)
+    )
+    assert late < early - 0.01
+    assert fit.log_likelihood == pytest.approx(late, abs=1e-3)
 
 
 def test_vmap_over_replicates_equals_a_loop():
