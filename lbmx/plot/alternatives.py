@@ -88,7 +88,7 @@ def solution_plane(model: Any, *, ax: Axes | None = None) -> Axes:
     marks = ax.scatter(
         table["x"], table["y"], areas, gaps, edgecolors="black", linewidths=0.3, **gap_scale(gaps)
     )
-    ax.figure.colorbar(marks, ax=ax, label="Objective below the best")
+    ax.figure.colorbar(marks, ax=ax, label="Objective below the best", format="{x:,.0f}")
     ax.scatter(table["x"].iloc[-1], table["y"].iloc[-1], **CHOSEN | {"s": areas.iloc[-1] + 250})
     ax.set(xlabel="Principal axis 1", ylabel="Principal axis 2")
     ax.margins(0.1)

@@ -91,7 +91,7 @@ def matrix(
         has_names = (fitted.column_names if side else fitted.row_names) is not None
         if (has_names and len(order) <= _MOST_NAMED) if wanted[side] is None else wanted[side]:
             labels = list(map(short, fitted.names(side)[order]))
-            size = float(np.clip(280 / len(order), 3, 9))
+            size = float(np.clip(points(ax)[1 - side] / len(order), 3, 9))
             axis.set_ticks(
                 np.arange(len(order)) + 0.5, labels, size=size, rotation=90 * side, **PLAIN
             )
@@ -194,14 +194,14 @@ def _mesh(ax: Axes, panel: Panel, style: dict[str, Any], shape: tuple[int, int])
     mesh = ax.pcolormesh(columns, rows, panel.values, **_scale(panel, style))
     texts, (width, height) = written(panel), points(ax)
     needed = 5.5 * np.vectorize(len)(texts) + 2
-    roomy = (np.diff(rows)[:, None] * height > 10 * shape[0]) & (
-        np.diff(columns) * width > needed * shape[1]
-    )
-    for k, l in zip(*roomy.nonzero(), strict=True):
+    tall, wide = np.diff(rows)[:, None] * height / shape[0], np.diff(columns) * width / shape[1]
+    level, upright = (tall > 10) & (wide > needed), (wide > 10) & (tall > needed)
+    for k, l in zip(*(level | upright).nonzero(), strict=True):
         colour = mesh.to_rgba(panel.values[k, l])
         shade = "white" if colour[3] and is_dark(colour) else "black"
         x, y = columns[l : l + 2].mean(), rows[k : k + 2].mean()
-        ax.text(x, y, texts[k, l], ha="center", va="center", size=8, color=shade, **PLAIN)
+        text = ax.text(x, y, texts[k, l], ha="center", va="center", size=8, color=shade, **PLAIN)
+        text.set_rotation(0 if level[k, l] else 90)
     return mesh
 
 

@@ -57,7 +57,7 @@ def criterion(model: Any, name: str | None = None, *, ax: Axes | None = None) ->
         gaps, x, y = y.max() - y, table[sizes[1]], x
         area = float(np.clip(200 / max(np.ptp(x), np.ptp(y)), 4, 11)) ** 2
         marks = ax.scatter(x, y, area, gaps, marker="s", **gap_scale(gaps))
-        ax.figure.colorbar(marks, ax=ax, label=f"{title} below the best")
+        ax.figure.colorbar(marks, ax=ax, label=f"{title} below the best", format="{x:,.0f}")
         ax.set(xlabel=sizes[1].capitalize(), ylabel=sizes[0].capitalize())
         ax.margins(0.1)
         whole_numbers(ax.yaxis)
@@ -88,6 +88,8 @@ def convergence(model: Any, parameter: str | None = None, *, ax: Axes | None = N
         ax, history = axes(ax), model.history_
         ax.plot(np.arange(1, len(history) + 1), history, marker="o" * (len(history) < 40), ms=4)
         ax.set(xlabel="Iteration", ylabel="Objective")
+        if len(history) and np.ptp(history) < 1:  # rounding would otherwise fill the axes
+            ax.set_ylim(history[-1] - 1, history[-1] + 1)
         plain_numbers(ax, "y")
     elif fitted.solution.draws is None:
         raise ValueError("Only a sampler has traces of parameters, such as engine='gibbs'.")

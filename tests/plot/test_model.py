@@ -118,3 +118,9 @@ def test_merge_tree(graph, ax):
     assert_allclose([first[1, 1], last[1, 1]], graph.model.icl_ - merges["icl"], atol=1e-3)
     leaves = [int(ax.get_xticklabels()[int(x)].get_text()[0]) for x in first[1:3, 0]]
     assert leaves == merges.loc[0, ["kept", "absorbed"]].tolist()
+
+
+def test_rounding_does_not_fill_the_trace(counts, ax):
+    flat = replace(counts.model._fitted.solution, history=np.array([-900.001, -900, -900.002]))
+    limits = plot.convergence(with_outcome(counts.model, solution=flat), ax=ax).get_ylim()
+    assert np.ptp(limits) == pytest.approx(2)
