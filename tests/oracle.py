@@ -1,4 +1,4 @@
-"""Exact answers on tiny matrices and graphs, by summing over every labelling. NumPy and SciPy only."""
+"""Exact answers on tiny matrices and graphs, by summing over every labelling, with no JAX."""
 
 import itertools
 
@@ -57,7 +57,9 @@ def integrated(X, structure, z, w, sizes, block_evidence, concentration):
     for labels, size in list(zip((z, w), sizes, strict=True))[: 2 if structure == "matrix" else 1]:
         # Polya's urn: each label given those before it.
         for i, label in enumerate(labels):
-            total += np.log(((labels[:i] == label).sum() + concentration) / (i + size * concentration))
+            total += np.log(
+                ((labels[:i] == label).sum() + concentration) / (i + size * concentration)
+            )
     return total
 
 
@@ -67,7 +69,9 @@ def flat_bernoulli(cells):
 
 def joint(X, structure, sizes, block_evidence, concentration):
     pairs = labellings(X.shape, sizes, structure)
-    return pairs, np.array([integrated(X, structure, z, w, sizes, block_evidence, concentration) for z, w in pairs])
+    return pairs, np.array(
+        [integrated(X, structure, z, w, sizes, block_evidence, concentration) for z, w in pairs]
+    )
 
 
 def together(labels, log_weights=None):

@@ -49,9 +49,10 @@ class Sharded:
         """
 
         def local(operator: Operator, sources: Array, spread: Any) -> Any:
-            found = function(
-                operator, lambda x: x.at[sources].get(mode="fill", fill_value=0), spread
-            )
+            def own(array: Array) -> Array:
+                return jnp.concatenate([array, jnp.zeros((1, *array.shape[1:]))])[sources]
+
+            found = function(operator, own, spread)
             return lax.all_gather(found, ROWS, tiled=True) if by_row else lax.psum(found, ROWS)
 
         run = jax.shard_map(local, mesh=self.mesh, in_specs=P(ROWS), out_specs=P(), check_vma=False)

@@ -32,7 +32,11 @@ def scenario(name):
         return lbmx.LatentBlockModel(2, **settings), sp.csr_array(rng.poisson(level**2 / 16)), {}
     if kind == "chunks":
         x = rng.uniform(0.5, 1.5, level.shape)
-        return lbmx.LatentBlockModel(2, family=regression, **settings), rng.normal(level * x), {"x": x}
+        return (
+            lbmx.LatentBlockModel(2, family=regression, **settings),
+            rng.normal(level * x),
+            {"x": x},
+        )
     X = np.where(rng.random(level.shape) < 0.1, np.nan, rng.normal(level))
     return lbmx.LatentBlockModel("auto" if kind == "search" else 2, **settings), X, {}
 
@@ -40,11 +44,17 @@ def scenario(name):
 def outcome(name, mesh=None, rows=slice(None)):
     model, X, covariates = scenario(name)
     model.set_params(mesh=mesh).fit(X[rows], covariates={k: x[rows] for k, x in covariates.items()})
-    return {"labels": model.labels_.tolist(), "elbo": model.elbo_, "params": model.summary()["estimate"].tolist()}
+    return {
+        "labels": model.labels_.tolist(),
+        "elbo": model.elbo_,
+        "params": model.summary()["estimate"].tolist(),
+    }
 
 
 def reduction(name, mesh=None, rows=slice(None)):
-    T = np.random.default_rng(0).normal(size=(64, 3, 5)).astype(np.float32) * np.arange(1, 6, dtype=np.float32)
+    T = np.random.default_rng(0).normal(size=(64, 3, 5)).astype(np.float32) * np.arange(
+        1, 6, dtype=np.float32
+    )
     if mesh is not None:
         T = jax.make_array_from_process_local_data(jax.NamedSharding(mesh, jax.P("rows")), T[rows])
     result = getattr(lbmx.multiway, name)(T, n_components=2)
@@ -58,7 +68,11 @@ if __name__ == "__main__":
     if processes > 1:
         address = f"127.0.0.1:{port}"
         jax.distributed.initialize(
-            address, processes, process, cluster_detection_method="deactivate", coordinator_bind_address=address
+            address,
+            processes,
+            process,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=address,
         )
     mesh = jax.make_mesh((4,), ("rows",))
     found = {}
@@ -66,5 +80,7 @@ if __name__ == "__main__":
         reduces = name.startswith("reduce ")
         cut = 32 if reduces else 25  # block models take unequal shares
         rows = slice(None) if processes == 1 else slice(cut, None) if process else slice(cut)
-        found[name] = reduction(name.split()[1], mesh, rows) if reduces else outcome(name, mesh, rows)
+        found[name] = (
+            reduction(name.split()[1], mesh, rows) if reduces else outcome(name, mesh, rows)
+        )
     print(json.dumps(found))

@@ -16,7 +16,9 @@ def launch(names, processes):
         port = probe.getsockname()[1]
     command = [sys.executable, scenarios.__file__, str(port)]
     running = [
-        subprocess.Popen([*command, str(i), str(processes), *names], stdout=subprocess.PIPE, text=True)
+        subprocess.Popen(
+            [*command, str(i), str(processes), *names], stdout=subprocess.PIPE, text=True
+        )
         for i in range(processes)
     ]
     try:
@@ -33,14 +35,22 @@ def launch(names, processes):
     [
         (1, ["sparse", "reduce mfa"]),
         pytest.param(2, ["sparse", "dense", "graph", "reduce mfa"], marks=pytest.mark.slow),
-        pytest.param(1, ["search", "chunks", "graph mean-field", "sparse cem", "sparse gibbs", "reduce statis"], marks=pytest.mark.slow),
+        pytest.param(
+            1,
+            ["search", "chunks", "graph mean-field", "sparse cem", "sparse gibbs", "reduce statis"],
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_mesh_changes_no_result(processes, names):
     found = launch(names, processes)
     assert all(each == found[0] for each in found)
     for name in names:
-        alone = scenarios.reduction(name.split()[1]) if name.startswith("reduce ") else scenarios.outcome(name)
+        alone = (
+            scenarios.reduction(name.split()[1])
+            if name.startswith("reduce ")
+            else scenarios.outcome(name)
+        )
         for key, value in alone.items():
             np.testing.assert_allclose(found[0][name][key], value, 1e-3, 1e-4, err_msg=name)
 

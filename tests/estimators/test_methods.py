@@ -14,7 +14,7 @@ import lbmx
 from lbmx import diagnostics
 from lbmx.metrics import ari
 
-RATES = np.array([[1.0, 2.2], [2.5, 1.0], [0.3, 0.4]])
+RATES = np.array([[1.0, 3.2], [3.5, 1.0], [0.3, 0.4]])
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,9 @@ def drawn():
 
 
 def poisson(n_clusters=(3, 2), **settings):
-    return lbmx.LatentBlockModel(n_clusters, **{"degree_corrected": False, "random_state": 0} | settings)
+    return lbmx.LatentBlockModel(
+        n_clusters, **{"degree_corrected": False, "random_state": 0} | settings
+    )
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +40,9 @@ def searched(drawn):
 
 def scores(model, X):
     table = stats.poisson.logpmf(X[..., None, None], model.params_["rate"])
-    return np.einsum("ijkl,jl->ik", np.nan_to_num(table), model.column_proba_) + np.log(model.row_weights_)
+    return np.einsum("ijkl,jl->ik", np.nan_to_num(table), model.column_proba_) + np.log(
+        model.row_weights_
+    )
 
 
 def test_attributes_agree_with_each_other(model, drawn):
@@ -46,7 +50,9 @@ def test_attributes_agree_with_each_other(model, drawn):
     assert (np.diff(np.bincount(model.row_labels_)) <= 0).all()
     assert (np.diff(model.column_labels_[model.column_order_]) >= 0).all()
     rows, columns = model.get_indices(2 * 2 + 1)
-    assert np.nanmean(drawn.data[np.ix_(rows, columns)]) == pytest.approx(model.params_["rate"][2, 1], abs=0.02)
+    assert np.nanmean(drawn.data[np.ix_(rows, columns)]) == pytest.approx(
+        model.params_["rate"][2, 1], abs=0.02
+    )
     assert model.summary()["estimate"].tolist() == model.params_["rate"].ravel().tolist()
     assert model.summary(weights=True)["estimate"].tolist()[6:9] == model.row_weights_.tolist()
     assert model.starts_["objective"].max() == pytest.approx(model.elbo_, abs=0.1)
@@ -55,7 +61,9 @@ def test_attributes_agree_with_each_other(model, drawn):
 
 def test_new_rows(model, drawn):
     X = drawn.data[::-1] + 1
-    np.testing.assert_allclose(model.predict_proba(X), special.softmax(scores(model, X), 1), atol=1e-4)
+    np.testing.assert_allclose(
+        model.predict_proba(X), special.softmax(scores(model, X), 1), atol=1e-4
+    )
     assert model.score(X) == pytest.approx(special.logsumexp(scores(model, X), 1).mean(), abs=1e-3)
 
 
@@ -66,7 +74,9 @@ def test_transform_gives_the_group_means(model, drawn):
     expected[0, 1] = model.predict_proba(X)[0] @ model.params_["rate"][:, 1]
     np.testing.assert_allclose(model.transform(X), expected, atol=1e-3)
     np.testing.assert_allclose(model.transform(sp.csr_array(X)), expected, atol=1e-3)
-    frame = make_pipeline(poisson(), StandardScaler()).set_output(transform="pandas").fit_transform(X)
+    frame = (
+        make_pipeline(poisson(), StandardScaler()).set_output(transform="pandas").fit_transform(X)
+    )
     assert frame.columns.tolist() == ["group0", "group1"]
 
 
@@ -74,7 +84,9 @@ def test_cells_average_over_the_memberships(model, drawn):
     rows, columns, values = np.array([[0, 5, 39], [3, 3, 29], [0, 4, 1]])
     shares = model.row_proba_[rows, :, None] * model.column_proba_[columns, None]
     rates = model.params_["rate"]
-    np.testing.assert_allclose(model.predict_cells(rows, columns), (shares * rates).sum((1, 2)), 1e-5)
+    np.testing.assert_allclose(
+        model.predict_cells(rows, columns), (shares * rates).sum((1, 2)), 1e-5
+    )
     chances = (shares * stats.poisson.pmf(values[:, None, None], rates)).sum((1, 2))
     np.testing.assert_allclose(model.score_cells(rows, columns, values), np.log(chances), 1e-5)
     with pytest.raises(ValueError, match="out of bounds"):
@@ -104,7 +116,9 @@ def test_known_labels_keep_their_numbers(drawn):
 def test_equal_proportions(drawn, model):
     equal = poisson(proportions="equal").fit(drawn.data)
     np.testing.assert_allclose(equal.row_weights_, 1 / 3)
-    assert equal.elbo_ - equal.criteria_["bic"] == pytest.approx(3 * np.log(np.isfinite(drawn.data).sum()))
+    assert equal.elbo_ - equal.criteria_["bic"] == pytest.approx(
+        3 * np.log(np.isfinite(drawn.data).sum())
+    )
 
 
 def test_float64_agrees_and_leaves_jax_alone(drawn, model):
@@ -164,7 +178,9 @@ def test_the_plane_keeps_distances_between_partitions(drawn):
     model = poisson(init="kmeans", n_init=3, max_iter=2, tol=1e9).fit(noise)
     points = diagnostics.solution_plane(model)[["x", "y"]].to_numpy()
     first, second = (start.partition.labels for start in model._fitted.outcome.starts[:2])
-    apart = sum(((a[:, None] == a) != (b[:, None] == b)).mean() for a, b in zip(first, second, strict=True))
+    apart = sum(
+        ((a[:, None] == a) != (b[:, None] == b)).mean() for a, b in zip(first, second, strict=True)
+    )
     assert ((points[0] - points[1]) ** 2).sum() == pytest.approx(apart)
     assert apart > 0
 
@@ -172,20 +188,26 @@ def test_the_plane_keeps_distances_between_partitions(drawn):
 def test_markers_separation_and_typical_rows(model, drawn):
     X, z = drawn.data, model.labels_
     best = diagnostics.markers(model, X, top=2).iloc[0]
-    inside, outside = (x[~np.isnan(x)] for x in (X[z == 0, int(best["position"])], X[z != 0, int(best["position"])]))
+    column, members = X[:, int(best["position"])], z == best["cluster"]
+    inside, outside = (x[~np.isnan(x)] for x in (column[members], column[~members]))
     t = stats.ttest_ind(inside, outside).statistic
     assert best["effect"] == pytest.approx(t * np.sqrt(1 / len(inside) + 1 / len(outside)))
 
     line = diagnostics.separation(model, X).iloc[0]
     group = X[:, model.column_labels_ == line["cluster"]]
     within = sum(np.nansum((group[z == k] - np.nanmean(group[z == k], 0)) ** 2) for k in range(3))
-    assert line["separation"] == pytest.approx(1 - within / np.nansum((group - np.nanmean(group, 0)) ** 2))
+    assert line["separation"] == pytest.approx(
+        1 - within / np.nansum((group - np.nanmean(group, 0)) ** 2)
+    )
     assert line["highest"] == model.params_["rate"][:, int(line["cluster"])].argmax()
 
     own = scores(model, X) - np.log(model.row_weights_)
     margins = own[:, 0] - own[:, 1:].max(1)
     first = diagnostics.typical(model, X).iloc[0]
-    assert (first["position"], first["margin"]) == (margins.argmax(), pytest.approx(margins.max(), abs=1e-3))
+    assert (first["position"], first["margin"]) == (
+        margins.argmax(),
+        pytest.approx(margins.max(), abs=1e-3),
+    )
 
 
 @pytest.mark.slow
@@ -193,13 +215,17 @@ def test_a_row_between_clusters_is_unstable(drawn):
     X = drawn.data.copy()
     X[0] = np.where(np.arange(30) % 2, 3, 1)
     model = poisson().fit(X)
-    stability = diagnostics.stability(model, X, n_resamples=30, fraction=0.7, random_state=0)["stability"]
+    stability = diagnostics.stability(model, X, n_resamples=30, fraction=0.7, random_state=0)[
+        "stability"
+    ]
     assert stability[0] < 0.95 < stability[1:].mean()
 
 
 def test_compare_fits_each_engine_from_the_same_starts(drawn):
     engines = ["vem", "cem", [lbmx.engines.CEM(max_iter=2), "vem"]]
-    table = lbmx.compare(drawn.data, (3, 2), engines, labels=drawn.labels, degree_corrected=False, random_state=0)
+    table = lbmx.compare(
+        drawn.data, (3, 2), engines, labels=drawn.labels, degree_corrected=False, random_state=0
+    )
     assert table["engine"].tolist() == ["vem", "cem", "cem > vem"]
     assert table["elbo"].tolist() == [model.elbo_ for model in table["model"]]
     assert len({model.random_state for model in table["model"]}) == 1

@@ -28,7 +28,9 @@ def fit(family, structure, seed=0, **settings):
 
 
 def exact(X, structure, family, model):
-    return oracle.log_likelihood(X, structure, oracle.DENSITIES[family], model.params_, tiny.weights(model))
+    return oracle.log_likelihood(
+        X, structure, oracle.DENSITIES[family], model.params_, tiny.weights(model)
+    )
 
 
 @pytest.mark.parametrize(("family", "structure"), CASES)
@@ -56,12 +58,16 @@ def by_quadrature(family, X, structure):
             return np.log(integrate.quad(lambda p: stats.bernoulli.pmf(cells, p).prod(), 0, 1)[0])
         if family == "poisson":
             rates = np.linspace(0, 40, 8001)
-            mass = stats.poisson.pmf(cells[:, None], rates).prod(0) * stats.expon.pdf(rates, 0, seen.mean())
+            mass = stats.poisson.pmf(cells[:, None], rates).prod(0) * stats.expon.pdf(
+                rates, 0, seen.mean()
+            )
             return np.log(integrate.simpson(mass, x=rates))
         # The mean integrates to a correlated normal; the variance is left to quadrature.
         variances = seen.var() * np.geomspace(1e-4, 1e5, 500)
         shape = np.eye(len(cells)) + 100
-        mass = [stats.multivariate_normal.pdf(cells - seen.mean(), cov=v * shape) for v in variances]
+        mass = [
+            stats.multivariate_normal.pdf(cells - seen.mean(), cov=v * shape) for v in variances
+        ]
         prior = stats.invgamma.pdf(variances, 1.5, 0, 0.03 * seen.var())
         return np.log(integrate.simpson(mass * prior * variances, x=np.log(variances)))
 
@@ -75,8 +81,12 @@ def test_the_criteria_equal_their_definitions(family, structure):
     truth = oracle.integrated(X, structure, z, w, (2, 2), by_quadrature(family, X, structure), 4.0)
     assert model.icl_ == model.criteria_["icl_exact"] == pytest.approx(truth, abs=1e-3)
 
-    pairs, values = oracle.complete(X, structure, oracle.DENSITIES[family], model.params_, tiny.weights(model))
-    complete = next(v for v, (a, b) in zip(values, pairs, strict=True) if (a == z).all() and (b == w).all())
+    pairs, values = oracle.complete(
+        X, structure, oracle.DENSITIES[family], model.params_, tiny.weights(model)
+    )
+    complete = next(
+        v for v, (a, b) in zip(values, pairs, strict=True) if (a == z).all() and (b == w).all()
+    )
     free = (3 if structure == "undirected" else 4) * (2 if family == "gaussian" else 1)
     sides = np.log(X.shape[: 2 if structure == "matrix" else 1]).sum()
     penalty = (sides + free * np.log(oracle.counted(X, structure).sum())) / 2
@@ -101,12 +111,19 @@ def coin():
     return dist.Bernoulli(numpyro.sample("probability", dist.Beta(1.0, 1.0)))
 
 
-@pytest.mark.parametrize(("family", "structure"), [("bernoulli", "matrix"), ("bernoulli", "undirected"), (coin, "matrix")])
+@pytest.mark.parametrize(
+    ("family", "structure"),
+    [("bernoulli", "matrix"), ("bernoulli", "undirected"), (coin, "matrix")],
+)
 def test_the_mean_field_bound_is_under_the_evidence(family, structure):
     for seed in range(3):
         X = tiny.cells("bernoulli", structure, seed)
-        model = tiny.estimator(structure, family=family, engine="mean-field", init=tiny.halves(X, structure)).fit(X)
-        evidence = special.logsumexp(oracle.joint(X, structure, (2, 2), oracle.flat_bernoulli, 4.0)[1])
+        model = tiny.estimator(
+            structure, family=family, engine="mean-field", init=tiny.halves(X, structure)
+        ).fit(X)
+        evidence = special.logsumexp(
+            oracle.joint(X, structure, (2, 2), oracle.flat_bernoulli, 4.0)[1]
+        )
         assert evidence - 4 < model.history_[-1] < evidence
 
 
@@ -126,5 +143,7 @@ def test_cem_never_loses_complete_likelihood(structure):
     for seed in range(10):
         X = tiny.cells("bernoulli", structure, seed)
         start = [rng.permutation(size) % 2 for size in X.shape]
-        model = tiny.estimator(structure, engine="cem", init=start if structure == "matrix" else start[0]).fit(X)
+        model = tiny.estimator(
+            structure, engine="cem", init=start if structure == "matrix" else start[0]
+        ).fit(X)
         assert np.diff(model.history_).min() > -1e-4

@@ -30,10 +30,17 @@ def held(structure):
     X = tiny.cells("bernoulli", structure)
     problem = tiny.estimator(structure)._set_up(X, None, None)[1].problem
     memberships = tuple(np.eye(2, dtype=np.float32)[np.arange(n) % 2] for n in problem.lengths)
-    state = jax.jit(type(problem).start)(problem, memberships, (np.ones(2, bool),) * len(memberships))
+    state = jax.jit(type(problem).start)(
+        problem, memberships, (np.ones(2, bool),) * len(memberships)
+    )
     chances = CHANCES + (structure != "undirected") * np.array([[0, 0.15], [0, 0]])
     weights = (jnp.asarray(SHARES),) * len(memberships)
-    return X, problem, state.replace(params=({"probability": jnp.asarray(chances)},), weights=weights), chances
+    return (
+        X,
+        problem,
+        state.replace(params=({"probability": jnp.asarray(chances)},), weights=weights),
+        chances,
+    )
 
 
 def sweeps(problem, state, sweep, observe):
@@ -47,7 +54,9 @@ def sweeps(problem, state, sweep, observe):
 def all_at_once(problem, state, key):
     """The wrong sweep for a graph: every node is drawn given the others' old labels."""
     law, cells = problem.laws(state)[0], problem.parts[0]
-    scores = sum(cells.scores(a, view, law) for a, view in zip(problem.axes, state.views[0], strict=True))
+    scores = sum(
+        cells.scores(a, view, law) for a, view in zip(problem.axes, state.views[0], strict=True)
+    )
     noisy = scores + state.log_weights[0] + jax.random.gumbel(key, scores.shape)
     return problem.with_memberships(state, (labels.harden(noisy),))
 
@@ -55,7 +64,9 @@ def all_at_once(problem, state, key):
 def posterior_error(structure, sweep):
     X, problem, state, chances = held(structure)
     engine = SGDGibbs()
-    drawn, (parts, sides) = sweeps(problem, state, sweep, lambda s: (s.memberships[0].argmax(1), engine.observe(problem, s)))
+    drawn, (parts, sides) = sweeps(
+        problem, state, sweep, lambda s: (s.memberships[0].argmax(1), engine.observe(problem, s))
+    )
 
     def exact(logits, shares):
         weights = [special.softmax(shares), SHARES][: len(problem.lengths)]
@@ -67,7 +78,10 @@ def posterior_error(structure, sweep):
     label_error = abs(oracle.together(drawn) - oracle.together([z for z, _ in pairs], values)).max()
 
     def slope(block, side):
-        ends = (special.logsumexp(exact(logits + h * block, shares + h * side)[1]) for h in (1e-5, -1e-5))
+        ends = (
+            special.logsumexp(exact(logits + h * block, shares + h * side)[1])
+            for h in (1e-5, -1e-5)
+        )
         return np.subtract(*ends) / 2e-5
 
     errors = [slope(0, np.eye(2)[0]) - sides[0].mean(0)[0]]
@@ -81,7 +95,9 @@ def posterior_error(structure, sweep):
 
 @pytest.mark.parametrize("structure", tiny.STRUCTURES)
 def test_a_sweep_keeps_the_posterior_and_its_mean_score_is_the_gradient(structure):
-    label_error, gradient_error = posterior_error(structure, lambda p, s, key: p.pick_labels(s, key))
+    label_error, gradient_error = posterior_error(
+        structure, lambda p, s, key: p.pick_labels(s, key)
+    )
     assert label_error < 0.02
     assert gradient_error < 0.06
 
@@ -109,7 +125,9 @@ def gibbs_error(kind, family, structure):
     if structure != "matrix":  # two cliques, on which a wrong sweep shows
         X = np.equal(*np.indices(X.shape) % 2) - np.eye(len(X))
     engine = kind(n_draws=5000, keep_labels=True)
-    model = tiny.estimator(structure, family=family, engine=engine, init=tiny.halves(X, structure)).fit(X)
+    model = tiny.estimator(
+        structure, family=family, engine=engine, init=tiny.halves(X, structure)
+    ).fit(X)
     drawn = model.draws_["row_labels" if structure == "matrix" else "labels"]
     pairs, values = oracle.joint(X, structure, (2, 2), oracle.flat_bernoulli, 4.0)
     return abs(oracle.together(drawn) - oracle.together([z for z, _ in pairs], values)).max()
@@ -139,7 +157,9 @@ def counts():
 
 
 @pytest.mark.parametrize(
-    "family", [lbmx.families.poisson(shape=2.0, mean=2.0), pytest.param(counts, marks=pytest.mark.slow)], ids=str
+    "family",
+    [lbmx.families.poisson(shape=2.0, mean=2.0), pytest.param(counts, marks=pytest.mark.slow)],
+    ids=str,
 )
 def test_gibbs_passes_simulation_based_calibration(family):
     """The truth's rank among thinned draws is uniform, for quantities free of the numbering."""
@@ -149,7 +169,9 @@ def test_gibbs_passes_simulation_based_calibration(family):
         rates = rng.gamma(2.0, size=(2, 2))
         z, w = (rng.choice(2, n, p=rng.dirichlet([4, 4])) for n in (5, 4))
         X = rng.poisson(rates[z][:, w])
-        model = tiny.estimator("matrix", family=family, engine=engine, init="random", n_init=1, random_state=rng)
+        model = tiny.estimator(
+            "matrix", family=family, engine=engine, init="random", n_init=1, random_state=rng
+        )
         task, plan = model._set_up(X, None, None)[1:]
         driver = Driver(task.problem, rng, lambda: None)
         start = driver.start([Partition(tiny.halves(X, "matrix"), (2, 2))], (2, 2))[0]

@@ -1,0 +1,66 @@
+import jax
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from lbmx.data import sparse
+from lbmx.data.matrix import Matrix
+from lbmx.data.stacking import Placement, stack_statistics
+from tests import tiny
+
+
+@pytest.mark.parametrize("fill", [None, 0.0, np.nan])
+def test_every_storage_gives_the_products_of_numpy(fill):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((13, 70)) < 0.2, np.nan, rng.poisson(1.0, (13, 70)))
+    sizes = tuple(rng.random(size) + 0.5 for size in X.shape)
+    matrix = Matrix(X) if fill is None else Matrix(X).to_sparse(fill)
+    operator, background = stack_statistics(
+        matrix,
+        lambda x: (x, (x - 1) ** 2),
+        sizes if fill != 0 else tuple(map(np.ones, X.shape)),
+        Placement(),
+    )
+    exposure = np.outer(*sizes) if fill != 0 else np.ones(X.shape)
+    whole = (
+        np.nan_to_num([exposure + 0 * X, X, (X - 1) ** 2]) - background[:, None, None] * exposure
+    )
+
+    @jax.jit(static_argnums=0)
+    def results(axis, operator, batch):
+        products = jax.vmap(lambda other: operator.product(axis, other))(batch)
+        return products, operator.line(axis, 4, batch[0]), operator.window(axis, 2, 3, 0.0)
+
+    for axis, stack in enumerate([whole.swapaxes(0, 1), whole.transpose(2, 0, 1)]):
+        batch = rng.random((2, stack.shape[2], 37))
+        products, line, window = results(axis, operator, batch)
+        np.testing.assert_allclose(products, np.einsum("nmd,bdl->bnml", stack, batch), 1e-4, 1e-4)
+        np.testing.assert_allclose(line, stack[4] @ batch[0], 1e-4, 1e-4)
+        np.testing.assert_allclose(window, stack[2:5], 1e-5, 1e-6)
+
+
+def test_the_accelerators_product_equals_scipy_over_several_slabs(monkeypatch):
+    monkeypatch.setattr(sparse, "_GATHERED", 900)
+    X = sp.random_array((200, 90), density=0.02, rng=0, format="csr")
+    other = np.random.default_rng(0).random((90, 3))
+    found = jax.jit(sparse.portable_product)(sparse.to_csr(X, np.float32), other)
+    np.testing.assert_allclose(found, X @ other, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize(("family", "structure"), [("gaussian", "matrix"), ("poisson", "directed")])
+def test_dense_sparse_and_masked_storage_fit_alike(family, structure, monkeypatch):
+    monkeypatch.setattr("lbmx.models.encoding.best_storage", lambda matrix: matrix)
+    X = tiny.cells(family, structure)
+    X[3, 0] = 0
+    seen = np.nonzero(~np.isnan(X) & (structure == "matrix" or ~np.eye(6, dtype=bool)))
+    forms = {"zero": sp.csr_array(X), "missing": sp.csr_array((X[seen], seen), X.shape)}
+    settings = {
+        "family": family,
+        "init": tiny.halves(X, structure),
+        "degree_corrected": family == "poisson",
+    }
+    dense = tiny.estimator(structure, **settings).fit(X)
+    for unstored, stored in forms.items():
+        model = tiny.estimator(structure, unstored=unstored, **settings).fit(stored)
+        assert model.criteria_ == pytest.approx(dense.criteria_, abs=5e-3)
+        np.testing.assert_array_equal(model.labels_, dense.labels_)

@@ -1,0 +1,165 @@
+"""Families that users declare: scopes, discrete and vector sites, and declarations that fail."""
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+import scipy.sparse as sp
+from scipy import stats
+
+import lbmx
+from lbmx.engines import BY_NAME
+from lbmx.models.cells import IndicatorCells
+from tests import tiny
+from tests.recovery import assert_recovered
+
+slow = pytest.mark.slow
+pytestmark = pytest.mark.filterwarnings("ignore:.*do not agree")
+
+
+@lbmx.family
+def counts():
+    return dist.Poisson(numpyro.sample("rate", dist.Gamma(1.0, 1.0)))
+
+
+def test_a_declared_poisson_is_the_built_in_on_the_sparse_product_path():
+    rates = {"rate": [[0.5, 0.05], [0.05, 0.3]]}
+    X = lbmx.simulate((200, 150), 2, "poisson", rates, sparse=True, random_state=0).data
+    declared, built_in = (tiny.estimator("matrix", family=f).fit(X) for f in (counts, "poisson"))
+    np.testing.assert_array_equal(declared.row_labels_, built_in.row_labels_)
+    np.testing.assert_allclose(declared.params_["rate"], built_in.params_["rate"], 1e-3)
+    assert declared.criteria_["icl_bic"] == pytest.approx(built_in.criteria_["icl_bic"], abs=0.05)
+    cells = declared._set_up(X, None, None)[1].problem.parts[0]
+    assert isinstance(cells, IndicatorCells)
+    assert cells.operator.entries < 2 * X.nnz
+
+
+@lbmx.family(scope={"level": "row_cluster", "slopes": "column_cluster", "scale": "shared"})
+def everything(x):
+    on = numpyro.sample("on", dist.Bernoulli(0.5))
+    level = numpyro.sample("level", dist.Normal(0.0, 5.0))
+    slopes = numpyro.sample("slopes", dist.Normal(0.0, 5.0).expand([2]))
+    scale = numpyro.sample("scale", dist.HalfNormal(2.0))
+    return dist.Normal(level + on * (slopes * x).sum(), scale)
+
+
+@pytest.mark.parametrize("engine", [pytest.param(name, marks=slow) for name in BY_NAME])
+def test_every_kind_of_site_at_once(engine):
+    truth = {
+        "on": [[1, 1], [0, 1]],
+        "level": [0, 1.5],
+        "slopes": [[1, -1], [-1, 0.5]],
+        "scale": 0.7,
+    }
+    given = {"x": np.random.default_rng(0).normal(size=(50, 40, 2))}
+    drawn = lbmx.simulate(
+        (50, 40), 2, everything, truth, covariates=given, missing=0.05, random_state=0
+    )
+    model = tiny.estimator("matrix", family=everything, engine=engine, init="mixed", n_init=2)
+    model.fit(drawn.data, covariates=given)
+    assert_recovered(drawn, model)
+    assert {k: x.shape for k, x in model.params_.items()} == {
+        k: np.shape(x) for k, x in truth.items()
+    }
+    penalty = (np.log(50) + np.log(40) + 11 * np.log(np.isfinite(drawn.data).sum())) / 2
+    assert model.elbo_ - model.criteria_["bic"] == pytest.approx(penalty)
+    np.testing.assert_array_equal(model.predict(drawn.data, covariates=given), model.labels_)
+
+
+@lbmx.family(scope={"inside": "shared", "outside": "shared"})
+def diagonal_blocks(diagonal):
+    inside, outside = (numpyro.sample(name, dist.Gamma(1.0, 1.0)) for name in ("inside", "outside"))
+    return dist.Poisson(jnp.where(diagonal, inside, outside))
+
+
+@slow
+@pytest.mark.parametrize(
+    "truth", [{"inside": 2.0, "outside": 0.3}, {"inside": 0.3, "outside": 2.0}]
+)
+def test_a_diagonal_model_pairs_its_clusters(truth):
+    drawn = lbmx.simulate((90, 80), 3, diagonal_blocks, truth, random_state=0)
+    model = tiny.estimator("matrix", 3, family=diagonal_blocks).fit(drawn.data)
+    assert_recovered(drawn, model)
+    paired = model.row_labels_[:, None] == model.column_labels_
+    np.testing.assert_array_equal(paired, drawn.row_labels[:, None] == drawn.column_labels)
+
+
+@lbmx.family
+def laplace():
+    return dist.Laplace(numpyro.sample("location", dist.Normal(0.0, 5.0)), 1.0)
+
+
+@pytest.mark.parametrize("unstored", ["zero", pytest.param("missing", marks=slow)])
+def test_chunks_give_the_elbo_of_scipy_whatever_their_size(unstored, monkeypatch):
+    monkeypatch.setattr("lbmx.models.chunked._TABLE", 600)  # 5 rows, which do not divide 43
+    X = sp.random_array((43, 29), density=0.4, rng=0, format="csr")
+    model = tiny.estimator(
+        "matrix", family=laplace, unstored=unstored, init="random", n_init=1, max_iter=2, tol=1e9
+    ).fit(X)
+    dense = X.toarray()
+    table = stats.laplace.logpdf(dense[..., None, None], model.params_["location"])
+    table *= ((dense != 0) | (unstored == "zero"))[..., None, None]
+    elbo = np.einsum("ijkl,ik,jl", table, model.row_proba_, model.column_proba_)
+    for shares, weights in (
+        (model.row_proba_, model.row_weights_),
+        (model.column_proba_, model.column_weights_),
+    ):
+        elbo -= stats.entropy(shares, weights[None], axis=1).sum()
+    assert model.elbo_ == pytest.approx(elbo, abs=0.01)
+
+
+def unbounded():
+    return dist.Normal(numpyro.sample("steps", dist.Poisson(2.0)), 1.0)
+
+
+def too_wide():
+    return dist.Normal(numpyro.sample("means", dist.Normal().expand([3])), 1.0)
+
+
+def no_law():
+    return numpyro.sample("mean", dist.Normal())
+
+
+def no_site():
+    return dist.Normal()
+
+
+def observed():
+    return dist.Normal(numpyro.sample("mean", dist.Normal(), obs=0.0), 1.0)
+
+
+def share():
+    return dist.Beta(numpyro.sample("a", dist.HalfNormal()), 1.0)
+
+
+@pytest.mark.parametrize(
+    ("family", "message"),
+    [
+        (lbmx.family(unbounded), "'steps' is discrete with no finite range.*dist.Categorical"),
+        (lbmx.family(too_wide), r"distribution of shape \(3,\), but each cell has shape \(\)"),
+        (lbmx.family(no_law), "must return the NumPyro distribution"),
+        (lbmx.family(no_site), "has no parameter"),
+        (lbmx.family(observed), "'mean' must be a plain"),
+        (lbmx.family(share), "row 0, column 1 is 2, outside the support"),
+        (lbmx.family(share, scope={"b": "shared"}), r"`scope` names \['b'\]"),
+        (share, "Put @lbmx.family above"),
+        (everything, "takes the covariate 'x'"),
+    ],
+)
+def test_a_declaration_that_cannot_work_says_what_to_change(family, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        lbmx.LatentBlockModel(2, family=family).fit([[0.5, 2], [0.1, 0.3]])
+
+
+@pytest.mark.parametrize(
+    ("covariates", "message"),
+    [
+        ({"x": np.ones(2)}, r"must be \(2, 1\) for rows"),
+        ({"x": np.full((2, 2, 2), np.nan)}, "not finite at row 0, column 0"),
+        ({"x": np.ones((2, 1, 2)), "y": np.ones((2, 1))}, "'y' would be ignored"),
+    ],
+)
+def test_a_wrong_covariate_is_named(covariates, message):
+    with pytest.raises(ValueError, match=message):
+        lbmx.LatentBlockModel(2, family=everything).fit(np.eye(2), covariates=covariates)
