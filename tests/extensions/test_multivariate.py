@@ -188,3 +188,10 @@ def test_an_entry_that_repeats_another_is_floored_and_reported(drawn):
     with pytest.warns(UserWarning, match="no spread in some direction"):
         model = lbmx.LatentBlockModel((3, 2), random_state=0).fit(data)
     assert adjusted_rand_score(drawn.row_labels, model.row_labels_) >= 0.95
+
+
+def test_saving_and_the_plot(model, reloaded, ax):
+    panels = lbmx.plot.block_curves(reloaded(model), ax=ax).child_axes
+    band = panels[1].collections[0].get_paths()[0].vertices[:, 1]
+    top = model.params_["mean"][0, 1] + np.diag(model.params_["covariance"][0, 1]) ** 0.5
+    assert band.max() == pytest.approx(top.max())

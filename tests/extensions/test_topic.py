@@ -1,0 +1,175 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+import lbmx
+from experiments.extensions.recovery import agreement, draw_texts, text_errors
+from lbmx.extensions import simulate_texts
+from lbmx.extensions.topic_fitter import TopicFitter
+from tests import oracle
+
+TINY = [(0, 0, "aa aa"), (0, 1, "bb"), (1, 1, "bb cc"), (2, 0, "aa"), (2, 2, None), (0, 0, "aa")]
+LINKS = np.array([[1, 1, 0], [0, 1, np.nan], [1, 0, 1]])
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    return draw_texts(np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module")
+def model(drawn):
+    return lbmx.TopicBlockModel(random_state=0).fit(drawn.data)
+
+
+def urn(draws, size):
+    """The log-probability of a sequence of (urn, colour), under Dirichlet(1/2) priors."""
+    return sum(
+        np.log(
+            (draws[:i].count(draw) + 0.5) / ([x[0] for x in draws[:i]].count(draw[0]) + size / 2)
+        )
+        for i, draw in enumerate(draws)
+    )
+
+
+def words_given(z, w, count):
+    """log p(TINY's words | labels), by summing over every word's topic."""
+    tokens = [((z[i], w[j]), word) for i, j, text in TINY for word in (text or "").split()]
+    blocks, words = zip(*tokens, strict=True)
+    return special.logsumexp(
+        [
+            urn([*zip(blocks, topics, strict=True)], count)
+            + urn([*zip(topics, words, strict=True)], 3)
+            for topics in itertools.product(range(count), repeat=len(tokens))
+        ]
+    )
+
+
+@pytest.mark.filterwarnings("ignore:Clusters were left empty")
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("engine", ["vem", "cem"])
+def test_the_bounds_against_enumeration(engine, count):
+    model = lbmx.TopicBlockModel(2, count, engine=engine, random_state=0)
+    model.fit(TINY, unobserved=[(1, 2)])
+    z, w, weights = model.row_labels_, model.column_labels_, model._fitted.fit.weights
+    exact = oracle.integrated(LINKS, "matrix", z, w, model.n_clusters_, oracle.flat_bernoulli, 4)
+    exact += words_given(z, w, count)
+    # With one topic nothing is left to approximate; with two, the factors miss the swap of topics.
+    assert exact - (1e-3 if count == 1 else 4) < model.icl_ < exact + 1e-3
+
+    density = oracle.DENSITIES["bernoulli"]
+    pairs, links = oracle.complete(LINKS, "matrix", density, model.params_, weights)
+    joint = links + [words_given(*pair, count) for pair in pairs]
+    assert special.logsumexp(joint) - 6 < model.elbo_ < special.logsumexp(joint) + 1e-4
+    if count == 1:
+        s, t = model.row_proba_, model.column_proba_
+        q = np.array([s[range(3), z].prod() * t[range(3), w].prod() for z, w in pairs])
+        assert model.elbo_ == pytest.approx(q[q > 0] @ joint[q > 0] + stats.entropy(q), abs=1e-3)
+
+
+@pytest.mark.parametrize("engine", ["vem", "cem"])
+def test_the_bound_never_falls(engine, monkeypatch):
+    histories, improve = [], TopicFitter.improve
+
+    def recorded(*arguments):
+        histories.append((fit := improve(*arguments)).history)
+        return fit
+
+    monkeypatch.setattr(TopicFitter, "improve", recorded)
+    rng = np.random.default_rng(1)
+    shares, topics = rng.dirichlet([1, 1], (2, 2)), rng.dirichlet(np.ones(12), 2)
+    drawn = simulate_texts((20, 15), shares, topics, probability=0.5, random_state=rng)
+    lbmx.TopicBlockModel(2, 2, engine=engine, random_state=0).fit(drawn.data)
+    rises = np.concatenate([np.diff(history) for history in histories])
+    assert rises.min() > -1e-6
+    assert (rises > 0.1).sum() > 10
+
+
+def test_sizes_labels_and_parameters_are_recovered_from_the_words_alone(model, drawn):
+    assert (model.n_clusters_, model.n_topics_) == ((3, 2), 4)
+    assert min(agreement(drawn, model, "").values()) >= 0.95
+    assert max(text_errors(drawn, model).values()) < 0.15
+    assert model.search_.query("chosen")["icl"].item() == model.icl_ == model.search_["icl"].max()
+
+
+@pytest.mark.parametrize(("chances", "sizes"), [([[0.7, 0.1], [0.1, 0.5]], (2, 2)), (0.3, (1, 1))])
+def test_one_topic_is_chosen_where_the_words_tell_nothing(chances, sizes):
+    shares, topics = np.ones((2, 2, 1)), np.ones((1, 30))
+    drawn = simulate_texts((40, 30), shares, topics, probability=chances, random_state=0)
+    model = lbmx.TopicBlockModel(random_state=0).fit(drawn.data)
+    assert (model.n_clusters_, model.n_topics_) == (sizes, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 5])
+def test_short_texts_that_pay_at_no_small_size(seed):
+    rng = np.random.default_rng(seed)
+    shares, topics = rng.dirichlet(np.full(4, 0.4), (4, 3)), rng.dirichlet(np.full(500, 0.1), 4)
+    drawn = simulate_texts((120, 100), shares, topics, probability=0.1, length=6, random_state=rng)
+    model = lbmx.TopicBlockModel(random_state=0).fit(drawn.data)
+    assert min(agreement(drawn, model, "").values()) > 0.6
+
+
+def test_names_top_words_and_the_plot(ax):
+    texts = "$\\x$ $\\x$ pear the the the", "loud loud engine the the the"
+    records = [(f"r{i}", f"c{j}", texts[i < 3]) for i in range(8) for j in range(4)]
+    frame = pd.DataFrame(records, columns=["row", "column", "text"]).iloc[:, ::-1]
+    vectorizer = CountVectorizer(token_pattern=r"\S+")
+    model = lbmx.TopicBlockModel((2, 1), 2, vectorizer=vectorizer, random_state=0).fit(frame)
+    table = model.row_table().set_index("name")["cluster"]
+    assert table.to_dict() == {f"r{i}": int(i < 3) for i in range(8)}
+    assert model.top_words(1, relevance=0.2)["word"].tolist() == ["$\\x$", "loud"]
+    assert model.top_words(1, relevance=1)["word"].tolist() == ["the", "the"]
+
+    lbmx.plot.block_topics(model, ax=ax)
+    widths = [[bar.get_width() for bar in bars] for bars in ax.containers]
+    assert_allclose(np.transpose(widths), 0.9 * model.params_["topic_shares"][:, 0])
+    assert "$\\x$" in ax.get_legend().texts[0].get_text()
+    with pytest.raises(TypeError, match="a fitted DynamicBlockModel; got TopicBlockModel"):
+        lbmx.plot.labels_over_time(model)
+
+
+def test_saving(model, reloaded):
+    pd.testing.assert_frame_equal(reloaded(model).top_words(), model.top_words())
+
+
+def test_a_seed_repeats_the_fit_and_an_interrupt_keeps_the_best(drawn, monkeypatch):
+    first, second = (lbmx.TopicBlockModel(2, 2, random_state=3).fit(drawn.data) for _ in "ab")
+    assert_array_equal(first.params_["topics"], second.params_["topics"])
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(TopicFitter, "moves", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        first.set_params(n_topics=3).fit(drawn.data)
+    assert first.n_topics_ == 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "X", "message"),
+    [
+        ({}, [], "no record"),
+        ({}, 5, "DataFrame or a list of tuples"),
+        ({}, [(0, "aa")], "must have the columns"),
+        ({}, [(0, None, "aa")], "Record 0 of `X` has no column"),
+        ({}, [(0, 0, 4.5)], "4.5, not a string"),
+        ({}, [(0, 0, "?")], "No words could be counted"),
+        ({}, [(1, 2, "aa")], r"\(1, 2\) has a record, yet is `unobserved`"),
+        ({"vectorizer": TfidfVectorizer()}, TINY, "count them"),
+        ({"n_topics": 4}, TINY, "only 3 distinct words"),
+        ({"n_clusters": (4, 1)}, TINY, "only 3 rows"),
+        ({"n_clusters": 0}, TINY, "a whole number from 1"),
+        ({"word_prior": 0}, TINY, "word_prior"),
+        ({"engine": "gibbs"}, TINY, "TopicBlockModel does not support the engine 'gibbs'"),
+        ({"engine": ["cem", "vem"]}, TINY, "one engine"),
+    ],
+)
+def test_bad_input_names_its_cause(settings, X, message):
+    with pytest.raises(ValueError, match=message):
+        lbmx.TopicBlockModel(**settings).fit(X, unobserved=[(1, 2)])
