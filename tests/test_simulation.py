@@ -13,9 +13,17 @@ RATES = np.array([[0.6, 0.1], [0.1, 0.3]])
 def test_cells_have_their_blocks_means(family, name, directed, sparse):
     sizes = np.linspace(0.5, 2, 300) if family == "poisson" else np.ones(300)
     drawn = lbmx.simulate(
-        (300, 300), 2, family, {name: RATES}, row_weights=[3, 1], row_sizes=sizes, column_sizes=sizes,
-        directed=directed, sparse=sparse, random_state=0,
-    )  # fmt: skip
+        (300, 300),
+        2,
+        family,
+        {name: RATES},
+        row_weights=[3, 1],
+        row_sizes=sizes,
+        column_sizes=sizes,
+        directed=directed,
+        sparse=sparse,
+        random_state=0,
+    )
     assert sp.issparse(drawn.data) == sparse
     X, exposure = sp.csr_array(drawn.data).toarray(), np.outer(sizes, sizes)
     assert (X == X.T).all() == (directed is False)

@@ -1,0 +1,26 @@
+"""Every benchmark in its quick mode. What they find is checked, never their times."""
+
+import pytest
+
+from experiments.benchmarks.__main__ import SUITES, main
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shared")]
+
+
+@pytest.mark.parametrize("suite", [name for name in SUITES if name not in ("huge", "searches")])
+def test_a_suite_measures_something(suite, tmp_path):
+    table = main([suite, "--quick", "--out", str(tmp_path)])[suite]
+    assert (tmp_path / f"{suite}.csv").exists()
+    if "ratio" in table:
+        assert (table[["ours", "theirs"]] > 0).all(axis=None)
+    elif suite == "fits":
+        assert (table.set_index("tool").loc[["lbmx", "scikit-learn"], "NMI"] > 0.9).all()
+    elif suite == "optima":
+        assert (table["times"] >= table["of"] - 1).all()
+    else:
+        assert (table.filter(like="least") > 0.5).all(axis=None)
+
+
+def test_a_slow_tool_is_stopped_and_says_so():
+    table = main(["searches", "--quick", "--alone", "--cap", "0.01"])["searches"]
+    assert table["note"].tolist() == ["stopped at 0.01 s"]
