@@ -5,6 +5,7 @@ On each draw ICL chooses the sizes, and a simpler model is given the planted one
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -156,7 +157,9 @@ def measure(design: Design, seed: int) -> dict[str, float]:
     seconds = time.process_time() - start
     simpler = lbmx.LatentBlockModel(
         SIZES, family=design.family, degree_corrected=False, random_state=seed
-    ).fit(design.flatten(drawn.data))
+    )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # it empties clusters
+        simpler.fit(design.flatten(drawn.data))
     right = model.n_clusters_ == SIZES
     if "topics" in drawn.params:
         right &= model.n_topics_ == len(drawn.params["topics"])

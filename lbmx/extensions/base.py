@@ -35,12 +35,13 @@ def allowed_sizes(name: str, asked: Any, most: int, items: str) -> range:
         asked = range(1, most + 1)
     elif isinstance(asked, Integral) and not isinstance(asked, bool):
         asked = range(int(asked), int(asked) + 1)
-    if not isinstance(asked, range) or not asked or min(asked[0], asked[-1]) < 1:
-        raise ValueError(f"`{name}` takes a whole number from 1, a range or 'auto'; got {asked!r}.")
-    asked = asked if asked.step > 0 else asked[::-1]
+    if not isinstance(asked, range) or not asked or asked.step != 1 or asked[0] < 1:
+        raise ValueError(
+            f"`{name}` takes a whole number from 1, a range with no step, or 'auto'; got {asked!r}."
+        )
     if asked[0] > most:
         raise ValueError(f"`{name}` asks for {asked[0]}, but there are only {most} {items}.")
-    return range(asked[0], min(asked[-1], most) + 1, asked.step)
+    return range(asked[0], min(asked[-1], most) + 1)
 
 
 class SearchedModel(BaseEstimator, ABC):

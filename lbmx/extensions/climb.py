@@ -135,10 +135,10 @@ def without_empty(memberships: Pair) -> Pair | None:
 
 @dataclass
 class Climb:
-    """Keeps the best fit at each size. `allowed` lists, in order, the sizes on each axis."""
+    """Keeps the best fit at each size. `allowed` has the sizes on each axis."""
 
     fitter: Fitter
-    allowed: tuple[Sequence[int], ...]
+    allowed: tuple[range, ...]
     tick: Callable[[], None]
     fits: dict[Sizes, Fit] = field(default_factory=dict)
     _started: set[Sizes] = field(default_factory=set)
@@ -149,7 +149,7 @@ class Climb:
 
     def nearest(self, sizes: Iterable[int]) -> Sizes:
         return tuple(
-            next((k for k in options if k >= size), options[-1])
+            min(max(size, options[0]), options[-1])
             for size, options in zip(sizes, self.allowed, strict=True)
         )
 
@@ -180,10 +180,6 @@ class Climb:
             sizes = tuple(k + step * (i == axis) for i, k in enumerate(fit.sizes))
             if min(sizes) and self.distance(sizes) <= max(1, self.distance(fit.sizes)):
                 self._visit(self.fitter.moves(fit, axis, step > 0))
-            if fit is self.best and getattr(self.allowed[axis], "step", 1) > 1:
-                place = np.searchsorted(self.allowed[axis], fit.sizes[axis]) + step
-                size = self.allowed[axis][int(np.clip(place, 0, len(self.allowed[axis]) - 1))]
-                self._start(self.nearest((*sizes[:axis], size, *sizes[axis + 1 :])))
 
     def run(self) -> None:
         """Start at growing sizes, up to twice the best; then split and merge the best fits."""

@@ -65,7 +65,7 @@ class Flows(nn.Module):
 def initial(flows: Flows, rng: np.random.Generator, inputs: tuple) -> Any:
     """Weights with flat curves. They are drawn on the host, where that compiles nothing."""
 
-    def draw(path: tuple[str, ...], leaf: Any) -> np.ndarray:
+    def draw(path: tuple, leaf: Any) -> np.ndarray:
         hidden = path[-2].startswith("Dense")
         scale = leaf.shape[0] ** -0.5 if path[-1] == "kernel" else 1.0
         return rng.normal(0, scale * hidden, leaf.shape).astype(leaf.dtype)

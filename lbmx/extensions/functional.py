@@ -52,7 +52,7 @@ def _follow_gaps(gaps: np.ndarray, labels: np.ndarray) -> bool:
 
 
 class FunctionalBlockModel(LatentBlockModel):
-    """Co-cluster a table of curves (Bouveyron, Bozzi, Jacques and Jollois 2018).
+    """Co-cluster a table of curves (Bouveyron et al. 2018).
 
     Each curve is projected on a basis, and within a block the coefficients are normal. Methods
     take and give curves, but for `transform` and `score_cells`, which are about coefficients.

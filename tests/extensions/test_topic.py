@@ -50,7 +50,6 @@ def words_given(z, w, count):
     )
 
 
-@pytest.mark.filterwarnings("ignore:Clusters were left empty")
 @pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("engine", ["vem", "cem"])
 def test_the_bounds_against_enumeration(engine, count):
@@ -165,6 +164,7 @@ def test_a_seed_repeats_the_fit_and_an_interrupt_keeps_the_best(drawn, monkeypat
         ({"n_topics": 4}, TINY, "only 3 distinct words"),
         ({"n_clusters": (4, 1)}, TINY, "only 3 rows"),
         ({"n_clusters": 0}, TINY, "a whole number from 1"),
+        ({"n_topics": range(1, 4, 2)}, TINY, "a range with no step"),
         ({"word_prior": 0}, TINY, "word_prior"),
         ({"engine": "gibbs"}, TINY, "TopicBlockModel does not support the engine 'gibbs'"),
         ({"engine": ["cem", "vem"]}, TINY, "one engine"),
