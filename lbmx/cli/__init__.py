@@ -1,8 +1,11 @@
 """The `lbmx` command: one module per command, each importing its heavy modules only when run."""
 
+import _thread
 import functools
+import gc
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -81,8 +84,18 @@ def _cache_compilations() -> None:
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
+def _repeat_interrupt(ignored: Any) -> None:
+    """Ctrl-C during a garbage collection lands in JAX's callback, where Python would drop it."""
+    if ignored.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(ignored)
+
+
 def main() -> None:
     """Run the command line. Tests call `app`, which leaves the process's settings alone."""
     if len(sys.argv) > 1 and "--help" not in sys.argv:
         _cache_compilations()
+    sys.unraisablehook = _repeat_interrupt
+    gc.set_threshold(50_000)  # imports and tracing make many objects, and little garbage
     app(prog_name="lbmx")

@@ -99,7 +99,7 @@ def reading(
     label: Label = None,
     drop: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="Leave out a column, by name or number from 1. Repeatable."),
+        Option(metavar="COLUMN", help="Leave out columns, by name or number from 1: a,b,c."),
     ] = None,
     layout: Annotated[
         str | None,
@@ -129,6 +129,10 @@ def reading(
     missing: Annotated[
         list[str] | None, Option(metavar="TEXT", help="Another mark of a missing cell. Repeatable.")
     ] = None,
+    blank: Annotated[
+        str | None,
+        Option(metavar="missing|zero", help="What a table's empty cells are; missing by default."),
+    ] = None,
     separator: Annotated[
         str | None, Option(metavar="MARK", help="Between fields: a character, tab or space.")
     ] = None,
@@ -153,6 +157,7 @@ def reading(
         "skip_lines": line_numbers(skip_lines),
         "categorical": categorical or (),
         "missing": missing or (),
+        "blank": blank,
         "separator": separator,
         "decimal": decimal,
         "encoding": encoding,

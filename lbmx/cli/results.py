@@ -125,6 +125,8 @@ def _write(folder: Path, model: Any, matrix: NamedMatrix, summary: dict[str, Any
 
 
 def _summary(model: Any, matrix: NamedMatrix, name: str) -> dict[str, Any]:
+    from lbmx.files.report import texts
+
     search = model.search_
     return {
         "lbmx": lbmx.__version__,
@@ -133,7 +135,7 @@ def _summary(model: Any, matrix: NamedMatrix, name: str) -> dict[str, Any]:
         "shape": matrix.shape,
         "model": type(model).__name__,
         "family": model._fitted.keyed(part.family.name for part in model._fitted.parts),
-        "engine": model.engine,
+        "engine": texts.engine(model),
         "degree_corrected": model.degree_corrected_,
         "criterion": model.criterion,
         "unstored": model.unstored,

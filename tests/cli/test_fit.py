@@ -125,13 +125,13 @@ def test_ctrl_c_writes_the_best_model_so_far(run, edges, tmp_path, monkeypatch, 
         record(search, found)
 
     monkeypatch.setattr(Search, "record", interrupted)
-    said = run("fit", edges, status=130)
+    said = run("fit", edges, "--engine", "cem", status=130)
     if not visited:
         assert "nothing was written" in said
         assert not (tmp_path / "out").exists()
         return
     assert "Stopped early" in said
-    assert summary(tmp_path)["interrupted"]
+    assert (summary(tmp_path)["interrupted"], summary(tmp_path)["engine"]) == (True, "vem")
     assert len(summary(tmp_path)["search"]) == 2
     assert lbmx.load(tmp_path / "out/model.lbmx").icl_ == max(icls)
     assert "stopped early" in (tmp_path / "out/report.html").read_text()

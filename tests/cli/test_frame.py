@@ -84,3 +84,17 @@ def test_errors_are_one_line_and_leave_results_whole(tmp_path, monkeypatch, argu
     assert line.startswith("error: ")
     assert message in line
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
+
+
+def test_ctrl_c_during_a_garbage_collection_is_not_lost():
+    status = python(
+        "import gc, sys, time; import lbmx.cli.flags; from lbmx.cli import main\n"
+        "def interrupted(*_): gc.callbacks.clear(); raise KeyboardInterrupt\n"
+        "def slow(*_): gc.callbacks.append(interrupted); gc.collect(); time.sleep(1); sys.exit(0)\n"
+        "lbmx.cli.flags.line_numbers = slow; sys.argv = 'lbmx fit a --out b'.split()\n"
+        "lbmx.cli._cache_compilations = lambda: None\n"
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "try: main()\n"
+        "except SystemExit as end: print(end.code)"
+    )
+    assert status == 130

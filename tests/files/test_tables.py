@@ -322,3 +322,49 @@ def test_a_column_with_no_value_is_pointed_out(read):
     with pytest.warns(UserWarning, match="hold no value.*--drop 'notes'"):
         matrix = read(survey(notes="").to_csv(index=False))
     assert np.isnan(matrix.data).all(0).tolist() == [False] * 4 + [True]
+
+
+@pytest.mark.parametrize(("mark", "value"), [("1", 1), ("7", 7), ("x", 1)])
+def test_blanks_may_be_absences(read, mark, value):
+    text = "species,a,b,c\noak,#,,#\nash,,#,\nelm,#,NA,\nyew,,#,#\n".replace("#", mark)
+    expected = value * np.array([[1, 0, 1], [0, 1, 0], [1, np.nan, 0], [0, 1, 1]])
+    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+        assert pd.isna(np.asarray(read(text).data)).sum() == 6
+    assert "42% of the cells are empty" in str(caught[0].message)
+    assert_array_equal(read(text, blank="zero").data, expected)
+    if mark != "x":
+        assert np.isnan(read(text, blank="missing").data).sum() == 6
+
+
+COUNTS = pd.DataFrame(np.random.default_rng(0).poisson(20, (12, 3)), columns=["a", "b", "c"])
+
+
+def test_numbers_that_name_genes(read):
+    ids = np.random.default_rng(0).permutation(12) * 997 + 5000
+    assert_array_equal(read(COUNTS.set_axis(ids).rename_axis("Geneid").to_csv()).data, COUNTS)
+    text = COUNTS.set_axis(ids).rename_axis("probe").to_csv()
+    with pytest.warns(UserWarning, match="could be ids.*--row-names 'probe' or --no-row-names"):
+        read(text)
+    assert read(text, row_names=False).shape == (12, 4)
+
+
+def test_feature_counts(read):
+    places = pd.DataFrame(
+        {"Chr": "chr1", "Start": range(12), "End": 99, "Strand": "+", "Length": 9}
+    )
+    table = places.join(COUNTS).add_prefix("g", axis=0).rename_axis("Geneid")
+    text = "# Program:featureCounts\n" + table.to_csv(sep="\t")
+    with pytest.raises(ValueError, match=r"--drop Chr,Start,End,Strand,Length$"):
+        read(text)
+    assert_array_equal(read(text, drop="Chr,Start,End,Strand,Length").data, COUNTS)
+
+
+def test_a_geo_series_matrix(read):
+    matrix = read(
+        '!Series_title\t"Mice"\n\n!Sample_title\t"x"\t"y"\t"z"\n!Sample_age\t"1"\t"2"\t"3"\n'
+        "!series_matrix_table_begin\n"
+        + COUNTS.add_suffix("_at", axis=0).rename_axis("ID_REF").to_csv(sep="\t")
+        + "!series_matrix_table_end\n"
+    )
+    assert_array_equal(matrix.data, COUNTS)
+    assert list(matrix.column_names) == ["a", "b", "c"]

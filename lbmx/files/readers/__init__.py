@@ -26,7 +26,7 @@ class _Format:
 
 
 _TABLE = {"layout", "row_names", "categorical", "missing", "decimal"}
-_GRID = _TABLE | {"header", "skip_lines"}
+_GRID = _TABLE | {"blank", "header", "skip_lines"}
 _TEXT = _Format("delimited.read_delimited", _GRID | {"separator", "encoding"}, gzip=True)
 _FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm"), _Format("excel.read_excel", _GRID | {"select"}, gzip=True)),
@@ -64,6 +64,7 @@ def read(
     skip_lines: Iterable[int] = (),
     categorical: str | int | Iterable[str | int] = (),
     missing: str | float | Iterable[str | float] = (),
+    blank: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -104,6 +105,9 @@ def read(
         Columns to keep as categories, whatever they look like.
     missing : str, number or list
         What else marks a missing cell, beside an empty one, NA, N/A, NaN, NULL and "?".
+    blank : {"missing", "zero"}
+        What a table's empty cells are. By default missing, with a warning if they are many and
+        no cell is 0. With "zero", a table ticked with "x" is one of 0 and 1.
     separator, decimal, encoding : str
         Of a text file. The encoding is UTF-8 unless given.
 
@@ -131,6 +135,8 @@ def read(
         raise ValueError(f"--layout is table, long or edges, not {layout!r}")
     if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal is '.' or ',', not {decimal!r}")
+    if blank not in (None, "missing", "zero"):
+        raise ValueError(f"--blank is missing or zero, not {blank!r}")
     graph = graph or directed is not None
     options = Options(
         transpose=transpose,
@@ -145,6 +151,7 @@ def read(
         skip_lines=frozenset(skip_lines),
         categorical=_several(categorical),
         missing=_several(missing),
+        blank=blank,
         separator=separator,
         decimal=decimal,
         encoding=encoding,

@@ -14,6 +14,7 @@ from lbmx.files.readers.options import Options, listing
 # The layout is judged on this many rows, and this many of their columns.
 SAMPLE_ROWS = 200
 SAMPLE_COLUMNS = 60
+_COMMENTS = "#", "%", "```", "!Series_", "!Sample_", "!series_matrix_"  # the last three are GEO's
 
 Record = tuple[int, list[Any]]  # a line's number and its fields
 
@@ -29,7 +30,7 @@ class Start:
 
 
 def is_comment(row: list[Any]) -> bool:
-    return bool(row) and isinstance(row[0], str) and row[0].startswith(("#", "%", "```"))
+    return bool(row) and isinstance(row[0], str) and row[0].startswith(_COMMENTS)
 
 
 def find_start(sample: list[Record], options: Options) -> Start:
@@ -88,7 +89,7 @@ def _without_comments(records: list[Record], width: int) -> list[Record]:
     for i, (_, row) in enumerate(records[:-1]):
         below = records[i + 1][1]
         heads_data = not is_comment(below) and _numbers(below[1:]) > 0 and not _numbers(row)
-        hashtag = row[0][1:2].isalnum() if is_comment(row) else False
+        hashtag = row[0][1:2].isalnum() if is_comment(row) and row[0][0] != "!" else False
         if not is_comment(row) or (len(row) == width and (heads_data or hashtag)):
             return records[i:]
     return records[-1:]

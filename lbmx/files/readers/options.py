@@ -22,6 +22,7 @@ class Options:
     skip_lines: frozenset[int] = frozenset()
     categorical: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    blank: str | None = None
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -34,7 +35,7 @@ class Options:
 
 
 def locate(wanted: Sequence[str], names: Sequence[str], flag: str) -> list[int]:
-    """Positions of the columns given by name, or else by their number from 1."""
+    """Positions of the columns given by name, or else by their number from 1, or as `a,b,c`."""
     found = []
     for name in wanted:
         matches = [j for j, other in enumerate(names) if other == name] or [
@@ -42,6 +43,8 @@ def locate(wanted: Sequence[str], names: Sequence[str], flag: str) -> list[int]:
         ]
         if not matches and name.isdecimal() and 1 <= int(name) <= len(names):
             matches = [int(name) - 1]
+        if not matches and len(listed := [each for each in name.split(",") if each]) > 1:
+            matches = locate(listed, names, flag)
         if not matches:
             known = f"names are {listing(names)}" if any(names) else "columns have no names"
             raise ValueError(

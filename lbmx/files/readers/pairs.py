@@ -86,7 +86,7 @@ def _ends(table: Table) -> list[int]:
 
 def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
     kind = KINDS[layout]
-    options.refuse({"label", "row_names", "categorical"}, kind)
+    options.refuse({"label", "row_names", "categorical", "blank"}, kind)
     (source, target), weight = _roles(table, kind)
     left, right = cells.texts(table.frame[source]), cells.texts(table.frame[target])
     for j, side in ((source, left), (target, right)):

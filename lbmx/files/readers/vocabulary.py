@@ -10,7 +10,10 @@ ENTITIES = {
     *("id", "index", "name", "names", "rownames", "row_names", "unnamed_0", "level_0"),
     *("row", "col", "column", "sample", "subject", "patient", "respondent", "user", "item"),
     *("gene", "cell", "barcode", "doc", "document", "term", "word", "site", "node"),
+    *("geneid", "entrez", "entrezid", "otu", "asv", "taxon"),
 }
+# What featureCounts and BED-like tables put before their counts.
+POSITIONS = {"chr", "chrom", "chromosome", "start", "end", "strand", "length"}
 
 
 def word(name: str) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from lbmx.data.named import NamedMatrix
 from lbmx.files.readers import cells, limits, vocabulary
+from lbmx.files.readers.blanks import settle_blanks
 from lbmx.files.readers.cells import Kind
 from lbmx.files.readers.options import Options, listing, locate, locate_one, quoted
 from lbmx.files.readers.table import Table
@@ -21,6 +22,7 @@ def read_wide(table: Table, options: Options) -> NamedMatrix:
     if options.label is not None and not options.transpose:
         label = locate_one(options.label, table.names, "--label")
     candidates = [j for j in table.frame if j != label and j not in forced]
+    _check_positions(table, candidates)
     named = _names_column(table, candidates, options)
     for j in {label, named} - {None, *table.frame}:
         raise ValueError(f"{table.column(j or 0)} is both dropped and used")
@@ -34,6 +36,7 @@ def read_wide(table: Table, options: Options) -> NamedMatrix:
     kinds, values = cells.parse(
         table.frame[columns], options.decimal, options.missing, table.comma_likely
     )
+    settle_blanks(table.frame[columns], kinds, values, options.blank)
     declared = table.frame.select_dtypes("category").columns
     unusual = (kinds > Kind.NUMBER).any(axis=0) | np.isin(columns, [*forced, *declared])
     categories = [
@@ -46,6 +49,8 @@ def read_wide(table: Table, options: Options) -> NamedMatrix:
     row_names = None if named is None else cells.texts(table.frame[named])
     column_names = np.array([table.names[j] or str(j + 1) for j in columns], dtype=object)
     _warn_of_totals(table, values, row_names, columns)
+    if named is None and options.row_names is None:
+        _warn_of_ids(table, values, columns[0])
     if len(empty := np.flatnonzero(~kinds.any(axis=0))) and kinds.any():
         j = columns[empty[0]]
         warnings.warn(
@@ -85,6 +90,17 @@ def _categorical(levels: np.ndarray, original: pd.Series) -> pd.Categorical:
     if isinstance(original.dtype, pd.CategoricalDtype) and original.cat.ordered:
         return pd.Categorical(levels, cells.texts(original.cat.categories), ordered=True)
     return pd.Categorical(levels)
+
+
+def _check_positions(table: Table, candidates: list[int]) -> None:
+    """A gene's place on its chromosome is no count."""
+    found = {j: table.names[j].casefold() for j in candidates[:12]}
+    found = {j: name for j, name in found.items() if name in vocabulary.POSITIONS}
+    if {"start", "end"} < set(found.values()) and any("chr" in name for name in found.values()):
+        raise ValueError(
+            "it has positions on a genome among its columns; leave them out with --drop "
+            + ",".join(table.names[j] for j in found)
+        )
 
 
 def _names_column(table: Table, candidates: list[int], options: Options) -> int | None:
@@ -245,3 +261,16 @@ def _warn_of_totals(
                 f"{place} looks like totals but is read as data; leave it out with {flag}",
                 stacklevel=2,
             )
+
+
+def _warn_of_ids(table: Table, values: np.ndarray, j: int) -> None:
+    """A first column of distinct whole numbers, far above the others, is seldom data."""
+    first, others = values[:1000, 0], np.nan_to_num(np.abs(values[:1000, 1:]))
+    if len(first) < 10 or not others.size or len(set(first)) < len(first):
+        return
+    if (first == np.round(first)).all() and np.median(first) > 20 * np.quantile(others, 0.9):
+        warnings.warn(
+            f"{table.column(j)} could be ids, but is read as data; "
+            f"say which with --row-names {table.handle(j)} or --no-row-names",
+            stacklevel=2,
+        )

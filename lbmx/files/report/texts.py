@@ -59,8 +59,13 @@ def family(parts: Iterable[Part]) -> str:
     return ", ".join(f"{name} for {_counted(width, 'column')}" for name, width in widths.items())
 
 
+def engine(model: Any) -> Any:
+    """A search runs VEM, and the engine asked for only once it has ended."""
+    return "vem" if model._fitted.outcome.interrupted else model.engine
+
+
 def facts(model: Any) -> dict[str, str]:
-    chain = model.engine if isinstance(model.engine, list | tuple) else [model.engine]
+    chain = used if isinstance(used := engine(model), list | tuple) else [used]
     engines = (x if isinstance(x, str) else getattr(x, "name", "") or repr(x) for x in chain)
     steps = _counted(model.n_iter_, "iteration")
     ended = "converged" if model.converged_ else "not converged"
