@@ -173,3 +173,12 @@ def test_a_seed_repeats_the_fit_and_an_interrupt_keeps_the_best(drawn, monkeypat
 def test_bad_input_names_its_cause(settings, X, message):
     with pytest.raises(ValueError, match=message):
         lbmx.TopicBlockModel(**settings).fit(X, unobserved=[(1, 2)])
+
+
+def test_mixed_shares_are_recovered_where_each_topic_is_alone_in_some_block():
+    shares = np.array([[[1, 0], [0, 1]], [[0.3, 0.7], [0.6, 0.4]]])
+    topics = np.kron(np.eye(2), np.arange(1, 11))
+    drawn = simulate_texts((40, 40), shares, topics, probability=0.5, random_state=0)
+    model = lbmx.TopicBlockModel(2, 2, random_state=0).fit(drawn.data)
+    assert max(text_errors(drawn, model).values()) < 0.06
+    assert text_errors(drawn, model)["topic_shares"] < 0.02
