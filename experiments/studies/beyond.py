@@ -64,14 +64,15 @@ def golub(this: Study) -> pd.DataFrame | None:
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with study("beyond", __doc__, arguments) as this:
         methods = {name: x for name, x in METHODS.items() if not this.quick or name != "LBM 2 x 2"}
-        designs = {name: x for name, x in studies.DESIGNS.items() if not this.quick or name == "M5"}
-        table = this.run(
-            designs, methods, n=30, d=100 if this.quick else COLUMNS, measure=column_clusters
+        columns = {name: COLUMNS + [5000] * (name == "M5") for name in studies.DESIGNS}
+        table = pd.concat(
+            this.run({name: studies.DESIGNS[name]}, methods, n=30, d=d, measure=column_clusters)
+            for name, d in ({"M5": [100]} if this.quick else columns).items()
         )
         this.keep(table)
         this.draw(studies.plot(table))
         show("Mean error (standard error)", error_table(table))
-        chosen = table.query("method == 'LBM 2 x L by ICL'")
+        chosen = table.query("method == 'LBM 2 x L by ICL'").reset_index()
         show("Times that ICL chose each L", pd.crosstab([chosen.design, chosen.d], chosen.L))
         real = golub(this)
     return pd.concat([table, real], ignore_index=True)

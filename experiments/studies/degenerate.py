@@ -55,7 +55,7 @@ def formulas() -> pd.DataFrame:
         }
         for n, K in [(5, 2), (9, 4), (50, 4)]
     }
-    return pd.DataFrame(lines).map(lambda x: f"{x}" if 1 < x < 1e9 else f"{float(x):.3g}")
+    return pd.DataFrame(lines).map(lambda x: f"{round(x):,}" if 1 < x < 1e9 else f"{float(x):.3g}")
 
 
 def endings(model: Any, sample: studies.Sample) -> dict[str, float]:
@@ -94,8 +94,9 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
             for engine in ENGINES[: 1 if this.quick else None]
             for init in STARTS[: 2 if this.quick else None]
         }
+        design = {"M1": studies.DESIGNS["M1"]}
         table = pd.concat(
-            this.run({"M1": studies.DESIGNS["M1"]}, methods, n=n, d=d, measure=endings)
+            this.run(design, methods, n=n, d=d, replicates=3 if this.quick else 10, measure=endings)
             for n, d in SHAPES[: 1 if this.quick else None]
         )
         table[["engine", "init"]] = table.method.str.split(expand=True)

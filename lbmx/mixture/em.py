@@ -170,7 +170,8 @@ def fit_mixture(
             joint = _log_joint(Z, weights, means, roots)
             new = jax.nn.logsumexp(joint, 1).mean()
             # With a ridge the likelihood may fall on the way to the fixed point.
-            converged = ~(jnp.abs(new - state.log_likelihood) > tol)
+            change, rounding = new - state.log_likelihood, 4 * jnp.finfo(new.dtype).eps * new
+            converged = ~(jnp.abs(change) > jnp.maximum(tol, jnp.abs(rounding)))
             rest = jax.nn.softmax(joint), new, state.n_iter + 1, converged
             return Mixture(weights, means, roots, units, None, floor, *rest)
 
