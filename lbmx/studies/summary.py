@@ -61,17 +61,29 @@ def summarise(table: pd.DataFrame, value: str = "error", level: float = 0.95) ->
     return means.reset_index()
 
 
-def _panel(axes: "Axes", means: pd.DataFrame, x: str, styles: dict, bayes: bool) -> None:
+def _panel(axes: "Axes", means: pd.DataFrame, x: str, styles: dict, bayes: bool) -> dict:
+    """Draw the curves, and return them by name."""
+    curves: dict = {}
     for method, line in means.sort_values(x).groupby("method", sort=False):
         margin = line.upper - line["mean"]
-        axes.errorbar(line[x], line["mean"], margin, label=method, **styles[method])
+        curves[method] = axes.errorbar(line[x], line["mean"], margin, **styles[method])
     if (failed := means.groupby("method", sort=False).failures.sum()).any():
         text = "\n".join(f"{name}: {count} failed" for name, count in failed[failed > 0].items())
-        axes.text(0.98, 0.98, text, ha="right", va="top", size="small", transform=axes.transAxes)
+        axes.text(
+            0.98,
+            0.98,
+            text,
+            ha="right",
+            va="top",
+            size="small",
+            transform=axes.transAxes,
+            parse_math=False,
+        )
     if bayes and len(floor := means.groupby(x).bayes_error.mean().dropna()):
-        axes.plot(floor, "k--", marker="_", linewidth=1, label="Bayes error")
+        (curves["Bayes error"],) = axes.plot(floor, "k--", marker="_", linewidth=1)
     if means[x].max() > 20 * means[x].min():
         axes.set_xscale("log")
+    return curves
 
 
 def plot(table: pd.DataFrame, value: str = "error", level: float = 0.95) -> "Figure":
@@ -109,12 +121,15 @@ def plot(table: pd.DataFrame, value: str = "error", level: float = 0.95) -> "Fig
     entries: dict = {}
     for number, ((design, *n), panel) in enumerate(panels):
         axes = figure.add_subplot(height, width, number + 1, sharey=next(iter(figure.axes), None))
-        _panel(axes, panel, x, styles, value == "error")
-        axes.set(title=f"{design}, n = {n[0]}" if n else design, xlabel=x)
-        axes.set_ylabel("" if number % width else value.replace("_", " "))
-        handles, labels = axes.get_legend_handles_labels()
-        entries |= zip(labels, handles, strict=True)
-    figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=2 + width, frameon=False
+        entries |= _panel(axes, panel, x, styles, value == "error")
+        axes.set_title(f"{design}, n = {n[0]}" if n else design, parse_math=False)
+        axes.set_xlabel(x)
+        axes.set_ylabel("" if number % width else value.replace("_", " "), parse_math=False)
+    blank = [""] * len(entries)
+    legend = figure.legend(
+        entries.values(), blank, loc="outside lower center", ncols=2 + width, frameon=False
     )
+    # Set afterwards, since a legend drops names that start with an underscore.
+    for text, name in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=name, parse_math=False)
     return figure

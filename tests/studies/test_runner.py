@@ -182,3 +182,11 @@ def test_the_figure_shows_student_intervals_and_the_bayes_error():
     assert studies.plot(small(n=[8, 12], d=2)).axes[0].get_xlabel() == "n"
     with pytest.raises(ValueError, match="no column 'nmi'"):
         studies.plot(table, "nmi")
+
+
+def test_names_are_drawn_as_text():
+    methods = {r"_cut $\broken$": Threshold(), r"$\fussy$": Threshold(fussy=True)}
+    figure = studies.plot(studies.run({r"$\cheap$": TWO["M1"]}, methods, n=8, d=2, replicates=6))
+    figure.draw_without_rendering()
+    assert [text.get_text() for text in figure.legends[0].texts] == [*methods, "Bayes error"]
+    assert r"$\fussy$" in figure.axes[0].texts[0].get_text()
