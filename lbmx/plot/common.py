@@ -7,24 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize, SymLogNorm
 from matplotlib.ticker import MaxNLocator
-from sklearn.utils.validation import check_is_fitted
 
 from lbmx.estimators.fitted import Fitted
+from lbmx.views.blocks import fitted_of as fitted_of
 from lbmx.views.panel import Panel, distinct, short, spaced
 
 # For every text that comes from the user, in which `$` is a dollar.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 CHOSEN: dict[str, Any] = {"s": 220, "facecolors": "none", "edgecolors": "#c0392b", "linewidths": 2}
 _MOST_KEYED = 30
-
-
-def fitted_of(model: Any) -> Fitted:
-    from lbmx.estimators.base import BlockModel
-
-    if not isinstance(model, BlockModel):
-        raise TypeError(f"The first argument is a fitted block model; got {type(model).__name__}.")
-    check_is_fitted(model)
-    return model._fitted
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:

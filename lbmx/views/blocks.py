@@ -4,11 +4,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
+from lbmx.estimators.base import BlockModel
 from lbmx.estimators.fitted import Fitted, Part
 from lbmx.estimators.sets import levels_of
 from lbmx.models.family import Params
 from lbmx.views.panel import Panel, edges
+
+
+def fitted_of(model: Any) -> Fitted:
+    if not isinstance(model, BlockModel):
+        raise TypeError(f"The first argument is a fitted block model; got {type(model).__name__}.")
+    check_is_fitted(model)
+    return model._fitted
 
 
 def cluster_edges(fitted: Fitted) -> tuple[np.ndarray, list[np.ndarray]]:

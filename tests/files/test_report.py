@@ -105,6 +105,11 @@ def test_the_search_and_its_doubts(counts, graph, path):
     assert len(page.all("circle")) == len(stopped.search_) + 1
 
 
+def test_only_a_block_model_has_a_report(counts, path):
+    with pytest.raises(TypeError, match="first argument is a fitted block model; got DataFrame"):
+        lbmx.report(counts.X, counts.model, path)
+
+
 def test_notebooks_show_the_fit(mixed):
     html = mixed.model._repr_mimebundle_()["text/html"]
     assert "4 column clusters (2 gaussian, 2 categorical)" in Page(html).text

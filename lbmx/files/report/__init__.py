@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from sklearn.utils.validation import check_is_fitted
 
 import lbmx
 from lbmx.files.output import replacing
 from lbmx.files.report import drawings, texts
+from lbmx.views.blocks import fitted_of
 from lbmx.views.cells import picture
 from lbmx.views.panel import MISSING
 
@@ -64,8 +64,7 @@ def report(
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     report(model, X, f"{folder}/report.html", title="A chessboard")
     """
-    check_is_fitted(model)
-    fitted = model._fitted
+    fitted = fitted_of(model)
     before, after = (picture(model, X, _BINS, ordered) for ordered in (False, True))
     keys = [drawings.key(panel) for panel in [*after.panels, after.classes] if panel]
     if any((panel.values != panel.values).any() for panel in [*before.panels, *after.panels]):
