@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
 import scipy.special
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
@@ -43,3 +44,11 @@ def host_precision() -> Iterator[None]:
     """Run JAX in float64 on the CPU, for work in the data's own units."""
     with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
         yield
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_host_thread() -> Any:
+    """A context for a fit: NumPy's products are thin, and idle BLAS threads spin against XLA's."""
+    return _thread_pools().limit(limits=1, user_api="blas")

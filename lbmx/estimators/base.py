@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.data.arrays import one_host_thread
 from lbmx.data.hosts import exchange, spans_processes
 from lbmx.estimators import prediction, settings, tables
 from lbmx.estimators.cautions import cautions
@@ -112,7 +113,7 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         rng = settings.as_generator(self.random_state)
         if self.random_state is None and spans_processes(self.mesh):
             rng = np.random.default_rng(exchange(rng.integers(2**63, size=1))[0])
-        with self._precision(), progress(self.verbose) as report:
+        with self._precision(), one_host_thread(), progress(self.verbose) as report:
             prepared, task, plan = self._set_up(X, covariates, known_labels)
             outcome = fitting.fit(task, plan, rng, lambda text: report(text, 0, None))
         named = prepared.named

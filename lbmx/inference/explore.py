@@ -51,6 +51,12 @@ class Explorer:
     def small(self, sizes: Sizes) -> bool:
         return self.guide.work(sizes) < _SMALL
 
+    def agreed(self, runs: Sequence[Run]) -> bool:
+        """Whether most of the runs, and two at least, have ended as high as the best."""
+        top = max((run.merit for run in runs), default=0)
+        close = sum(run.merit > top - 30 * LOOSE * self.items for run in runs)
+        return close >= max(2, 0.75 * len(runs))
+
     def doubled(self, sizes: Sizes) -> Sizes:
         return tuple(
             min(2 * k, n) if k > 1 else 1
@@ -147,6 +153,8 @@ class Explorer:
         """Short runs from all the partitions; the best `keep` go on."""
         runs = driver.fit(VEM(), partitions, self.pad(sizes), SHORT, LOOSE)
         going = [run for run in ranked(runs)[:keep] if not run.converged]
+        if self.agreed(runs) and not self.small(sizes):
+            going = [run for run in going if run is ranked(runs)[0]]
         longer = (
             dict(zip(going, driver.run(VEM(), going, LONG, LOOSE), strict=True)) if going else {}
         )
@@ -187,19 +195,16 @@ class Explorer:
         keep = 1 if heavy else 4
         runs = self._climb(guide, [self.starts.mixed(i, sizes) for i in range(direct)], sizes, keep)
 
-        def agreed() -> bool:
-            top = max(run.merit for run in runs)
-            close = sum(run.merit > top - 10 * LOOSE * self.items for run in runs)
-            return close >= max(2, 0.75 * len(runs))
-
         # Where different starts agree, more of them would be wasted, unless they cost nothing.
-        if merged and max(sizes) > 1 and (n_init or self.small(sizes) or not agreed()):
+        if merged and max(sizes) > 1 and (n_init or self.small(sizes) or not self.agreed(runs)):
             twice = self.doubled(sizes)
             wide = [self.starts.mixed(i, twice, rank=max(sizes)) for i in range(merged)]
             runs += self._climb(
                 guide, [t.reduce(sizes) for t in self.overfit(wide, twice)], sizes, keep
             )
-        patience = 0 if heavy or agreed() or max(sizes) == 1 else 3 if self.small(sizes) else 1
+        patience = (
+            0 if heavy or self.agreed(runs) or max(sizes) == 1 else 3 if self.small(sizes) else 1
+        )
         best = self.polish(guide, ranked(runs)[0], patience)
         if self.task.exact:
             return best, runs

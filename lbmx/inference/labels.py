@@ -22,10 +22,11 @@ Rule = Callable[[int, Array], tuple[Array, Array]]
 
 def soften(scores: Array) -> tuple[Array, Array]:
     """The softmax of each row, and its logarithm."""
-    shifted = scores - scores.max(1, keepdims=True)
+    # With a few clusters on the last axis, a CPU's vector units would be nearly idle.
+    shifted = scores.T - scores.T.max(0)
     mass = jnp.exp(shifted)
-    total = mass.sum(1, keepdims=True)
-    return mass / total, shifted - jnp.log(total)
+    total = mass.sum(0)
+    return (mass / total).T, (shifted - jnp.log(total)).T
 
 
 def harden(scores: Array) -> Array:

@@ -126,20 +126,24 @@ class Table:
         )
         return replace(self, sums=tuple(sums), counts=tuple(counts), groups=tuple(groups))
 
-    def path(self, least: tuple[int, ...], stride: int = 8) -> Iterator["Table"]:
+    def path(self, least: tuple[int, ...], stride: int = 5) -> Iterator["Table"]:
         """This table, then the result of each greedy merge, down to `least` clusters.
 
         Ranking the pairs costs K^2 L, so far from the end one ranking serves for several disjoint
-        pairs: a side's excess over `stride`.
+        pairs: a side's excess over `stride`. A side is ranked anew only if its last ranking leads.
         """
-        table = self
+        table, leads, ranked = self, np.full(len(least), np.inf), dict[int, np.ndarray]()
         yield table
         while sides := [s for s, size in enumerate(table.sizes) if size > least[s]]:
-            ranked = {side: table.gains(side) for side in sides}
-            side = max(sides, key=lambda side: ranked[side][0][0])
+            side = sides[leads[sides].argmax()]
+            if side not in ranked:
+                gains, ranked[side] = table.gains(side)
+                leads[side] = gains[0]
+                continue
+            pairs, ranked = ranked[side], {}
             quota, used = max(1, (table.sizes[side] - least[side]) // stride), set[int]()
             names = np.arange(table.sizes[side])
-            for a, b in ranked[side][1][: 4 * quota].tolist():
+            for a, b in pairs[: 4 * quota].tolist():
                 if len(used) < 2 * quota and used.isdisjoint((a, b)):
                     used |= {a, b}
                     table = table.merge(side, names[a], names[b])

@@ -129,7 +129,7 @@ class Problem:
 
         def rule(side: int, scores: Array) -> tuple[Array, Array]:
             memberships, logs = labels.soften(scores / temperature)
-            return memberships, -(memberships * logs).sum(0)
+            return memberships, -(memberships.T * logs.T).sum(1)
 
         return labels.alternate(self, state, laws, priors, rule)
 

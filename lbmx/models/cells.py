@@ -54,7 +54,10 @@ class ProductCells:
         law = law.swapaxes(1, 2) if axis else law
         common = (self.background[:, None, None] * law * total).sum((0, 2))
         own = law[-self.operator.depth :].swapaxes(1, 2).reshape(-1, law.shape[1])
-        return einsum("nj,jk->nk", stored.reshape(len(stored), -1), own) + sizes[:, None] * common
+        # Items last, as `labels.soften` takes them: the compiler cancels the two transposes.
+        return (
+            einsum("jk,nj->kn", own, stored.reshape(len(stored), -1)) + common[:, None] * sizes
+        ).T
 
     def scores(self, axis: int, view: View, law: Array) -> Float[Array, "n K"]:
         """The expected log-likelihood of each item's cells, in each cluster."""

@@ -120,9 +120,10 @@ class Family:
         return run(self.declaration, self._inputs({"diagonal": diagonal}), value)[1][name]["fn"]
 
     def log_density(self, params: Params, value: Array, inputs: Mapping[str, Any]) -> Array:
-        value = value.astype(int) if self.discrete and not self.forms else value
         cell = self.cell(params, **inputs)
         # Closed forms check their cells on the host, and Poisson's takes fractions too.
+        if cell.has_enumerate_support or (self.discrete and not self.forms):
+            value = value.astype(int)
         with numpyro.validation_enabled(not self.forms):
             return cell.log_prob(value).sum()
 

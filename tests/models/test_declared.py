@@ -93,7 +93,8 @@ def laplace():
 @pytest.mark.parametrize("unstored", ["zero", pytest.param("missing", marks=slow)])
 def test_chunks_give_the_elbo_of_scipy_whatever_their_size(unstored, monkeypatch):
     monkeypatch.setattr("lbmx.models.chunked._TABLE", 600)  # 5 rows, which do not divide 43
-    X = sp.random_array((43, 29), density=0.4, rng=0, format="csr")
+    X = sp.csr_array(sp.random_array((43, 29), density=0.7, rng=0) * np.linspace(-9, 9, 29))
+    X = X.multiply(np.linspace(-1, 1, 43)[:, None]).tocsr()
     model = tiny.estimator(
         "matrix", family=laplace, unstored=unstored, init="random", n_init=1, max_iter=2, tol=1e9
     ).fit(X)
