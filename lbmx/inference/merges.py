@@ -126,11 +126,14 @@ class Table:
         )
         return replace(self, sums=tuple(sums), counts=tuple(counts), groups=tuple(groups))
 
-    def path(self, least: tuple[int, ...], stride: int = 5) -> Iterator["Table"]:
+    def path(
+        self, least: tuple[int, ...], stride: int = 5, lazy: bool = False
+    ) -> Iterator["Table"]:
         """This table, then the result of each greedy merge, down to `least` clusters.
 
         Ranking the pairs costs K^2 L, so far from the end one ranking serves for several disjoint
-        pairs: a side's excess over `stride`. A side is ranked anew only if its last ranking leads.
+        pairs: a side's excess over `stride`. If `lazy`, a side is ranked anew only when its last
+        ranking leads.
         """
         table, leads, ranked = self, np.full(len(least), np.inf), dict[int, np.ndarray]()
         yield table
@@ -140,7 +143,7 @@ class Table:
                 gains, ranked[side] = table.gains(side)
                 leads[side] = gains[0]
                 continue
-            pairs, ranked = ranked[side], {}
+            pairs, ranked, leads = ranked[side], {}, np.where(lazy, leads, np.inf)
             quota, used = max(1, (table.sizes[side] - least[side]) // stride), set[int]()
             names = np.arange(table.sizes[side])
             for a, b in pairs[: 4 * quota].tolist():
@@ -151,5 +154,5 @@ class Table:
                     yield table
 
     def reduce(self, sizes: tuple[int, ...], origin: str = "merged") -> Partition:
-        *_, last = self.path(sizes)
+        *_, last = self.path(sizes, lazy=True)
         return last.partition(origin)
