@@ -1,6 +1,6 @@
 """Embedding words with lbmx against PyTorch on the same cores: the time, and the largest gap.
 
-    python experiments/benchmarks/encoder.py [TABLE] [--model NAME] [--quick]
+    python -m experiments.benchmarks.encoder [TABLE] [--model NAME] [--quick]
 
 PyTorch, which you install yourself, runs on the CPU, gets each distinct sentence once, in batches
 of like length, and is tried with several batch sizes. Each time is the least of several warm runs,

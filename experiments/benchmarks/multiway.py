@@ -1,6 +1,6 @@
 """MFA against prince, CP and Tucker against TensorLy, and the memory of a large MFA.
 
-    python experiments/benchmarks/multiway.py [--embeddings DIR/embeddings.npz] [--quick]
+    python -m experiments.benchmarks.multiway [--embeddings DIR/embeddings.npz] [--quick]
 
 The data is what `lbmx words` kept in DIR, or else a generated tensor of 583 x 12 x 768. Each time
 is the least of several warm runs, taken in turn with the peer's. A peer that is not installed is

@@ -1,6 +1,6 @@
 """30 replicates as one batch, against a loop over `fit` with the same settings and seeds.
 
-    python experiments/benchmarks/replicates.py [--columns 100] [--quick]
+    python -m experiments.benchmarks.replicates [--columns 100] [--quick]
 
 Each time is the least of several warm runs, the batch and the loop taken in turn. `same` counts the
 replicates whose rows the two partition alike, and `batched` those that the batch did not leave to

@@ -1,6 +1,6 @@
 """Table 2 of Ait-Saada and Nadif (2023) on substitute word sets, and lbmx's default beside it.
 
-    python experiments/words/study.py [--out results/words] [--quick]
+    python -m experiments.words.study [--out results/words] [--quick]
 
 By default the two base encoders run on all four sets, and the two large ones on semcor3. The
 embeddings are kept in --out and reused. Scores are means over seeds, and are written to
