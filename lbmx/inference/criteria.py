@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 from scipy.special import entr
 
 from lbmx.data.arrays import one_hot
+from lbmx.data.compiling import jit
 from lbmx.inference.merges import Table
 from lbmx.inference.partitions import Partition
 from lbmx.inference.tallies import block_sums
@@ -20,7 +20,7 @@ from lbmx.models.family import Params
 NAMES = ("icl", "icl_exact", "icl_bic", "bic")
 
 
-@jax.jit(static_argnums=1)
+@jit(1)
 def item_scores(cells: Cells, axis: int, other: Array, params: Params) -> Array:
     """Each row's (axis 0) or column's expected log-likelihood in each cluster, less a constant."""
     return cells.scores(axis, cells.view(axis, other), cells.law(params))

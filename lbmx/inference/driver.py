@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from lbmx.data.compiling import jit
 from lbmx.data.draws import key_of
 from lbmx.inference.engines.base import Engine
 from lbmx.inference.partitions import Partition
@@ -52,19 +53,19 @@ class Run:
         return self.objective - self.partition.empty
 
 
-@jax.jit
+@jit()
 def start_batch(problem: Problem, labels: tuple[Array, ...], live: tuple[Array, ...]) -> State:
     """States from hard labels; every array has the starts on its first axis."""
     memberships = tuple(jax.nn.one_hot(z, on.shape[1]) for z, on in zip(labels, live, strict=True))
     return jax.vmap(problem.start)(memberships, live)
 
 
-@jax.jit(static_argnums=0)
+@jit(0)
 def _init_batch(engine: Engine, problem: Problem, state: State) -> State:
     return jax.vmap(lambda state: engine.init(problem, state))(state)
 
 
-@jax.jit(static_argnums=(0, 1))
+@jit(0, 1)
 def advance_batch(
     engine: Engine,
     record: Callable | None,

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from lbmx.data.compiling import jit
 from lbmx.data.draws import key_of
 from lbmx.inference.driver import Run
 from lbmx.inference.engines.base import Engine, Sampler
@@ -61,7 +62,7 @@ class Outcome:
     interrupted: bool = False
 
 
-@jax.jit(static_argnums=(0, 4))
+@jit(0, 4)
 def _posterior(
     engine: Engine, problem: Problem, state: State, seed: Array, count: int
 ) -> tuple | None:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from scipy.special import ndtri
 
+from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.stacking import Placement
 from lbmx.inference.blocks import Blocks
@@ -75,7 +76,7 @@ def _normal_scores(matrix: Matrix) -> Matrix:
     return matrix.holding(scores.reshape(matrix.stored.shape))
 
 
-@jax.jit(static_argnums=1)
+@jit(1)
 def _pooled_fit(cells: ChunkedCells, symmetric: bool) -> tuple[Array, dict]:
     everyone = tuple(jnp.ones((len(size), 1)) for size in cells.sizes)
     blocks = Blocks(cells, everyone, jnp.ones((1, 1)), 1.0, symmetric)
@@ -84,7 +85,7 @@ def _pooled_fit(cells: ChunkedCells, symmetric: bool) -> tuple[Array, dict]:
     return jax.tree.map(lambda x: x[0, 0], (blocks.free(params), params))
 
 
-@jax.jit(static_argnums=2)
+@jit(2)
 def _window_scores(
     cells: ChunkedCells, start: Array, count: int, free: Array, params: dict
 ) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.linalg
 from scipy.special import softmax
 
+from lbmx.data.compiling import jit
 from lbmx.inference.blocks import coordinates
 from lbmx.inference.newton import positions
 from lbmx.inference.problem import Problem
@@ -18,7 +19,7 @@ _MOST_MISSING = 0.99  # of the information in any direction; more is Monte Carlo
 _RIDGE = 1e-6
 
 
-@jax.jit(static_argnums=0)
+@jit(0)
 def _displace(family: Family, params: Params, shifts: jax.Array) -> Params:
     free = per_block(family.unconstrain, params)
     return jax.vmap(lambda shift: per_block(family.constrain, free + shift, params).params)(shifts)

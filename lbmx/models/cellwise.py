@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from lbmx.data.arrays import host_precision
+from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.models.family import Family, Params, per_block
 from lbmx.models.levels import Levelled
@@ -16,7 +17,7 @@ from lbmx.models.levels import Levelled
 _TABLE = 2**18  # numbers held at once
 
 
-@jax.jit(static_argnums=(0, 1))
+@jit(0, 1)
 def _mapped(function: Callable, family: Family, shared: Any, cells: Any) -> Array:
     return jax.vmap(lambda cell: function(family, shared, **cell))(cells)
 
