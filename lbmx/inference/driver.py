@@ -22,6 +22,7 @@ CHUNK = 32  # iterations in one call, at most
 _CHUNK_WORK = 2e9  # about a second, so that Ctrl-C and the progress bar stay responsive
 _WIDTH = 4  # starts side by side
 _HEAVY = 2e7  # work above which a wasted place in a batch costs more than a compilation
+_WIDE = 48  # clusters
 _MOST_MEMBERSHIPS = 2**25  # in one batch
 
 
@@ -156,6 +157,8 @@ class Driver:
         depth = max(cells.operator.depth for cells in parts)
         if self.heavy(capacity):
             room = _MOST_MEMBERSHIPS // (depth * np.dot(self.problem.lengths, capacity))
+            # A wide product gains nothing from company, and each width is compiled apart.
+            room = 1 if max(capacity) >= _WIDE else room
             width = int(np.clip(room, 1, min(len(items), 2 * _WIDTH) or 1))
         if any(isinstance(cells, ChunkedCells) for cells in parts):
             width = 1  # nothing is shared between starts

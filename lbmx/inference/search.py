@@ -11,13 +11,17 @@ from lbmx.inference.merges import Table
 from lbmx.inference.partitions import Partition
 from lbmx.inference.solution import Solution, conclude
 
-_SCREEN = 15  # iterations for a candidate
+_SCREEN, _GLANCE = 15, 4  # iterations for a candidate; where they are dear, for all but the best
+_NEGLIGIBLE = 1e-3  # of the criterion's range: a round that gains less ends a dear search
 _CROWDED = 0.7  # share of an overfit's clusters that, if kept, calls for a larger one
 
 
 def padded(sizes: Sizes, least: int = 8) -> Sizes:
-    """The few capacities for which a search compiles: powers of 2."""
-    return tuple(max(least, 1 << (size - 1).bit_length()) for size in sizes)
+    """The few capacities for which a search compiles: powers of 2, and from 48 on, their means."""
+    powers = (max(least, 1 << (size - 1).bit_length()) for size in sizes)
+    return tuple(
+        3 * k // 4 if 32 < size <= 3 * k // 4 else k for size, k in zip(sizes, powers, strict=True)
+    )
 
 
 @dataclass
@@ -49,21 +53,23 @@ class Search:
     def admits(self, sizes: Sizes) -> bool:
         return all(size in allowed for size, allowed in zip(sizes, self.allowed, strict=True))
 
-    def record(self, run: Run) -> None:
+    def record(self, run: Run) -> float:
+        """Keep the run if it is the best of its size. Return its criterion."""
         if (
             run.partition.empty
             or not self.admits(run.partition.sizes)
             or run.objective == -float("inf")
         ):
-            return
+            return -float("inf")
         solution = conclude(self.explorer.task, run)
         old = self.solutions.get(solution.sizes)
         if old is None or solution.criteria[self.criterion] > old.criteria[self.criterion]:
             self.solutions[solution.sizes] = solution
             if self.best is solution:
                 self.leader = run
+        return solution.criteria[self.criterion]
 
-    def visit(self, partitions: Iterable[Partition], steps: int = _SCREEN) -> None:
+    def visit(self, partitions: Iterable[Partition]) -> None:
         """Refit the partitions that are new. One that empties a cluster comes back without it."""
         explorer, fresh = self.explorer, []
         for partition in map(Partition.compact, partitions):
@@ -75,9 +81,12 @@ class Search:
         for partition in explorer.lift(fresh):
             groups.setdefault(explorer.pad(partition.sizes), []).append(partition)
         for capacity, group in groups.items():
-            runs = explorer.driver.fit(VEM(), group, capacity, steps, LOOSE)
-            for run in runs:
-                self.record(run)
+            dear = explorer.driver.heavy(capacity)
+            runs = explorer.driver.fit(VEM(), group, capacity, _GLANCE if dear else _SCREEN, LOOSE)
+            best = max(runs, key=self.record)
+            if dear and not best.converged:
+                runs += explorer.driver.run(VEM(), [best], _SCREEN, LOOSE)
+                self.record(runs[-1])
             self.visit(run.partition for run in runs if run.partition.empty)
 
     def _peak(self, table: Table) -> Partition:
@@ -167,6 +176,10 @@ class Search:
             before = self.best
             self.visit(self._neighbours(self.leader.partition, round_))
             gain = self.best.criteria[self.criterion] - before.criteria[self.criterion]
+            if self.explorer.driver.heavy(self.leader.capacity):
+                lowest = min(each.criteria[self.criterion] for each in self.solutions.values())
+                if gain < _NEGLIGIBLE * (before.criteria[self.criterion] - lowest):
+                    return
             failures = 0 if gain > margin else failures + (self.best.sizes == before.sizes)
 
     def grid(self, n_init: int | None) -> None:
