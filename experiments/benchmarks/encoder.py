@@ -54,7 +54,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("table", nargs="?", type=Path, default=SHARED / "data/words/semcor3.tsv")
     parser.add_argument("--model", default="google-bert/bert-base-cased")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--quick", action="store_true", help="12 words, to check that it runs")
     options = parser.parse_args(arguments)
     from transformers import AutoModel

@@ -52,7 +52,6 @@ def golub(this: Study) -> pd.DataFrame | None:
         {"k-means": methods["k-means"]} if this.quick else methods,
         n=len(X),
         d=X.shape[1],
-        replicates=2 if this.quick else 10,
         measure=column_clusters,
     )
     this.keep(table, "golub")

@@ -96,7 +96,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         }
         design = {"M1": studies.DESIGNS["M1"]}
         table = pd.concat(
-            this.run(design, methods, n=n, d=d, replicates=3 if this.quick else 10, measure=endings)
+            this.run(design, methods, n=n, d=d, measure=endings)
             for n, d in SHAPES[: 1 if this.quick else None]
         )
         table[["engine", "init"]] = table.method.str.split(expand=True)

@@ -23,10 +23,11 @@ class Study:
     name: str
     out: Path
     quick: bool
+    replicates: int
 
     def run(self, designs: Any, methods: Any, **options: Any) -> pd.DataFrame:
         """`lbmx.studies.run`, resuming from the study's journal."""
-        options.setdefault("replicates", 3 if self.quick else 30)
+        options.setdefault("replicates", self.replicates)
         table = studies.run(designs, methods, journal=self.out / f"{self.name}.jsonl", **options)
         for reason, count in table.failure.value_counts().items():
             print(f"{count} fit(s) failed: {reason}")
@@ -47,7 +48,11 @@ def study(name: str, description: str, arguments: list[str] | None) -> Iterator[
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--out", type=Path, default=Path("results/studies"))
     parser.add_argument("--quick", action="store_true", help="a few small cases")
+    parser.add_argument("--replicates", type=int, help="of each design; by default 30")
     options = parser.parse_args(arguments)
+    if options.replicates is not None and options.replicates < 1:
+        parser.error("--replicates must be at least 1")
+    replicates = options.replicates or (3 if options.quick else 30)
     try:
         check_writable(options.out)
     except OSError as error:
@@ -56,7 +61,7 @@ def study(name: str, description: str, arguments: list[str] | None) -> Iterator[
     wall, cpu = time.perf_counter(), time.process_time()
     # Empty clusters and slow convergence are among the results here.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        yield Study(f"{name}-quick" if options.quick else name, options.out, options.quick)
+        yield Study(name + "-quick" * options.quick, options.out, options.quick, replicates)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     print(f"\n{wall:.0f} s, and {cpu:.0f} s of CPU. The results are in {options.out}.")
 

@@ -55,7 +55,9 @@ def picture(table: pd.DataFrame) -> Figure:
     ):
         gaps = own.objective - own.objective.max()
         for (tol, starts), plane in zip(own.groupby("tol", sort=False), planes, strict=True):
-            curve.ecdf(gaps[starts.index], label=f"tol = {tol:g}")
+            curve.ecdf(
+                gaps[starts.index], label=f"tol = {tol:g}", ls="-" if tol == TOLERANCES[0] else "--"
+            )
             spots = starts.assign(gap=gaps).groupby("partition")
             spots = spots.agg(
                 x=("x", "first"), y=("y", "first"), gap=("gap", "max"), n=("x", "size")

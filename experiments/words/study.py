@@ -180,7 +180,9 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         kept = options.out / f"{name}-{short}{'-quick' * options.quick}.npz"
         spans = table[["start", "end"]].to_numpy()
         words, _ = encode_once(kept, list(table["sentence"]), spans, model)
-        scores = evaluate(words, table["label"].to_numpy(str), options.methods, seeds)
+        # Over 24 layers, a full covariance takes 300 products of every cell.
+        methods = [x for x in options.methods if x != "coclustering-full" or model not in LARGE]
+        scores = evaluate(words, table["label"].to_numpy(str), methods, seeds)
         results.append(scores.assign(set=name, model=short))
         scores = pd.concat(results, ignore_index=True)
         scores.to_csv(options.out / "scores.csv", index=False)

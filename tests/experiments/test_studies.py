@@ -108,7 +108,7 @@ def test_consistency(tmp_path):
 def test_beyond(tmp_path, shared):
     table = quick(beyond, tmp_path)
     assert table.query("method == 'LBM 2 x L by ICL'").L.isin([1, 2, 3]).all()
-    assert table.query("design == 'golub'")[["n", "d"]].values.tolist() == [[38, 3051]] * 2
+    assert table.query("design == 'golub'")[["n", "d"]].values.tolist() == [[38, 3051]] * 3
 
 
 def test_an_unusable_folder_stops_a_study_before_it_runs(tmp_path, capsys):
