@@ -38,7 +38,11 @@ def halves(X, structure):
 
 
 def weights(model):
-    return [model.weights_] if hasattr(model, "weights_") else [model.row_weights_, model.column_weights_]
+    return (
+        [model.weights_]
+        if hasattr(model, "weights_")
+        else [model.row_weights_, model.column_weights_]
+    )
 
 
 def labels(model):
