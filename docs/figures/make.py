@@ -1,4 +1,4 @@
-"""Redraw the README's picture, and the figures that the tutorial and the page on plots save."""
+"""Redraw the README's picture, and the figures that the manual's pages save."""
 
 import contextlib
 import re
@@ -51,7 +51,7 @@ def run_page(name: str) -> None:
 if __name__ == "__main__":
     plt.switch_backend("agg")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name in sys.argv[1:] or ["overview", "tutorial", "plots"]:
+        for name in sys.argv[1:] or ["overview", "tutorial", "plots", "extensions"]:
             overview() if name == "overview" else run_page(name)
         for path in Path().glob("*.png"):
             # A palette keeps the files small.

@@ -113,7 +113,10 @@ def _means(
     for span, matrix in pieces:
         i, j = matrix.positions()
         at = (rows[span][i] * shape[1] + columns[j]).ravel()
-        values = matrix.stored.mean(2).ravel() if matrix.cell_shape else matrix.stored.ravel()
+        values = matrix.stored
+        if matrix.cell_shape:
+            values = _ratio(np.nansum(values, 2), np.isfinite(values).sum(2))
+        values = values.ravel()
         # Every cell counts as observed, unless the unstored ones are missing; gaps are taken off.
         if matrix.fill == 0:
             heights = np.bincount(rows[span], minlength=shape[0])

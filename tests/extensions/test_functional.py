@@ -7,6 +7,7 @@ import lbmx
 from experiments.extensions.recovery import agreement, curve_errors, draw_curves, planted
 from lbmx.extensions import simulate_curves
 from lbmx.extensions.basis import Smoother, make_basis
+from lbmx.views.cells import picture
 
 DAYS = np.datetime64("2024-01-01") + np.arange(32)
 
@@ -82,6 +83,12 @@ def test_the_plot_has_each_blocks_curve(model, ax):
     panels = lbmx.plot.block_curves(model, ax=ax).child_axes
     assert_allclose([p.lines[0].get_ydata() for p in panels], model.mean_curves_.reshape(6, -1))
     assert len({p.get_ylim() for p in panels}) == 1
+
+
+def test_the_matrix_shows_a_curve_with_gaps(model, drawn):
+    shown = picture(model, drawn.data, 450, ordered=False).panels[0].values
+    assert np.isnan(drawn.data).any()
+    assert_allclose(shown, np.nanmean(drawn.data, 2), atol=1e-5)
 
 
 def test_short_curves_and_clusters_that_follow_gaps_are_reported(model, drawn):
