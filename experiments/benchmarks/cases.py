@@ -60,7 +60,8 @@ def load(name: str, seed: int = 0) -> Case:
         return Case((arcs + arcs.T).sign()[order][:, order], classes[order])
     if (table := folder / f"{name}.csv").exists():
         return Case(np.genfromtxt(table, delimiter=",", skip_header=1)[order], classes[order])
-    return Case(sp.csr_array(scipy.io.mmread(folder / f"{name}.mtx.gz"))[order], classes[order])
+    X = scipy.io.mmread(folder / f"{name}.mtx.gz", spmatrix=False)
+    return Case(X.tocsr()[order], classes[order])
 
 
 def estimator(name: str, **settings: Any) -> Any:

@@ -52,7 +52,7 @@ def _coefficients(levels: int) -> np.ndarray:
 def bos_probabilities(levels: int, position: Any, precision: Any) -> Any:
     """The probability of each level, from 0, in a block."""
     powers = jnp.stack([precision**j * (1 - precision) ** (levels - 1 - j) for j in range(levels)])
-    return einsum("xj,j->x", jnp.asarray(_coefficients(levels), powers.dtype)[position], powers)
+    return einsum("xj,j->x", jnp.asarray(_coefficients(levels), float)[position], powers)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from lbmx.data.intake import as_named, take_columns
+from lbmx.data.intake import as_matrix, as_named, take_columns
 from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.fitted import Fitted, Part
@@ -99,7 +99,10 @@ def _pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[sli
         rows = slice(start, start + step)
         piece = data.iloc[rows] if isinstance(data, pd.DataFrame) else data[rows]
         own = take_columns(NamedMatrix(piece, np.arange(n)[rows], named.column_names), part.columns)
-        yield rows, read_cells(own, part.family, unstored)[0]
+        if len(own.shape) == 3:  # as it is: a fit would drop, or fill, a vector with a gap
+            yield rows, as_matrix(own.data, unstored)
+        else:
+            yield rows, read_cells(own, part.family, unstored)[0]
 
 
 def _means(

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 import lbmx
+from experiments.studies.errors import METHODS
 from lbmx import LatentBlockModel, studies
 from lbmx.metrics import accuracy
 from lbmx.mixture import GaussianMixture
@@ -38,7 +39,8 @@ def test_a_batch_of_block_models_ends_where_the_loop_does(settings):
 
 def test_side_by_side_as_on_an_accelerator_and_cut_short(monkeypatch):
     monkeypatch.setattr(stacking, "side_by_side", lambda: True)
-    found = against_the_loop(clone(RANDOM).set_params(max_iter=35), matrices("M3"))
+    # This rounds otherwise than the loop, so it takes a design whose best starts do not tie.
+    found = against_the_loop(clone(RANDOM).set_params(max_iter=35), matrices("M5"))
     assert {fit.converged for fit in found if fit.batched} == {True, False}
 
 
@@ -81,7 +83,7 @@ def test_a_batch_that_fails_says_so_and_loses_nothing(monkeypatch):
 
 
 def test_co_clustering_finds_few_informative_columns_among_many():
-    methods = {"LBM": RANDOM, "spherical": GaussianMixture(2, covariance_type="spherical")}
+    methods = {"LBM": METHODS["LBM 2 x 2"], "spherical": METHODS["spherical"]}
     table = studies.run({"M5": studies.DESIGNS["M5"]}, methods, n=30, d=1000)
     errors = table.groupby("method").error.mean()
     assert table.batched.all()
