@@ -4,13 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-# JAX's default generator takes three times as long to compile, and to run, on a CPU.
-GENERATOR = "philox4x32"
 _TRIES = 8  # each is accepted with a chance over 0.95, so all fail once in 1e10 draws
-
-
-def key_of(seed: Array) -> Array:
-    return jax.random.key(seed, impl=GENERATOR)
 
 
 def gamma(key: Array, shape: Array) -> Array:

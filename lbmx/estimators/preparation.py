@@ -43,7 +43,7 @@ class Prepared:
             self.covariates,
             Placement(self.symmetric)
             if model.mesh is None
-            else MeshPlacement(devices=tuple(model.mesh.devices.flat)),
+            else MeshPlacement(self.symmetric, devices=tuple(model.mesh.devices.flat)),
             graph=graph,
             known=known,
             concentration=model.concentration,

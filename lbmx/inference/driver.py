@@ -11,7 +11,6 @@ import numpy as np
 from jax import Array, lax
 
 from lbmx.data.compiling import jit
-from lbmx.data.draws import key_of
 from lbmx.inference.engines.base import Engine
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
@@ -89,7 +88,7 @@ def advance_batch(
         return engine.objective(problem, state), record and record(engine, problem, state)
 
     def one(state: State, seed: Array, active: Array, before: Array) -> tuple:
-        key = jax.random.fold_in(key_of(seed), state.iteration)
+        key = jax.random.fold_in(jax.random.key(seed), state.iteration)
         new = engine.step(problem, state, key).replace(iteration=state.iteration + 1)
         terms, extra = observe(new)
         rounding = jnp.finfo(terms.dtype).eps * jnp.abs(terms).sum()

@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 
 from lbmx.data.compiling import jit
-from lbmx.data.draws import key_of
 from lbmx.inference.driver import Run
 from lbmx.inference.engines.base import Engine, Sampler
 from lbmx.inference.engines.vem import VEM
@@ -66,7 +65,7 @@ class Outcome:
 def _posterior(
     engine: Engine, problem: Problem, state: State, seed: Array, count: int
 ) -> tuple | None:
-    keys = jax.random.split(key_of(seed), count)
+    keys = jax.random.split(jax.random.key(seed), count)
     return jax.vmap(lambda key: engine.posterior(problem, state, key))(keys)
 
 

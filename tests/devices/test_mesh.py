@@ -33,7 +33,7 @@ def launch(names, processes):
 @pytest.mark.parametrize(
     ("processes", "names"),
     [
-        (1, ["sparse", "reduce mfa"]),
+        (1, ["sparse", "graph", "reduce mfa"]),
         pytest.param(2, ["sparse", "dense", "graph", "reduce mfa"], marks=pytest.mark.slow),
         pytest.param(
             1,

@@ -11,7 +11,7 @@ import pytest
 from scipy import special, stats
 
 import lbmx
-from lbmx.data.draws import gamma, key_of
+from lbmx.data.draws import gamma
 from lbmx.engines import Gibbs, SGDGibbs
 from lbmx.inference import labels
 from lbmx.inference.driver import Driver
@@ -48,7 +48,7 @@ def sweeps(problem, state, sweep, observe):
         state = sweep(problem, state, key)
         return state, observe(state)
 
-    return jax.device_get(jax.lax.scan(step, state, jax.random.split(key_of(0), 40_000))[1])
+    return jax.device_get(jax.lax.scan(step, state, jax.random.split(jax.random.key(0), 40_000))[1])
 
 
 def all_at_once(problem, state, key):
@@ -186,5 +186,5 @@ def test_gibbs_passes_simulation_based_calibration(family):
 
 @pytest.mark.parametrize("shape", [0.2, 1.0, 7.5, 1e6])
 def test_gamma_draws_follow_the_law(shape):
-    drawn = jax.jit(gamma)(key_of(1), np.full(50_000, shape, np.float32))
+    drawn = jax.jit(gamma)(jax.random.key(1), np.full(50_000, shape, np.float32))
     assert stats.kstest(np.asarray(drawn, float), stats.gamma(shape).cdf).pvalue > 0.002
