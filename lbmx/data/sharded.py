@@ -42,25 +42,31 @@ class Sharded:
     def entries(self) -> int:
         return self.shards.entries
 
-    def each(self, function: Callable, by_row: bool, spread: Any = None) -> Any:
-        """Run `function(operator, own, spread)` on every device; `own(array)` takes its rows.
+    def each(self, function: Callable, by_row: bool, whole: Any, spread: Any = None) -> Any:
+        """Run `function(operator, own, whole, spread)` on every device; `own(x)` takes its rows.
 
-        The results are joined `by_row`, or else added up.
+        The results are joined `by_row`, or else added up. Arrays go in `whole`, since JAX cannot
+        index one that `function` closes over.
         """
 
-        def local(operator: Operator, sources: Array, spread: Any) -> Any:
+        def local(operator: Operator, sources: Array, spread: Any, whole: Any) -> Any:
             def own(array: Array) -> Array:
                 return jnp.concatenate([array, jnp.zeros((1, *array.shape[1:]))])[sources]
 
-            found = function(operator, own, spread)
+            found = function(operator, own, whole, spread)
             return lax.all_gather(found, ROWS, tiled=True) if by_row else lax.psum(found, ROWS)
 
-        run = jax.shard_map(local, mesh=self.mesh, in_specs=P(ROWS), out_specs=P(), check_vma=False)
-        result = run(self.shards, self.sources, spread)
+        specs = P(ROWS), P(ROWS), P(ROWS), P()
+        run = jax.shard_map(local, mesh=self.mesh, in_specs=specs, out_specs=P(), check_vma=False)
+        result = run(self.shards, self.sources, spread, whole)
         return result[self.slots] if by_row else result
 
     def product(self, axis: int, other: Array) -> Array:
-        return self.each(lambda x, own, _: x.product(axis, own(other) if axis else other), not axis)
+        return self.each(
+            lambda operator, own, x, _: operator.product(axis, own(x) if axis else x),
+            not axis,
+            other,
+        )
 
     def line(self, axis: int, index: Array, other: Array) -> Array:
         raise ValueError(_ONE_BY_ONE)

@@ -17,30 +17,36 @@ class ShardedChunks(ChunkedCells):
     operator: Sharded
     spread: dict[str, Array]
 
-    def _each(self, function: Callable, by_row: bool = False) -> Any:
-        def local(operator: Any, own: Callable, spread: dict[str, Array]) -> Any:
-            sizes = own(self.sizes[0] - 1) + 1, self.sizes[1]
+    def _each(self, function: Callable, *arrays: Any, by_row: bool = False) -> Any:
+        """`function(cells, own, *arrays)` on each device's cells."""
+
+        def local(operator: Any, own: Callable, whole: tuple, spread: dict[str, Array]) -> Any:
+            (rows, columns), covariates, stand_in, arrays = whole
             cells = ChunkedCells(
                 operator,
-                sizes,
-                self.covariates | spread,
-                self.stand_in,
+                (own(rows - 1) + 1, columns),
+                covariates | spread,
+                stand_in,
                 self.family,
                 self.unstored_missing,
             )
-            return function(cells, own)
+            return function(cells, own, *arrays)
 
-        return self.operator.each(local, by_row, self.spread)
+        whole = self.sizes, self.covariates, self.stand_in, arrays
+        return self.operator.each(local, by_row, whole, self.spread)
 
     def scores(self, axis: int, view: Array, law: Law) -> Array:
-        return self._each(
-            lambda cells, own: cells.scores(axis, own(view) if axis else view, law), not axis
-        )
+        def local(cells: ChunkedCells, own: Callable, view: Array, law: Law) -> Array:
+            return cells.scores(axis, own(view) if axis else view, law)
+
+        return self._each(local, view, law, by_row=not axis)
 
     def log_likelihood(self, statistics: Memberships, law: Law) -> Array:
-        rows, columns = statistics
-        return self._each(lambda cells, own: cells.log_likelihood((own(rows), columns), law))
+        return self._each(
+            lambda cells, own, z, w, law: cells.log_likelihood((own(z), w), law), *statistics, law
+        )
 
     def accumulate(self, statistics: Memberships, function: Callable) -> Any:
-        rows, columns = statistics
-        return self._each(lambda cells, own: cells.accumulate((own(rows), columns), function))
+        return self._each(
+            lambda cells, own, z, w: cells.accumulate((own(z), w), function), *statistics
+        )
