@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import Any
 
+from lbmx import xla as _xla
+
 __version__ = "0.1.0"
+
+_xla.avoid_fused_sums()
 
 # Names load on first use, so that `lbmx --help` does not wait for JAX.
 _SUBMODULES = (

@@ -6,10 +6,14 @@ from typing import Any
 
 import jax
 
+from lbmx import xla
+
 # These halve the compilation of an engine's loop, and leave its speed as it is.
 _CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 if jax.__version_info__ < (0, 11):  # later compilers have no such choice
     _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
+if xla.FAULTY:  # holds even where JAX started before lbmx was imported
+    _CPU_OPTIONS[xla.FUSIONS] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 
 
 def jit(*static_argnums: int) -> Callable[[Callable], Callable]:

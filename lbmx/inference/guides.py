@@ -13,7 +13,7 @@ from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.stacking import Placement
 from lbmx.inference.blocks import Blocks
-from lbmx.inference.newton import maximise
+from lbmx.inference.newton import central, maximise
 from lbmx.models.categorical import bernoulli, categorical
 from lbmx.models.chunked import Cells, ChunkedCells
 from lbmx.models.encoding import Encoded, encode, learn_encoding
@@ -80,8 +80,7 @@ def _normal_scores(matrix: Matrix) -> Matrix:
 def _pooled_fit(cells: ChunkedCells, symmetric: bool) -> tuple[Array, dict]:
     everyone = tuple(jnp.ones((len(size), 1)) for size in cells.sizes)
     blocks = Blocks(cells, everyone, jnp.ones((1, 1)), 1.0, symmetric)
-    start = jax.vmap(jax.vmap(cells.family.central))(jnp.ones((1, 1), bool))
-    params = maximise(blocks, start, "none", 50)
+    params = maximise(blocks, central(blocks, 50), "none", 50)
     return jax.tree.map(lambda x: x[0, 0], (blocks.free(params), params))
 
 

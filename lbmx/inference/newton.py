@@ -1,5 +1,6 @@
 """The M step of a family with no closed forms: Newton's method in unconstrained space."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -15,6 +16,10 @@ _ENOUGH = 1e-3  # nats
 
 def definite(curvature: Array, constrained: np.ndarray) -> Array:
     """Turn negative curvature positive, and lift what is nearly flat, in scale-free coordinates."""
+    # A coordinate with no effect here, such as a slope that is switched off, must stay apart.
+    apart = (jnp.diagonal(curvature, 0, -2, -1) == 0)[..., None] & ~np.eye(
+        len(constrained), dtype=bool
+    )
     curvature = curvature + np.diag(np.where(constrained, _RIDGE, 1e-20))
     scale = jnp.sqrt(jnp.abs(jnp.diagonal(curvature, 0, -2, -1)) + 1e-20)
     scale = scale[..., None] * scale[..., None, :]
@@ -22,7 +27,8 @@ def definite(curvature: Array, constrained: np.ndarray) -> Array:
         return scale
     values, vectors = jnp.linalg.eigh(curvature / scale)
     values = jnp.maximum(jnp.abs(values), 1e-4)
-    return einsum("...pi,...i,...qi->...pq", vectors, values, vectors) * scale
+    positive = einsum("...pi,...i,...qi->...pq", vectors, values, vectors) * scale
+    return jnp.where(apart | apart.mT, 0, positive)
 
 
 def solve(matrix: Array, right: Array) -> Array:
@@ -101,12 +107,12 @@ def _search(
     return free + jnp.where(failed, 0, length)[..., None] * step
 
 
-def maximise(blocks: Blocks, params: Params, prior: str, steps: int) -> Params:
+def maximise(blocks: Blocks, params: Params, prior: str, steps: int, choose: bool = True) -> Params:
     """Alternate the best discrete values with a Newton step, at most `steps` times."""
 
     def improve(carry: tuple[Free, Params, Array, int]) -> tuple[Free, Params, Array, int]:
         free, params, _, done = carry
-        params = best_choices(blocks, free, params, prior)
+        params = best_choices(blocks, free, params, prior) if choose else params
         if not free.size:
             return free, params, jnp.zeros(()), done + 1
         here = blocks.expand(free, params, prior)
@@ -117,3 +123,27 @@ def maximise(blocks: Blocks, params: Params, prior: str, steps: int) -> Params:
     start = blocks.free(params), params, jnp.full((), jnp.inf, float), 0
     free, params, *_ = lax.while_loop(lambda c: (c[2] > _ENOUGH) & (c[3] < steps), improve, start)
     return blocks.params(free, params)
+
+
+def central(blocks: Blocks, steps: int) -> Params:
+    """Where the search begins.
+
+    A switch that is off hides its slope, and a slope of 0 leaves its switch indifferent. So real
+    sites are first fitted with the discrete ones held at each end of their range.
+    """
+    family = blocks.family
+    params = jax.vmap(jax.vmap(family.central))(jnp.eye(*blocks.weight.shape, dtype=bool))
+    discrete = [site for site in family.sites if site.choices is not None]
+    if not discrete or coordinates(family, "constrained").all():
+        return params
+
+    def held(end: Array) -> tuple[Params, Array]:
+        ends = {
+            site.name: jnp.full_like(params[site.name], jnp.asarray(site.choices)[end])
+            for site in discrete
+        }
+        found = maximise(blocks, params | ends, "none", steps, choose=False)
+        return found, blocks.value(blocks.free(found), found, "none").sum()
+
+    found, values = lax.map(held, jnp.array([0, -1]))
+    return jax.tree.map(lambda x: x[jnp.nan_to_num(values, nan=-jnp.inf).argmax()], found)

@@ -75,14 +75,13 @@ class Problem:
 
     def start(self, memberships: tuple[Array, ...], live: tuple[Array, ...]) -> State:
         """The state with these memberships, and the most likely parameters for them."""
-        params = []
-        for cells, side in zip(self.parts, self.sides, strict=True):
-            diagonal = jnp.eye(len(live[0]), len(live[side]), dtype=bool)
-            params.append(
-                {} if cells.family.forms else jax.vmap(jax.vmap(cells.family.central))(diagonal)
-            )
-        state = State((), (), (), live, tuple(params), (), (), jnp.zeros((), jnp.int32))
-        return self.maximise(self.with_memberships(state, memberships), steps=_FIRST_STEPS)
+        state = State((), (), (), live, (), (), (), jnp.zeros((), jnp.int32))
+        state = self.with_memberships(state, memberships)
+        params = tuple(
+            {} if blocks.family.forms else newton.central(blocks, _FIRST_STEPS)
+            for blocks in self.blocks(state)
+        )
+        return self.maximise(state.replace(params=params), steps=_FIRST_STEPS)
 
     def with_memberships(self, state: State, memberships: tuple[Array, ...]) -> State:
         """Replace the memberships, and all that is derived from them."""
