@@ -108,11 +108,25 @@ class Blocks:
         return self.log_likelihood(law) + self.log_prior(free, params, prior)
 
     def expand(self, free: Free, params: Params, prior: str) -> Expansion:
-        def likelihood(log_likelihood: Callable) -> Expansion:
-            scale = self.weight * self.fold
-            return _expand(lambda x: scale * log_likelihood(self.params(x, params)), free)
+        """Where a density is piecewise linear in a site, its squared score is the curvature."""
 
-        expansion = self.cells.accumulate(self.statistics, likelihood)
+        def likelihood(table: Callable, reduce: Callable) -> tuple[Expansion, Array]:
+            def cells(x: Free) -> Array:
+                return table(self.params(x, params))
+
+            def total(values: Array) -> Array:
+                return self.weight * self.fold * reduce(values)
+
+            def squared_score(direction: Free) -> Array:
+                return total(jax.jvp(cells, (free,), (direction,))[1] ** 2)
+
+            squares = jax.vmap(squared_score, out_axes=-1)(_basis(free))
+            return _expand(lambda x: total(cells(x)), free), squares
+
+        expansion, squares = self.cells.accumulate(self.statistics, likelihood)
+        flat = jnp.diagonal(expansion.curvature, 0, -2, -1) == 0
+        filled = expansion.curvature + (flat * squares)[..., None] * np.eye(free.shape[2])
+        expansion = expansion._replace(curvature=filled)
         if prior == "none":
             return expansion
         extra = _expand(lambda x: self.log_prior(x, params, prior), free)
@@ -128,9 +142,13 @@ class Blocks:
         return jax.lax.map(value, jnp.asarray(site.choices, params[site.name].dtype))
 
 
+def _basis(free: Free) -> Float[Array, "P K L P"]:
+    return jnp.broadcast_to(jnp.eye(free.shape[2])[:, None, None], (free.shape[2], *free.shape))
+
+
 def _expand(function: Callable, free: Free) -> Expansion:
     """Blocks do not interact, so P forward passes give all their gradients, and P x P Hessians."""
-    basis = jnp.broadcast_to(jnp.eye(free.shape[2])[:, None, None], (free.shape[2], *free.shape))
+    basis = _basis(free)
 
     def derivative(function: Callable) -> Callable:
         return lambda x: jax.vmap(lambda v: jax.jvp(function, (x,), (v,)), out_axes=(None, -1))(

@@ -54,6 +54,9 @@ def _move(
 
     def around(point: Free) -> tuple[Array, Array, Array]:
         value, gradient, curvature = blocks.expand(point, params, "free")
+        # In the straight tail of a logarithm, a whole Newton step would never be accepted.
+        slope = jnp.abs(blocks.pool(gradient, axes)) * coordinates(blocks.family, "constrained")
+        curvature += (blocks.share(axes)[..., None] * slope)[..., None] * np.eye(slope.shape[2])
         step, root = local_gaussian(blocks, gradient, curvature, own, axes)
         return value, point[..., own] + share * step, root
 

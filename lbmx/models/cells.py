@@ -81,8 +81,10 @@ class ProductCells:
         return (statistics * law).sum(0)
 
     def accumulate(self, statistics: Array, function: Callable) -> Any:
-        """Apply a linear `function`, such as a derivative, to `params -> log_likelihood`."""
-        return without_nan(function(lambda p: self.log_likelihood(statistics, self.law(p))))
+        """Add up `function(table, reduce)`, where `reduce(table(params))` is each block's share of
+        the log-likelihood, and `reduce` is linear.
+        """
+        return without_nan(function(self.law, lambda law: self.log_likelihood(statistics, law)))
 
 
 @pytree
@@ -104,7 +106,7 @@ class IndicatorCells(ProductCells):
     def accumulate(self, statistics: Array, function: Callable) -> Any:
         # Value by value, so that one underflowed density spoils no other's derivatives.
         def term(value: Array, count: Array) -> Any:
-            return without_nan(function(lambda p: count * self._log_density(p, value)))
+            return without_nan(function(lambda p: self._log_density(p, value), lambda x: count * x))
 
         counts = jnp.maximum(statistics.at[0].add(-statistics[1:].sum(0)), 0)
         return jax.tree.map(lambda x: x.sum(0), jax.vmap(term)(self.values, counts))

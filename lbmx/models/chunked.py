@@ -127,7 +127,7 @@ class ChunkedCells:
 
     def accumulate(self, statistics: Memberships, function: Callable) -> Any:
         def term(window: tuple, reduce: Callable) -> Any:
-            return without_nan(function(lambda params: reduce(self._table(params, window))))
+            return without_nan(function(lambda params: self._table(params, window), reduce))
 
         return self._sum(statistics, 2 * statistics[0].shape[1] * statistics[1].shape[1], term)
 

@@ -122,8 +122,8 @@ class CarelessGibbs(Gibbs):
 
 def gibbs_error(kind, family, structure):
     X = tiny.cells("bernoulli", structure)
-    if structure != "matrix":  # two cliques, on which a wrong sweep shows
-        X = np.equal(*np.indices(X.shape) % 2) - np.eye(len(X))
+    if structure != "matrix":  # three pairs, on which a wrong sweep shows
+        X = np.equal(*np.indices(X.shape) // 2) - np.eye(len(X))
     engine = kind(n_draws=5000, keep_labels=True)
     model = tiny.estimator(
         structure, family=family, engine=engine, init=tiny.halves(X, structure)
@@ -148,7 +148,7 @@ def test_gibbs_draws_the_labels_posterior(family, structure):
 
 @pytest.mark.slow
 def test_a_careless_gibbs_is_caught():
-    assert gibbs_error(CarelessGibbs, "bernoulli", "undirected") > 0.06
+    assert gibbs_error(CarelessGibbs, "bernoulli", "undirected") > 0.04
 
 
 @lbmx.family

@@ -67,6 +67,29 @@ def test_every_kind_of_site_at_once(engine):
     np.testing.assert_array_equal(model.predict(drawn.data, covariates=given), model.labels_)
 
 
+def test_a_sum_over_a_vector_covariate_is_scipys():
+    """XLA's fused sums get this wrong: see lbmx/xla.py."""
+
+    @lbmx.family
+    def regression(x):
+        slopes = numpyro.sample("slopes", dist.Normal(0.0, 5.0).expand([2]))
+        return dist.Normal((slopes * x).sum(), 1.0)
+
+    given = {"x": np.random.default_rng(1).normal(size=(50, 40, 2))}
+    truth = {"slopes": [[[1, -1], [0, 1]], [[-1, 0.5], [1, 1]]]}
+    drawn = lbmx.simulate((50, 40), 2, regression, truth, covariates=given, random_state=0)
+    model = tiny.estimator(
+        "matrix", family=regression, init=(drawn.row_labels, drawn.column_labels)
+    )
+    z, w = tiny.labels(model.fit(drawn.data, covariates=given))
+    means = (model.params_["slopes"][z][:, w] * given["x"]).sum(2)
+    labels = np.log(model.row_weights_[z]).sum() + np.log(model.column_weights_[w]).sum()
+    assert model.elbo_ == pytest.approx(
+        stats.norm.logpdf(drawn.data, means).sum() + labels, abs=0.1
+    )
+    assert_recovered(drawn, model, atol=0.15)
+
+
 @lbmx.family(scope={"inside": "shared", "outside": "shared"})
 def diagonal_blocks(diagonal):
     inside, outside = (numpyro.sample(name, dist.Gamma(1.0, 1.0)) for name in ("inside", "outside"))
@@ -90,15 +113,31 @@ def laplace():
     return dist.Laplace(numpyro.sample("location", dist.Normal(0.0, 5.0)), 1.0)
 
 
+@pytest.mark.parametrize("engine", ["vem", pytest.param("gibbs", marks=slow)])
+def test_a_density_with_no_curvature(engine):
+    """Laplace's estimate is a median, with a variance of 1 over the number of cells."""
+    truth = {"location": [[101, 100], [100, 102]]}
+    drawn = lbmx.simulate((43, 29), 2, laplace, truth, random_state=0)
+    model = tiny.estimator("matrix", family=laplace, engine=engine).fit(drawn.data)
+    assert_recovered(drawn, model, 0, 0.2)
+    z, w = tiny.labels(model)
+    cells = drawn.data[z == 0][:, w == 0]
+    assert model.params_["location"][0, 0] == pytest.approx(np.median(cells), abs=0.03)
+    if engine == "gibbs":
+        spread = model.draws_["location"][..., 0, 0].std()
+        assert spread == pytest.approx(cells.size**-0.5, rel=0.3)
+
+
 @pytest.mark.parametrize("unstored", ["zero", pytest.param("missing", marks=slow)])
 def test_chunks_give_the_elbo_of_scipy_whatever_their_size(unstored, monkeypatch):
     monkeypatch.setattr("lbmx.models.chunked._TABLE", 600)  # 5 rows, which do not divide 43
-    X = sp.csr_array(sp.random_array((43, 29), density=0.7, rng=0) * np.linspace(-9, 9, 29))
-    X = X.multiply(np.linspace(-1, 1, 43)[:, None]).tocsr()
+    rng = np.random.default_rng(0)
+    dense = rng.laplace(1.5 * np.equal(*np.indices((43, 29)) % 2)) * (rng.random((43, 29)) < 0.7)
+    start = tiny.halves(dense, "matrix")
     model = tiny.estimator(
-        "matrix", family=laplace, unstored=unstored, init="random", n_init=1, max_iter=2, tol=1e9
-    ).fit(X)
-    dense = X.toarray()
+        "matrix", family=laplace, unstored=unstored, init=start, max_iter=2, tol=1e9
+    ).fit(sp.csr_array(dense))
+    assert model.n_clusters_ == (2, 2)
     table = stats.laplace.logpdf(dense[..., None, None], model.params_["location"])
     table *= ((dense != 0) | (unstored == "zero"))[..., None, None]
     elbo = np.einsum("ijkl,ik,jl", table, model.row_proba_, model.column_proba_)
