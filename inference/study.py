@@ -52,9 +52,9 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
             replicate(*case, ENGINES[: 2 if options.quick else None]) for case in cases
         )
     columns = ["ari", "shortfall", "empty_clusters", "n_iter", "ms"]
-    means = table.groupby(["init", "engine", "level"], sort=False)[columns].mean()
+    means = table.groupby(["level", "init", "engine"], sort=False)[columns].mean()
     print("Means. `shortfall` is the ELBO under that of VEM started at the true labels.")
-    print(means.unstack(sort=False).round(2).to_string())
+    print(means.round(2).to_string())
     return means
 
 

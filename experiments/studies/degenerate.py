@@ -75,7 +75,10 @@ def picture(shares: pd.DataFrame) -> Figure:
     rows = figure.subplots(len(shapes), len(shares.columns), squeeze=False, sharey=True)
     for (n, own), row in zip(shapes, rows, strict=True):
         for name, axes in zip(own, row, strict=True):
-            grid = own.loc[n, name].dropna().unstack(sort=False)
+            grid = own.loc[n, name].dropna().unstack()
+            grid = grid.loc[
+                [x for x in ENGINES if x in grid.index], [x for x in STARTS if x in grid]
+            ]
             axes.imshow(grid, cmap="Oranges", vmin=0, vmax=1.5, aspect="auto")
             for (i, j), share in np.ndenumerate(grid):
                 axes.text(j, i, f"{100 * share:.0f}", ha="center", va="center", size="small")

@@ -15,7 +15,7 @@ def test_a_users_engine_runs_its_course_and_ends_at_the_optimum():
 def test_the_study():
     means = study.main(["--quick"])
     assert len(means) == 4
-    assert means.loc[("auto", "vem", "easy"), "shortfall"] < 0.5
+    assert means.loc[("easy", "auto", "vem"), "shortfall"] < 0.5
 
 
 @pytest.mark.slow
