@@ -98,7 +98,7 @@ def main(tool: str, name: str, path: str, mode: str) -> None:
         if len(seconds) == 1:
             np.save(Path(path).with_name("labels.npy"), labels)
         print(json.dumps({"seconds": seconds[-1], "peak": peak_bytes()}), flush=True)
-        if seconds[0] > 10 and tool != "lbmx":  # a peer compiles nothing
+        if seconds[0] > (60 if tool == "lbmx" else 10):  # little of that was compilation
             break
 
 
