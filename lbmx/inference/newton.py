@@ -132,7 +132,8 @@ def central(blocks: Blocks, steps: int) -> Params:
     sites are first fitted with the discrete ones held at each end of their range.
     """
     family = blocks.family
-    params = jax.vmap(jax.vmap(family.central))(jnp.eye(*blocks.weight.shape, dtype=bool))
+    rows, columns = blocks.weight.shape
+    params = jax.vmap(jax.vmap(family.central))(jnp.eye(rows, columns, dtype=bool))
     discrete = [site for site in family.sites if site.choices is not None]
     if not discrete or coordinates(family, "constrained").all():
         return params
