@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# The five classes nearest to those that shaped `Recipe()` are for development. Lots placed the rest.
+# The five classes nearest to those that shaped `Recipe()` are for development. The rest were
+# placed at random.
 HALVES = {
     "development": {
         "noun": "act artifact body event food location object plant substance",

@@ -12,6 +12,7 @@ _LENGTHS = (128, 256, 512)
 _PIECES_PER_BATCH = 1024
 # A word's context is its sentence, and about as much of a longer text.
 _REACH = 64
+_SPACE_MARKER = "\u2581"
 
 
 class Occurrence(NamedTuple):
@@ -47,13 +48,16 @@ def cut_passages(
         list(index), add_special_tokens=False, return_offsets_mapping=True, verbose=False
     )
     offsets = [np.reshape(pairs, (-1, 2)).T for pairs in encoded["offset_mapping"]]
+    # A piece that is only a space belongs to no word. RoBERTa gives it an empty span, but
+    # XLM-RoBERTa gives it the span of the next character.
+    spaces = [np.array(encoded.tokens(i), str) == _SPACE_MARKER for i in range(len(index))]
     room = window - 2
     passages = defaultdict(list)
     for row, (sentence, (start, end)) in enumerate(zip(sentences, spans, strict=True)):
         pieces = encoded["input_ids"][index[sentence]]
         starts, ends = offsets[index[sentence]]
-        # RoBERTa gives an extra space a piece with an empty span, which belongs to no word.
-        places = np.flatnonzero((starts < end) & (ends > start) & (starts < ends))
+        is_text = (starts < ends) & ~spaces[index[sentence]]
+        places = np.flatnonzero((starts < end) & (ends > start) & is_text)
         if not places.size:
             raise ValueError(f"Row {row}: the tokenizer drops all of {sentence[start:end]!r}.")
         if places[-1] - places[0] >= room:

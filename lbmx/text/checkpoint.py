@@ -16,6 +16,7 @@ from lbmx.text.encoder import Encoder
 DEFAULT_MODEL = "google-bert/bert-base-cased"
 
 _ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
+_INDEX = "model.safetensors.index.json"
 _DENSE = {
     "query": "attention.self.query",
     "key": "attention.self.key",
@@ -65,13 +66,7 @@ def load_checkpoint(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Checkpoint
     from transformers import AutoConfig, AutoTokenizer
 
     name = os.fspath(model)
-    config_file = _fetch(name, "config.json")
-    if config_file is None:
-        raise OSError(f"The model {name!r} has no config.json.")
-    try:
-        architecture = json.loads(config_file.read_bytes()).get("model_type")
-    except ValueError as error:
-        raise ValueError(f"The config.json of {name!r} is not valid JSON: {error}.") from error
+    config_file, architecture = read_architecture(name)
     if architecture not in _ARCHITECTURES:
         raise ValueError(
             f"The model {name!r} has the architecture {architecture!r}; lbmx runs only "
@@ -119,6 +114,17 @@ def load_checkpoint(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Checkpoint
     return Checkpoint(name, encoder, {"params": params}, tokenizer)
 
 
+def read_architecture(name: str) -> tuple[Path, str | None]:
+    """The model's config.json, and the architecture that it declares."""
+    config_file = _fetch(name, "config.json")
+    if config_file is None:
+        raise OSError(f"The model {name!r} has no config.json.")
+    try:
+        return config_file, json.loads(config_file.read_bytes()).get("model_type")
+    except ValueError as error:
+        raise ValueError(f"The config.json of {name!r} is not valid JSON: {error}.") from error
+
+
 def _fetch(name: str, filename: str) -> Path | None:
     """The path of one of the model's files, downloaded if need be; None if it has no such file."""
     from huggingface_hub import hf_hub_download
@@ -143,20 +149,42 @@ def _fetch(name: str, filename: str) -> Path | None:
         ) from error
 
 
-def _tensors(name: str) -> dict[str, Any]:
-    """Every tensor, still on disk, under the name that a bare encoder gives it."""
-    if single := _fetch(name, "model.safetensors"):
-        files: list[Path | None] = [single]
-    elif index := _fetch(name, "model.safetensors.index.json"):
-        shards = set(json.loads(index.read_bytes())["weight_map"].values())
-        files = [_fetch(name, shard) for shard in sorted(shards)]
-    else:
+def _weight_files(name: str) -> list[Path]:
+    """The one file of weights, or all the shards that the index lists."""
+    try:
+        if single := _fetch(name, "model.safetensors"):
+            return [single]
+        index = _fetch(name, _INDEX)
+    except OSError as error:
+        # Offline, a file that the model never had looks like one that was never downloaded.
+        try:
+            index = _fetch(name, _INDEX)
+        except OSError:
+            index = None
+        if index is None:
+            raise error
+    if index is None:
         raise OSError(
             f"The model {name!r} has no model.safetensors; lbmx does not read PyTorch's pickles. "
             "`save_pretrained` of transformers converts them."
         )
+    try:
+        shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+    except (ValueError, KeyError) as error:
+        raise ValueError(f"The {_INDEX} of {name!r} is damaged: {error}.") from error
+    files = {shard: _fetch(name, shard) for shard in shards}
+    if missing := [shard for shard, file in files.items() if file is None]:
+        raise OSError(
+            f"The model {name!r} lacks {len(missing)} of the {len(shards)} shards of its weights: "
+            f"{', '.join(missing)}."
+        )
+    return list(filter(None, files.values()))
+
+
+def _tensors(name: str) -> dict[str, Any]:
+    """Every tensor, still on disk, under the name that a bare encoder gives it."""
     tensors = {}
-    for file in filter(None, files):
+    for file in _weight_files(name):
         stored = safe_open(file, framework="numpy")
         for key in stored.keys():  # noqa: SIM118 (not a dict)
             bare = re.sub(r"^(bert|roberta)\.", "", key)

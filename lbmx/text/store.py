@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from lbmx.text.checkpoint import read_architecture
 from lbmx.text.embedding import Embeddings, encode
 
 _FORMAT = 1
@@ -22,16 +23,24 @@ def encode_once(
     key = _fingerprint(sentences, spans, model, pooling)
     try:
         with path.open("rb") as stream, np.load(stream) as stored:
-            if stored["key"] == key:
+            if stored["key"] == key and ("spaces_apart" in stored or not _marks_spaces(model)):
                 return Embeddings(stored["states"], stored["n_pieces"], stored["contexts"]), True
     except (OSError, ValueError, KeyError, EOFError, BadZipFile):
         pass  # A missing or damaged copy costs only time.
     embeddings = encode(sentences, spans, model, pooling=pooling)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".lbmx-", dir=path.parent) as scratch:
-        np.savez(new := Path(scratch, "new.npz"), key=key, **vars(embeddings))
+        np.savez(new := Path(scratch, "new.npz"), key=key, spaces_apart=True, **vars(embeddings))
         new.replace(path)
     return embeddings, False
+
+
+def _marks_spaces(model: str) -> bool:
+    """In a file without `spaces_apart`, XLM-RoBERTa's lone space marker is part of its word."""
+    try:
+        return read_architecture(model)[1] == "xlm-roberta"
+    except OSError:
+        return False  # Without the model, the file is all that there is.
 
 
 def _fingerprint(sentences: Sequence[str], spans: np.ndarray, model: str, pooling: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import huggingface_hub
 import jax.numpy as jnp
@@ -24,14 +25,46 @@ def oak(model):
     return embed_words(["the oak"], ["oak"], model)
 
 
-def test_shards(model, bert):
+@pytest.fixture
+def sharded(model):
     tensors = load_file(model / "model.safetensors")
     (model / "model.safetensors").unlink()
     shards = {name: f"{i % 2}.safetensors" for i, name in enumerate(tensors)}
     for shard in set(shards.values()):
         save_file({name: tensors[name] for name in shards if shards[name] == shard}, model / shard)
     (model / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
-    np.testing.assert_array_equal(oak(model), oak(bert))
+    return model
+
+
+@pytest.fixture
+def cached(sharded, tmp_path, monkeypatch):
+    """The shards as the Hugging Face cache holds some/model, with HF_HUB_OFFLINE=1."""
+    repository, commit = tmp_path / "cache/models--some--model", "0" * 40
+    (repository / "refs").mkdir(parents=True)
+    (repository / "refs/main").write_text(commit)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    return shutil.copytree(sharded, repository / "snapshots" / commit)
+
+
+def test_shards_in_a_folder_and_in_the_cache_offline(sharded, cached, bert):
+    np.testing.assert_array_equal(oak(sharded), oak(bert))
+    np.testing.assert_array_equal(oak("some/model"), oak(bert))
+
+
+def test_a_missing_shard_is_named(sharded, cached):
+    (sharded / "1.safetensors").unlink()
+    with pytest.raises(OSError, match=r"lacks 1 of the 2 shards of its weights: 1\.safetensors"):
+        load_checkpoint(sharded)
+    (cached / "1.safetensors").unlink()
+    with pytest.raises(OSError, match=r"its 1\.safetensors is not in the Hugging Face cache"):
+        load_checkpoint("some/model")
+    (cached / "model.safetensors.index.json").write_text("{")
+    with pytest.raises(ValueError, match=r"index\.json of 'some/model' is damaged"):
+        load_checkpoint("some/model")
+    (cached / "model.safetensors.index.json").unlink()
+    with pytest.raises(OSError, match=r"its model\.safetensors is not in the Hugging Face cache"):
+        load_checkpoint("some/model")
 
 
 @pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
@@ -105,3 +138,14 @@ def test_kept_embeddings_serve_only_the_same_request(model, tmp_path):
     assert not reused()
     (tmp_path / "kept.npz").write_bytes((tmp_path / "kept.npz").read_bytes()[:100])
     assert [reused(), reused()] == [False, True]
+
+
+@pytest.mark.parametrize(("kind", "reused"), [("bert", True), ("xlm-roberta", False)])
+def test_embeddings_kept_by_the_first_release_are_reused_where_right(tmp_path, kind, reused):
+    path = tmp_path / "kept.npz"
+    request = path, ["the oak"], [(4, 7)], str(write_checkpoint(tmp_path / "model", kind))
+    encode_once(*request)
+    with np.load(path) as stored:
+        released = {name: stored[name] for name in ("key", "states", "n_pieces", "contexts")}
+    np.savez(path, **released)
+    assert [encode_once(*request)[1], encode_once(*request)[1]] == [reused, True]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lbmx.text import embed_words, encode
+from lbmx.text import embed_words, encode, load_checkpoint
 from lbmx.text.batching import cut_passages, pack_batches
-from tests.text.tiny import LAYERS, POSITIONS, WIDTH, WORDS, hidden_states
+from tests.text.tiny import LAYERS, POSITIONS, WIDTH, WORDS, hidden_states, write_checkpoint
 
 
 def states_of(folder, checkpoint, sentence):
@@ -51,6 +51,17 @@ def test_the_right_pieces(folder, checkpoint, sentence, word, bert, roberta):
     assert_allclose(found.states[0], expected.mean(0), atol=2e-5)
     first = embed_words([sentence], [word], checkpoint, pooling="first")
     assert_allclose(first[0], expected[0, 1:], atol=2e-5)
+
+
+def test_a_lone_space_marker_is_no_piece_of_the_word(tmp_path):
+    checkpoint = load_checkpoint(write_checkpoint(tmp_path, "xlm-roberta"))
+    assert checkpoint.tokenizer.tokenize("xy oak qi") == ["▁", "x", "y", "▁oak", "▁", "q", "i"]
+    expected = states_of(tmp_path, checkpoint, "xy oak qi")
+    arguments = ["xy oak qi"] * 3, ["xy", "oak", "qi"], checkpoint
+    found = encode(*arguments)
+    assert list(found.n_pieces) == [2, 1, 2]
+    assert_allclose(found.states, [expected[i].mean(0) for i in ([2, 3], [4], [6, 7])], atol=2e-5)
+    assert_allclose(embed_words(*arguments, pooling="first"), expected[[2, 4, 6], 1:], atol=2e-5)
 
 
 @pytest.mark.parametrize(("after", "window"), [(0, None), (600, None), (600, 20)])

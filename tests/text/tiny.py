@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 from scipy.special import erf, softmax
+from tokenizers import Tokenizer
+from tokenizers.models import Unigram
 from tokenizers.pre_tokenizers import ByteLevel
 
 WIDTH, LAYERS, HEADS, INNER, POSITIONS = 16, 3, 2, 24, 128
@@ -22,6 +24,14 @@ def _write_tokenizer(folder, kind):
         pieces += [f"##{letter}" for letter in letters]
         (folder / "vocab.txt").write_text("\n".join(pieces) + "\n", encoding="utf-8")
         (folder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+        return len(pieces)
+    if kind == "xlm-roberta":
+        # A word outside `WORDS` is a lone space marker, and then its letters.
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "▁", *string.ascii_letters, "."]
+        pieces += [f"▁{word}" for word in WORDS]
+        Tokenizer(Unigram([(piece, -1.0) for piece in pieces], 3)).save(
+            str(folder / "tokenizer.json")
+        )
         return len(pieces)
     # Byte-level BPE writes a space as Ġ.
     merges = {(f"Ġ{word[:i]}", word[i]): None for word in WORDS for i in range(len(word))}
@@ -92,7 +102,7 @@ def hidden_states(folder, pieces):
         x = (x - x.mean(1)[:, None]) / np.sqrt(x.var(1) + config["layer_norm_eps"])[:, None]
         return x * tensors[f"{name}.LayerNorm.weight"] + tensors[f"{name}.LayerNorm.bias"]
 
-    places = np.arange(len(pieces)) + (2 if config["model_type"] == "roberta" else 0)
+    places = np.arange(len(pieces)) + (0 if config["model_type"] == "bert" else 2)
     x = tensors["embeddings.word_embeddings.weight"][list(pieces)].astype(float)
     x += tensors["embeddings.position_embeddings.weight"][places]
     states = [norm("embeddings", x + tensors["embeddings.token_type_embeddings.weight"][0])]
