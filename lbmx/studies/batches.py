@@ -1,6 +1,7 @@
 """Replicates of lbmx's own models in one device call, each ending where its `fit` would."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -171,7 +172,7 @@ def fit_batch(model: Any, matrices: Sequence[Any], seeds: Sequence[Any]) -> list
     nothing: list[Ending] = [None] * len(matrices)
     if type(model) is GaussianMixture:
         with jax.enable_x64(model.dtype in ("float64", np.float64)):
-            return _mixtures(model, matrices, seeds)
+            return _mixtures(copy(model), matrices, seeds)
     if type(model) is not LatentBlockModel or model.mesh is not None:
         return nothing
     try:
@@ -182,4 +183,4 @@ def fit_batch(model: Any, matrices: Sequence[Any], seeds: Sequence[Any]) -> list
     if others or isinstance(first, Sampler) or str(model.init) not in KINDS:
         return nothing
     with model._precision():
-        return _block_models(model, matrices, seeds)
+        return _block_models(copy(model), matrices, seeds)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from lbmx.inference.engines.base import at_least
+from lbmx.simulation import Simulation
 
 
 class Sample(NamedTuple):
@@ -32,7 +33,7 @@ class Sample(NamedTuple):
     truth: Any = None
 
 
-Design = Callable[[np.random.Generator, int, int], tuple]
+Design = Callable[[np.random.Generator, int, int], tuple | Simulation]
 
 
 def streams(n: int, d: int, replicate: int, random_state: int) -> tuple[np.random.Generator, int]:
@@ -49,7 +50,7 @@ def draw(design: Design, n: int, d: int, replicate: int = 0, random_state: int =
     Parameters
     ----------
     design : callable
-        `design(rng, n, d)` returns a `Sample`.
+        `design(rng, n, d)` returns a `Sample`; or a simulation, which becomes its `truth`.
     n, d, replicate, random_state : int
 
     Examples
@@ -59,9 +60,12 @@ def draw(design: Design, n: int, d: int, replicate: int = 0, random_state: int =
     ((30, 1000), 0.0027)
     """
     drawn = design(streams(n, d, replicate, random_state)[0], n, d)
+    if isinstance(drawn, Simulation):
+        drawn = Sample(drawn.data, drawn.row_labels, truth=drawn)
     if not (isinstance(drawn, tuple) and 2 <= len(drawn) <= len(Sample._fields)):
         raise TypeError(
-            f"A design returns (data, labels, bayes_error); got a {type(drawn).__name__}."
+            "A design returns (data, labels, bayes_error), or what lbmx.simulate returns; "
+            f"got a {type(drawn).__name__}."
         )
     data, labels, bayes_error, truth = Sample(*drawn)
     labels, bayes_error = np.asarray(labels), math.nan if bayes_error is None else bayes_error

@@ -4,12 +4,15 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from lbmx.studies.batches import fit_batch
+
+_SEEDS = "random_state", "seed"
 
 # From a replicate's number and its fitted model to figures by name.
 Inspect = Callable[[int, Any], Mapping[str, float]]
@@ -39,25 +42,56 @@ class Fit:
 
 
 def check_method(method: Any, name: str = "The method") -> None:
-    if isinstance(method, type) or not (
-        hasattr(method, "get_params") and hasattr(method, "fit_predict")
-    ):
+    if isinstance(method, type):
+        # scikit-learn's classes have defaults, such as 8 clusters, that nobody means.
+        usable = hasattr(method, "fit_predict") and not hasattr(method, "get_params")
+    else:
+        usable = hasattr(method, "fit_predict") or callable(method)
+    if not usable:
         raise TypeError(
-            f"{name} must be a scikit-learn estimator with `fit_predict`, such as KMeans(2); "
-            f"got {method!r}."
+            f"{name} must be a scikit-learn estimator such as KMeans(2), another object with "
+            f"`fit_predict`, or a function from the data to labels; got {method!r}."
         )
+
+
+def _unset(function: Callable) -> list[str]:
+    """The arguments through which a function takes its seed."""
+    try:
+        arguments = signature(function).parameters.values()
+    except ValueError:  # a compiled function may have no signature
+        return []
+    return [
+        x.name
+        for x in arguments
+        if x.name in _SEEDS and (x.default is None or x.default is x.empty)
+    ]
+
+
+def _apply(method: Any, X: Any, seed: int) -> tuple[Any, Any]:
+    """The labels, and the fitted model."""
+    if not hasattr(method, "fit_predict"):
+        result = method(X, **dict.fromkeys(_unset(method), seed))
+        return getattr(result, "labels_", result), result
+    if hasattr(method, "get_params"):
+        model = clone(method)
+        unset = (name for name, value in model.get_params().items() if value is None)
+        model.set_params(**{name: seed for name in unset if name.split("__")[-1] == "random_state"})
+    else:
+        model = method() if isinstance(method, type) else copy.deepcopy(method)
+        for name in _SEEDS:
+            if getattr(model, name, 0) is None:
+                object.__setattr__(model, name, seed)  # it may be frozen
+    return model.fit_predict(X), model
 
 
 def _fit_one(method: Any, X: Any, seed: int, number: int, inspect: Inspect | None) -> Fit:
     try:
-        model = clone(method)
-        unset = (name for name, value in model.get_params().items() if value is None)
-        model.set_params(**{name: seed for name in unset if name.split("__")[-1] == "random_state"})
         # A copy, since the next method gets the same sample.
-        labels, n = np.asarray(model.fit_predict(copy.deepcopy(X))), np.shape(X)[0]
+        labels, model = _apply(method, copy.deepcopy(X), seed)
+        labels, n = np.asarray(labels), np.shape(X)[0]
         if labels.shape != (n,) or (labels != labels).any():
             raise ValueError(
-                f"fit_predict must give {n} labels, none NaN; got an array of shape {labels.shape}."
+                f"A method must give {n} labels, none NaN; got an array of shape {labels.shape}."
             )
         measures = dict(inspect(number, model)) if inspect else {}
         converged = getattr(model, "converged_", None)
@@ -79,7 +113,7 @@ def each_fit(
         own = getattr(method, "random_state", None)
         states = [seed if own is None else copy.deepcopy(own) for seed in seeds]
         try:
-            endings = fit_batch(copy.copy(method), matrices, states)
+            endings = fit_batch(method, matrices, states)
         except Exception as error:
             message = f"The batch failed, so its replicates are fitted one by one: {error!r}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -101,10 +135,12 @@ def fit_replicates(method: Any, matrices: Sequence[Any], seeds: Sequence[int]) -
 
     Parameters
     ----------
-    method : estimator with `fit_predict`
+    method : object with `fit_predict`, or function
+        A function takes a matrix, and returns the rows' labels or a model with `labels_`.
     matrices : sequence of arrays
     seeds : sequence of int
-        One for each matrix. It goes to every `random_state` of the method that is None.
+        One for each matrix. It goes to every `random_state` of an estimator that is None, and to
+        a `random_state` or `seed` that a plain object or a function leaves unset.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """The grid of a study: designs, sizes, replicates and methods, to a tidy table."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import product
 from pathlib import Path
@@ -13,10 +14,10 @@ from lbmx.metrics import accuracy
 from lbmx.progress import progress
 from lbmx.studies.designs import Design, Sample, draw, streams
 from lbmx.studies.fits import Fit, check_method, each_fit
-from lbmx.studies.journal import Journal, fingerprint
+from lbmx.studies.journal import Journal, Record, Row
+from lbmx.studies.released import fingerprint
 
 Measure = Callable[[Any, Sample], Mapping[str, float]]
-Row = dict[str, Any]
 
 _MOST_CELLS = 2**24  # of the replicates held at once
 _TYPES = {
@@ -72,24 +73,24 @@ def _rows(
     samples: Mapping[int, Sample],
     seeds: Mapping[int, int],
     measure: Measure | None,
-    journal: Journal,
+    records: Mapping[str, Record],
 ) -> Iterator[Row]:
     """Every method on these replicates: from the journal if it has the row, else by a fit."""
-    marks = {i: fingerprint(sample[:3], seeds[i]) for i, sample in samples.items()}
+    marks = {i: fingerprint(sample[:3], seeds[i]) for i, sample in samples.items() if records}
     for name, method in methods.items():
-        settings = fingerprint(name, method, measure)
-        keys = {i: fingerprint(settings, mark) for i, mark in marks.items()}
-        todo = [i for i in samples if keys[i] not in journal.rows]
+        keys = {i: records[name].key(samples[i], mark) for i, mark in marks.items()}
+        found = {i: records[name].find(keys[i], mark) for i, mark in marks.items()}
+        todo = [i for i in samples if not found.get(i)]
         fits = each_fit(
             method,
             [samples[i].data for i in todo],
             [seeds[i] for i in todo],
             None if measure is None else lambda j, model, at=todo: measure(model, samples[at[j]]),  # type: ignore[misc]
         )
-        for i, key in keys.items():
-            row = journal.rows.get(key) or _outcome(next(fits), samples[i])
-            if key not in journal.rows and not row["failure"]:
-                journal.add(key, row)
+        for i, sample in samples.items():
+            row = found.get(i) or _outcome(next(fits), sample)
+            if records and not (found[i] or row["failure"]):
+                records[name].add(keys[i], row)
             yield {"method": name, "replicate": i, "seed": seeds[i]} | row
 
 
@@ -112,17 +113,18 @@ def run(
     Parameters
     ----------
     designs : dict
-        Name -> `design(rng, n, d)`, which returns a `Sample`.
+        Name -> `design(rng, n, d)`, which returns a `Sample`, or what `lbmx.simulate` returns.
     methods : dict
-        Name -> estimator with `fit_predict`. `fit_replicates` says which run as one batch.
+        Name -> an object with `fit_predict`, or a function from the data to the rows' labels.
+        `fit_replicates` says how each gets its seed, and which run as one batch.
     n, d : int, or several
     replicates : int
     measure : callable, optional
         `measure(model, sample)` gives more columns, as a dict of numbers. It needs each fitted
-        model, so the replicates go one by one.
+        model, so the replicates go one by one. A function's model is what it returned.
     journal : path, optional
         A file that takes each row as it is finished. Run again, the study fits only what is not in
-        it: what is new, what failed, and what has other data or settings than before.
+        it: what is new, what failed, and what has other data, settings or code than before.
     random_state : int
     verbose : bool, optional
         Whether to show progress. By default, on long studies in a terminal or a notebook.
@@ -147,7 +149,10 @@ def run(
     at_least(1, replicates=replicates)
     at_least(0, random_state=random_state)
     cells = list(product(designs, _sizes("n", n), _sizes("d", d)))
-    kept, lines, total = Journal(journal), list[Row](), len(cells) * len(methods) * replicates
+    lines, total, records = list[Row](), len(cells) * len(methods) * replicates, {}
+    if journal is not None:
+        kept = Journal(journal)
+        records = {name: Record(kept, name, method, measure) for name, method in methods.items()}
     with progress(verbose) as report:
         for name, rows, columns in cells:
             place, first = {"design": name, "n": rows, "d": columns}, len(lines)
@@ -162,9 +167,16 @@ def run(
                     error.add_note(f"While drawing the design {text}.")
                     raise
                 seeds = {i: streams(rows, columns, i, random_state)[1] for i in numbers}
-                for row in _rows(methods, samples, seeds, measure, kept):
+                for row in _rows(methods, samples, seeds, measure, records):
                     lines.append(place | row)
                     report(text, len(lines), total)
             lines[first:] = sorted(lines[first:], key=lambda x: list(methods).index(x["method"]))
+    if unchecked := [name for name, record in records.items() if record.unchecked]:
+        warnings.warn(
+            f"The rows of {unchecked} come from a journal of lbmx 0.1, which kept no record of "
+            "your code. If a method or `measure` has been edited since, they are stale: use a new "
+            "journal to refit them.",
+            stacklevel=2,
+        )
     table = pd.DataFrame(lines)
     return table.reindex(columns=list(dict.fromkeys([*_TYPES, *table]))).astype(_TYPES)

@@ -4,6 +4,7 @@ from itertools import cycle
 from math import ceil
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
@@ -14,8 +15,19 @@ if TYPE_CHECKING:
 _CELL = ["design", "n", "d", "method"]
 
 
-def summarise(table: pd.DataFrame, value: str = "error", level: float = 0.95) -> pd.DataFrame:
-    """The mean over replicates, for each design, n, d and method.
+def _means(values: pd.Series, level: float, low: float, high: float) -> pd.DataFrame:
+    """Student's interval, cut to the range of the mean, which costs it no coverage."""
+    groups = values.groupby(_CELL, sort=False)
+    mean, error = groups.mean(), groups.sem()
+    margin = stdtrit(groups.count() - 1, (1 + level) / 2) * error
+    ends = {"lower": (mean - margin).clip(low, high), "upper": (mean + margin).clip(low, high)}
+    return pd.DataFrame({"mean": mean, "std_error": error} | ends)
+
+
+def summarise(
+    table: pd.DataFrame, value: str = "error", level: float = 0.95, *, baseline: str | None = None
+) -> pd.DataFrame:
+    """The mean over replicates, for each design, n, d and method; and the methods' differences.
 
     Parameters
     ----------
@@ -24,13 +36,19 @@ def summarise(table: pd.DataFrame, value: str = "error", level: float = 0.95) ->
     value : str
         The column to average.
     level : float
-        That of Student's confidence interval for the mean.
+        That of Student's confidence interval for the mean. Where all the values are between 0
+        and 1, as errors are, the interval stays there too.
+    baseline : str, optional
+        The method that the others are compared with; by default the first.
 
     Returns
     -------
     DataFrame
         With `mean`, `std_error`, `lower`, `upper`, the mean `bayes_error`, the number of `fits`
-        that were averaged, and the number of `failures`, which were not.
+        that were averaged, and the number of `failures`, which were not. `difference` is the
+        mean of the method's value less the baseline's on the same sample, over the samples on
+        which neither failed. It has its own `difference_std_error`, `difference_lower` and
+        `difference_upper`.
 
     Examples
     --------
@@ -47,25 +65,31 @@ def summarise(table: pd.DataFrame, value: str = "error", level: float = 0.95) ->
         raise ValueError("The table has no rows.")
     if not 0 < level < 1:
         raise ValueError(f"`level` must be between 0 and 1; got {level!r}.")
-    groups = table.assign(_value=table[value].astype(float)).groupby(_CELL, sort=False)
-    means = groups.agg(
-        mean=("_value", "mean"),
-        std_error=("_value", "sem"),
-        bayes_error=("bayes_error", "mean"),
-        fits=("_value", "count"),
-        failures=("failure", "count"),
+    methods = list(table["method"].unique())
+    if baseline not in (None, *methods):
+        raise ValueError(f"`baseline` must be one of {methods}; got {baseline!r}.")
+    table = table.assign(_value=table[value].astype(float))
+    low, high = (0, 1) if table["_value"].dropna().between(0, 1).all() else (-np.inf, np.inf)
+    # Tables of several runs may have been joined: their samples differ in their seeds.
+    sample = [name for name in ("design", "n", "d", "replicate", "seed") if name in table]
+    own = table["_value"].where(table["method"] == (methods[0] if baseline is None else baseline))
+    table["_gap"] = table["_value"] - own.groupby([table[x] for x in sample]).transform("mean")
+    cells = table.set_index(_CELL)
+    counts = cells.groupby(_CELL, sort=False).agg(
+        bayes_error=("bayes_error", "mean"), fits=("_value", "count"), failures=("failure", "count")
     )
-    margin = stdtrit(means.fits - 1, (1 + level) / 2) * means.std_error
-    means.insert(2, "lower", means["mean"] - margin)
-    means.insert(3, "upper", means["mean"] + margin)
-    return means.reset_index()
+    gaps = _means(cells["_gap"], level, low - high, high - low).add_prefix("difference_")
+    gaps = gaps.rename(columns={"difference_mean": "difference"})
+    return pd.concat(
+        [_means(cells["_value"], level, low, high), counts, gaps], axis=1
+    ).reset_index()
 
 
 def _panel(axes: "Axes", means: pd.DataFrame, x: str, styles: dict, bayes: bool) -> dict:
     """Draw the curves, and return them by name."""
     curves: dict = {}
     for method, line in means.sort_values(x).groupby("method", sort=False):
-        margin = line.upper - line["mean"]
+        margin = np.array([line["mean"] - line.lower, line.upper - line["mean"]])
         curves[method] = axes.errorbar(line[x], line["mean"], margin, **styles[method])
     if (failed := means.groupby("method", sort=False).failures.sum()).any():
         text = "\n".join(f"{name}: {count} failed" for name, count in failed[failed > 0].items())

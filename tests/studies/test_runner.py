@@ -8,6 +8,7 @@ from sklearn.cluster import AgglomerativeClustering, KMeans
 from sklearn.pipeline import make_pipeline
 from sklearn.random_projection import GaussianRandomProjection
 
+import lbmx
 from lbmx import studies
 from lbmx.studies import DESIGNS, runner
 
@@ -18,14 +19,10 @@ SEEN = []
 class Threshold(ClusterMixin, BaseEstimator):
     """Cuts the first column, notes what it saw, and then spoils it."""
 
-    stop_at = None
-
     def __init__(self, cut=0.5, fussy=False):
         self.cut, self.fussy = cut, fussy
 
     def fit(self, X, y=None):
-        if len(SEEN) == self.stop_at:
-            raise KeyboardInterrupt
         SEEN.append(X.copy())
         if self.fussy and X[0, 0] > 0.5:
             raise ArithmeticError("too\nlarge")
@@ -83,8 +80,14 @@ def test_a_failed_fit_is_a_row_and_is_counted_in_the_summary_and_the_figure():
 def test_a_stopped_study_resumes_even_from_a_torn_line(tmp_path, monkeypatch):
     path, whole = tmp_path / "new" / "study.jsonl", small()
     SEEN.clear()
+
+    def score(*labels, accuracy=runner.accuracy):
+        if len(SEEN) > 6:
+            raise KeyboardInterrupt
+        return accuracy(*labels)
+
     with monkeypatch.context() as patch:
-        patch.setattr(Threshold, "stop_at", 6)
+        patch.setattr(runner, "accuracy", score)
         with pytest.raises(KeyboardInterrupt):
             small(journal=path)
     path.write_bytes(path.read_bytes()[:-9])
@@ -190,3 +193,54 @@ def test_names_are_drawn_as_text():
     figure.draw_without_rendering()
     assert [text.get_text() for text in figure.legends[0].texts] == [*methods, "Bayes error"]
     assert r"$\fussy$" in figure.axes[0].texts[0].get_text()
+
+
+def test_differences_are_paired_and_intervals_stay_within_bounds():
+    table = small({"low": Threshold(0), "fussy": Threshold(0.6, fussy=True)}, d=2, replicates=9)
+    errors = table.query("design == 'M3'").pivot(index="replicate", columns="method").error.dropna()
+    paired = stats.ttest_rel(errors.fussy, errors.low)
+    line = studies.summarise(table).iloc[-1]
+    assert 2 < len(errors) < 9
+    assert line.difference / line.difference_std_error == pytest.approx(paired.statistic)
+    assert (line.difference_lower, line.difference_upper) == pytest.approx(
+        paired.confidence_interval()
+    )
+    other = studies.summarise(table, baseline="fussy").iloc[-2]
+    assert other.difference == pytest.approx(-line.difference)
+    rare = table.assign(error=(table.replicate == 0) * 0.5, gain=(table.replicate == 0) * 5.0)
+    assert studies.summarise(rare).lower.min() == 0 > studies.summarise(rare, "gain").lower.min()
+    with pytest.raises(ValueError, match="`baseline` must be one of"):
+        studies.summarise(table, baseline="high")
+
+
+def test_a_method_may_be_a_plain_object_or_a_function_and_gets_its_seed():
+    class Plain:
+        seed = None
+
+        def fit_predict(self, X):
+            return np.random.default_rng(self.seed).integers(2, size=len(X))
+
+    def function(X, random_state):
+        return np.random.default_rng(random_state).integers(2, size=len(X))
+
+    def fitted(X, seed=None):
+        return KMeans(2, random_state=seed).fit(X)
+
+    methods = {"object": Plain(), "class": Plain, "function": function}
+    table = small(methods | {"fitted": fitted, "estimator": KMeans(2)})
+    errors = {name: own.tolist() for name, own in table.groupby("method").error}
+    assert table.failure.isna().all()
+    assert errors["object"] == errors["class"] == errors["function"]
+    assert errors["fitted"] == errors["estimator"]
+
+
+def test_a_design_may_return_a_simulation():
+    def design(rng, n, d):
+        truth = {"mean": [[0], [9]], "variance": 1}
+        return lbmx.simulate((n, d), (2, 1), "gaussian", truth, random_state=rng)
+
+    def measure(model, sample):
+        return {"top": sample.truth.params["mean"].max()}
+
+    table = studies.run({"x": design}, {"k": KMeans(2)}, n=12, d=2, replicates=2, measure=measure)
+    assert table[["error", "top"]].to_numpy().tolist() == [[0, 9], [0, 9]]
