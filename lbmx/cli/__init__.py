@@ -3,7 +3,6 @@
 import _thread
 import functools
 import gc
-import os
 import sys
 import threading
 import warnings
@@ -13,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from lbmx import __version__
-from lbmx.cli import flags
+from lbmx.cli import cache, flags
 from lbmx.cli.compare import compare
 from lbmx.cli.demo import demo
 from lbmx.cli.fit import fit
@@ -21,7 +20,6 @@ from lbmx.cli.predict import predict
 from lbmx.cli.simulate import simulate
 from lbmx.cli.words import words
 
-CACHE_BYTES = 2**30
 _EXPECTED = ValueError, OSError, ImportError, MemoryError, NotImplementedError, FloatingPointError
 
 app = typer.Typer(
@@ -46,13 +44,18 @@ def _say(kind: str, message: object) -> None:
     typer.echo(f"{kind}: {flags.in_flags(message)}", err=True)
 
 
+def _warn(message: object, *_: Any, **__: Any) -> None:
+    if not cache.mended(message):
+        _say("warning", message)
+
+
 def _register(command: Callable[..., None]) -> None:
     """Add a command whose warnings and expected failures are one plain line each."""
 
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            warnings.showwarning = _warn
             try:
                 command(*args, **kwargs)
             except BrokenPipeError:
@@ -68,22 +71,6 @@ for _command in (demo, fit, predict, compare, simulate, words):
     _register(_command)
 
 
-def _cache_compilations() -> None:
-    """Keep compiled programs between runs, unless the user has set JAX's cache themselves."""
-    from platformdirs import user_cache_path
-
-    folder = user_cache_path("lbmx") / "jax"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return  # A read-only home costs time, not the result.
-    if os.access(folder, os.W_OK) and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        # JAX reads these when it is imported, which a command that fails early never does.
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-
-
 def _repeat_interrupt(ignored: Any) -> None:
     """Ctrl-C during a garbage collection lands in JAX's callback, where Python would drop it."""
     if ignored.exc_type is KeyboardInterrupt:
@@ -95,7 +82,7 @@ def _repeat_interrupt(ignored: Any) -> None:
 def main() -> None:
     """Run the command line. Tests call `app`, which leaves the process's settings alone."""
     if len(sys.argv) > 1 and "--help" not in sys.argv:
-        _cache_compilations()
+        cache.turn_on()
     sys.unraisablehook = _repeat_interrupt
     gc.set_threshold(50_000)  # imports and tracing make many objects, and little garbage
     app(prog_name="lbmx")

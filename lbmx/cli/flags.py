@@ -52,7 +52,18 @@ _AS_FLAGS = {
     r"\bdirected=True": "--directed",
     r"\bdegree_corrected=True": "--degree-corrected",
     r"`max_iter` or `tol`": "--max-iter",
-    r"`engine` must": "--engine must",
+    r"`(engine|criterion|family|unstored)` must": r"--\1 must",
+    r"\bengine='([\w-]+)'": r"--engine \1",
+    r"\bdtype='(\w+)'": r"--dtype \1",
+    r"`n_clusters`": "--rows or --columns",
+    r" \((n_samples|n_features)\)": "",
+    r"use X\[X\.index\]": "use --graph, which orders them",
+    r" Reorder them, as X\.loc\S+( \S+)? does\.": "",
+    r"make it the index": "give it to --row-names",
+    r"\bDrop it, or": "Leave it out with --drop, or",
+    r"at most: drop it": "at most: leave it out with --drop",
+    r"give every column the same ordered pandas categorical type, or ": "",
+    r"Make it NaN to leave it out": "Leave such cells out with --missing inf --missing -inf",
 }
 
 
@@ -192,6 +203,9 @@ def modelling(
     max_iter: Annotated[
         int | None, Option(min=1, metavar="N", help="The most iterations of the final run.")
     ] = None,
+    dtype: Annotated[
+        Literal["float32", "float64"], Option(help="The precision of the fit's arithmetic.")
+    ] = "float32",
     seed: Seed = 0,
 ) -> Modelling:
     """The data and an estimator's arguments. They need JAX, so they wait for the file."""
@@ -207,6 +221,7 @@ def modelling(
             "degree_corrected": degree_corrected,
             "unstored": unstored,
             "max_iter": max_iter,
+            "dtype": dtype,
             "random_state": seed,
         }
 

@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pandas as pd
+from filelock import FileLock
 
 # What a spreadsheet would run as a formula. A signed number is harmless, and stays a number.
 _FORMULA = r"(?![-+]\d*\.?\d+(?:[eE][-+]?\d+)?$)\s*[-+=@]|\t"
@@ -28,6 +31,46 @@ def check_writable(folder: str | Path) -> None:
 
 
 @contextmanager
+def _scratch(folder: Path) -> Iterator[str]:
+    """A hidden folder inside `folder`, locked while its process lives. Those of dead ones go."""
+    for other in folder.glob(".lbmx-*"):
+        with suppress(OSError):  # locked, gone, or another user's
+            _clear(other)
+    with (
+        tempfile.TemporaryDirectory(prefix=".lbmx-", dir=folder) as scratch,
+        ExitStack() as held,
+    ):
+        with suppress(OSError, NotImplementedError):  # a file system without locks
+            held.enter_context(FileLock(Path(scratch, "lock"), timeout=1))
+        yield scratch
+
+
+def _clear(scratch: Path) -> None:
+    """Remove what a killed run left. If it died while it moved files, the earlier ones return."""
+    new, old = scratch / "new", scratch / "old"
+    if scratch.is_symlink() or not set(os.listdir(scratch)) <= {"lock", "new", "old"}:
+        return
+    if not new.exists() and time.time() - scratch.stat().st_mtime < 60:
+        return  # its run may be about to take the lock
+    with FileLock(scratch / "lock", timeout=0):
+        if old.is_dir() and any(new.iterdir()):
+            for path in old.iterdir():
+                path.replace(scratch.parent / path.name)
+    shutil.rmtree(scratch)
+
+
+@contextmanager
+def _naming(folder: Path) -> Iterator[None]:
+    """An error names the user's folder, and not the hidden one inside it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or isinstance(error, BrokenPipeError):
+            raise
+        raise type(error)(f"cannot write results to {folder}: {error.strerror}") from error
+
+
+@contextmanager
 def staged(folder: str | Path, stale: Iterable[str] = ()) -> Iterator[Path]:
     """Yield an empty folder, whose files move into `folder` once the block ends without error.
 
@@ -35,9 +78,10 @@ def staged(folder: str | Path, stale: Iterable[str] = ()) -> Iterator[Path]:
     so that the folder never mixes two results. Other files are left alone.
     """
     folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    with _naming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     # Inside the folder, hence on its file system, where a rename needs no space.
-    with tempfile.TemporaryDirectory(prefix=".lbmx-", dir=folder) as scratch:
+    with _naming(folder), _scratch(folder) as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
         old.mkdir()
@@ -66,7 +110,7 @@ def replacing(path: str | Path) -> Iterator[BinaryIO]:
     path = Path(path).expanduser()
     try:
         # Beside the target, hence on its file system, where a rename is atomic.
-        with tempfile.TemporaryDirectory(prefix=".lbmx-", dir=path.parent) as scratch:
+        with _scratch(path.parent) as scratch:
             with Path(scratch, "new").open("wb") as file:
                 yield file
                 file.flush()

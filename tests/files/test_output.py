@@ -70,3 +70,21 @@ def test_names_stay_text(tmp_path):
 def test_json_is_strict(tmp_path):
     output.write_json({"a": np.array([1.5, np.nan]), "b": np.int64(2)}, tmp_path / "s.json")
     assert json.loads((tmp_path / "s.json").read_text()) == {"a": [1.5, None], "b": 2}
+
+
+def test_a_later_run_clears_what_a_killed_one_left(tmp_path):
+    for name in "new", "old":
+        (tmp_path / ".lbmx-killed" / name).mkdir(parents=True)
+        (tmp_path / ".lbmx-killed" / name / "rows.csv").write_text(name)
+    with output.staged(tmp_path) as running, output.replacing(tmp_path / "model") as file:
+        file.write(b"saved")
+        assert running.exists()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "rows.csv"]
+    assert (tmp_path / "rows.csv").read_text() == "old"
+
+
+def test_an_error_names_the_users_folder(tmp_path):
+    with pytest.raises(OSError, match="No such file") as caught, output.staged(tmp_path) as folder:
+        (folder / "absent" / "rows.csv").write_text("")
+    assert str(tmp_path) in str(caught.value)
+    assert ".lbmx-" not in str(caught.value)
