@@ -7,7 +7,7 @@ from lbmx import xla as _xla
 
 __version__ = "0.1.0"
 
-_xla.avoid_fused_sums()
+_xla.watch_forks()
 
 # Names load on first use, so that `lbmx --help` does not wait for JAX.
 _SUBMODULES = (

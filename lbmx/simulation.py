@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from numpyro import handlers
 
 from lbmx.data.arrays import host_precision
+from lbmx.data.compiling import jit
 from lbmx.data.intake import as_covariates
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.fitted import Fitted, own_covariates
@@ -24,6 +25,7 @@ from lbmx.models.categorical import Bernoulli
 from lbmx.models.family import Family, Params, per_block
 from lbmx.models.poisson import Poisson
 from lbmx.models.scatter import scatter
+from lbmx.models.sites import using_numpyro
 
 _MOST_DRAWN = 2**30  # cells drawn one by one
 
@@ -153,9 +155,8 @@ def _true_params(
 ) -> Params:
     with host_precision():
         if given is None:
-            drawn = handlers.seed(programs.parameters, int(rng.integers(2**31)))(
-                family, *sizes, symmetric
-            )
+            with using_numpyro(validate=False), handlers.seed(rng_seed=int(rng.integers(2**31))):
+                drawn = programs.parameters(family, *sizes, symmetric)
             return jax.device_get(drawn)
         whole = {site.name for site in family.sites if site.choices is not None}
         params = family.by_block(
@@ -168,9 +169,7 @@ def _true_params(
                 ends = (getattr(support, end, np.nan) for end in ("lower_bound", "upper_bound"))
                 return support.check(value).all() | (sum((value == end).any() for end in ends) > 0)
 
-            if not (
-                fine := np.asarray(jax.jit(per_block, static_argnums=0)(allowed, params))
-            ).all():
+            if not (fine := np.asarray(jit(0)(per_block)(allowed, params))).all():
                 raise ValueError(f"The parameter {name!r} cannot be {x[~fine][0]}.")
             if symmetric and not np.allclose(x, x.swapaxes(0, 1)):
                 raise ValueError(

@@ -1,7 +1,8 @@
 """Small conventions that every array computation shares."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, TypeVar, dataclass_transform
@@ -12,6 +13,8 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 from threadpoolctl import ThreadpoolController
+
+from lbmx import xla
 
 T = TypeVar("T")
 
@@ -36,19 +39,58 @@ def libraries(array: Any) -> tuple[Any, Any]:
 
 
 def one_hot(labels: np.ndarray, size: int) -> np.ndarray:
-    return np.eye(size, dtype=np.float32)[labels]
+    marks = np.zeros((*np.shape(labels), size), np.float32)
+    np.put_along_axis(marks, np.asarray(labels)[..., None], 1, -1)
+    return marks
+
+
+@contextmanager
+def own_settings(dtype: Any) -> Iterator[None]:
+    """Work in `dtype`, whatever the host program has set in JAX and NumPy. It holds for one thread.
+
+    An estimator's `mesh` argument says where its arrays go, so a mesh context is set aside too.
+    """
+    xla.refuse_after_fork()
+    with (
+        jax.enable_x64(np.dtype(dtype) == np.float64),
+        nullcontext() if jax.sharding.get_abstract_mesh().empty else jax.set_mesh(None),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.transfer_guard("allow"),
+        jax.debug_nans(False),  # NaN marks a missing cell
+        jax.debug_infs(False),
+        np.errstate(all="warn", under="ignore"),
+    ):
+        yield
 
 
 @contextmanager
 def host_precision() -> Iterator[None]:
     """Run JAX in float64 on the CPU, for work in the data's own units."""
-    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
-        yield
+    with own_settings(np.float64):
+        try:
+            device = jax.local_devices(backend="cpu")[0]
+        except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
+            device = jax.local_devices()[0]
+        with jax.default_device(device):
+            yield
 
 
 _thread_pools = cache(ThreadpoolController)
+_limits: list[Any] = []  # one for each running fit; the first holds the host program's setting
+_limits_lock = threading.Lock()
 
 
-def one_host_thread() -> Any:
-    """A context for a fit: NumPy's products are thin, and idle BLAS threads spin against XLA's."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+@contextmanager
+def one_host_thread() -> Iterator[None]:
+    """A context for a fit: NumPy's products are thin, and idle BLAS threads spin against XLA's.
+
+    The limit is the whole process's, so it is the last fit to end that lifts it.
+    """
+    with _limits_lock:
+        _limits.append(_thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limits_lock:
+            _limits.pop().restore_original_limits()

@@ -1,6 +1,6 @@
-"""Compiling quickly: on a CPU, that is most of a first fit's time."""
+"""How every program of lbmx is compiled: at full precision, with safe sums, and quickly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
 
@@ -9,25 +9,52 @@ import jax
 from lbmx import xla
 
 # These halve the compilation of an engine's loop, and leave its speed as it is.
-_CPU_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+_QUICK: dict[str, Any] = {"xla_backend_optimization_level": 1}
 if jax.__version_info__ < (0, 11):  # later compilers have no such choice
-    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
-if xla.FAULTY:  # holds even where JAX started before lbmx was imported
-    _CPU_OPTIONS[xla.FUSIONS] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    _QUICK["xla_cpu_use_fusion_emitters"] = False
 
 
-def jit(*static_argnums: int) -> Callable[[Callable], Callable]:
-    """`jax.jit` with those options, which only the outermost compiled call may carry."""
+def _on_cpu() -> bool:
+    device = jax.default_device.value or jax.default_backend()
+    return getattr(device, "platform", device) == "cpu"
+
+
+def jit(
+    *static_argnums: int, static_argnames: Iterable[str] = (), quick: bool = True
+) -> Callable[[Callable], Callable]:
+    """Use this in place of `jax.jit`. With `quick=False` the compiler optimises fully."""
 
     def decorate(function: Callable) -> Callable:
-        plain = jax.jit(function, static_argnums=static_argnums)
-        quick = jax.jit(function, static_argnums=static_argnums, compiler_options=_CPU_OPTIONS)
+        @wraps(function)
+        def traced(*arguments: Any, **named: Any) -> Any:
+            with (
+                jax.default_matmul_precision("highest"),
+                jax.numpy_rank_promotion("allow"),
+                jax.numpy_dtype_promotion("standard"),
+            ):
+                return function(*arguments, **named)
+
+        static: dict[str, Any] = {
+            "static_argnums": static_argnums or None,
+            "static_argnames": tuple(static_argnames) or None,
+        }
+        plain = jax.jit(traced, **static)
+        own = jax.jit(traced, **static, compiler_options=xla.SAFE_SUMS | (_QUICK if quick else {}))
 
         @wraps(function)
-        def call(*arguments: Any) -> Any:
-            nested = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(arguments))
-            return (plain if nested or jax.default_backend() != "cpu" else quick)(*arguments)
+        def call(*arguments: Any, **named: Any) -> Any:
+            xla.refuse_after_fork()
+            if _on_cpu():
+                try:
+                    return own(*arguments, **named)
+                except ValueError as error:
+                    # Only the outermost program may carry options, and JAX has no public way to
+                    # ask whether this is it.
+                    if "top-level `jax.jit`" not in str(error):
+                        raise
+            return plain(*arguments, **named)
 
+        vars(call).update({name: getattr(plain, name) for name in ("lower", "trace", "eval_shape")})
         return call
 
     return decorate

@@ -4,14 +4,47 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
+from lbmx.data import memory
 from lbmx.data.graphs import from_networkx
 from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
+
+
+def as_pandas(X: Any) -> Any:
+    """A Polars, Arrow or other library's table as a DataFrame. Anything else is left as it is."""
+    table = None if isinstance(X, pd.DataFrame) else nw.from_native(X, pass_through=True)
+    if isinstance(table, nw.LazyFrame):
+        table = table.collect()
+    if not isinstance(table, nw.DataFrame):
+        return X
+
+    def convert(column: nw.Series) -> Any:  # one by one, since `to_pandas` would need pyarrow
+        if isinstance(column.dtype, nw.Enum):
+            return pd.Categorical(column.to_list(), list(column.dtype.categories), ordered=True)
+        return column.to_numpy()
+
+    return pd.DataFrame({column.name: convert(column) for column in table.iter_columns()})
+
+
+def _plain_types(frame: pd.DataFrame) -> pd.DataFrame:
+    """Arrow's strings and dictionaries as pandas' own."""
+    arrow = [
+        j for j, t in enumerate(frame.dtypes) if isinstance(t, pd.ArrowDtype) and t.kind in "OU"
+    ]
+    frame = frame.copy(deep=False) if arrow else frame
+    for j in arrow:
+        column = frame.iloc[:, j]
+        if hasattr(column.dtype.pyarrow_dtype, "ordered"):
+            frame.isetitem(j, column.array.__arrow_array__().to_pandas().array)
+        else:
+            frame.isetitem(j, column.to_numpy(object, na_value=None))
+    return frame
 
 
 def as_named(X: Any) -> NamedMatrix:
@@ -19,9 +52,17 @@ def as_named(X: Any) -> NamedMatrix:
     if isinstance(X, NamedMatrix):
         return X
     if isinstance(X, pd.DataFrame):
-        return NamedMatrix(X, *(axis.to_numpy() for axis in X.axes))
-    if hasattr(X, "obs_names"):  # AnnData
-        return NamedMatrix(X.X, np.asarray(X.obs_names), np.asarray(X.var_names))
+        return NamedMatrix(_plain_types(X), *(axis.to_numpy() for axis in X.axes))
+    if (frame := as_pandas(X)) is not X:  # its columns have names, and its rows have none
+        return replace(as_named(frame), row_names=None)
+    if hasattr(X, "obs_names"):  # AnnData, perhaps backed by a file
+        if (data := X.X) is None:
+            raise ValueError("The AnnData has no X. Set one of its layers as X.")
+        data = data.to_memory() if hasattr(data, "to_memory") else data
+        return NamedMatrix(as_named(data).data, np.asarray(X.obs_names), np.asarray(X.var_names))
+    if hasattr(X, "dims") and hasattr(X, "indexes") and len(X.dims) > 1:  # xarray
+        rows, columns = (X.indexes[k].to_numpy() if k in X.indexes else None for k in X.dims[:2])
+        return NamedMatrix(as_named(np.asarray(X)).data, rows, columns)
     if hasattr(X, "is_directed"):
         return from_networkx(X)
     if isinstance(X, np.ma.MaskedArray):
@@ -120,6 +161,9 @@ def as_covariates(
     n, d = shape[:2]
     checked = {}
     for name, given in (covariates or {}).items():
+        if sp.issparse(given):
+            what = f"The covariate {name!r}, which is held dense,"
+            memory.require(8.0 * given.shape[0] * given.shape[1], what, "Fit fewer rows.")
         array = given.toarray() if sp.issparse(given) else np.asarray(given)
         if array.ndim < 2 or array.shape[0] not in (1, n) or array.shape[1] not in (1, d):
             raise ValueError(

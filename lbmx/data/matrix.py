@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
+from lbmx.data import memory
+
 _PIECE = 2**20  # entries at a time, so that temporaries stay small beside the matrix
 
 
@@ -112,6 +114,11 @@ class Matrix:
     def to_dense(self) -> Self:
         if not self.sparse:
             return self
+        memory.require(
+            float(np.prod(self.values.shape, dtype=float)) * self.values.dtype.itemsize,
+            f"A dense copy of the sparse {self.values.shape} matrix",
+            "This family or call works on every cell: give it fewer rows or columns.",
+        )
         values = np.full(self.values.shape, self.fill, self.values.dtype)
         values[self.positions()] = self.stored
         return replace(self, values=values, fill=0.0)

@@ -2,13 +2,13 @@
 
 from typing import Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
 from lbmx.data.arrays import einsum, pytree
+from lbmx.data.compiling import jit
 
 
 class Operator(Protocol):
@@ -65,7 +65,7 @@ class Dense:
         return Dense(jnp.sign(self.values))
 
 
-@jax.jit(static_argnums=1)
+@jit(1, quick=False)
 def _product(operator: Operator, axis: int, other: Array) -> Array:
     return operator.product(axis, other)
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
@@ -16,10 +15,12 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from lbmx.data.arrays import one_host_thread
+from lbmx.data.alignment import labels_by_name
+from lbmx.data.arrays import one_host_thread, own_settings
 from lbmx.data.hosts import exchange, spans_processes
 from lbmx.estimators import prediction, settings, tables
 from lbmx.estimators.cautions import cautions
+from lbmx.estimators.doubts import check_memory, doubts
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.preparation import Prepared, prepare, prepare_rows
 from lbmx.inference import fitting
@@ -60,13 +61,16 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         return (notebook(self) if hasattr(self, "_fitted") else "") + estimator_html_repr(self)
 
     def _precision(self) -> Any:
-        return jax.enable_x64(np.dtype(self.dtype) == np.float64)
+        return own_settings(self.dtype)
 
     def _set_up(
         self, X: Any, covariates: Covariates, known_labels: Any
     ) -> tuple[Prepared, Task, fitting.Plan]:
         prepared = prepare(self, X, covariates, self._graph)
         asked, init, known = self._by_side(prepared, known_labels)
+        sets = [part.columns for part in prepared.parts]
+        init = labels_by_name(init, prepared.named, sets, "init")
+        known = labels_by_name(known, prepared.named, sets, "known_labels")
         lengths, items = [prepared.shape[0]], ["nodes" if self._graph else "rows (n_samples)"]
         for part, matrix in (
             [] if self._graph else zip(prepared.parts, prepared.matrices, strict=True)
@@ -82,6 +86,7 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
             for labels, length, name in zip(known, lengths, items, strict=True)
         ]
         plan = settings.make_plan(self, asked, init, known, lengths, items)
+        check_memory(prepared, [min(sizes) for sizes in plan.allowed], self.dtype)
         families = [part.family for part in prepared.parts]
         for family in families:
             if family.forms and not family.conjugate:
@@ -128,7 +133,10 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
                 outcome,
             )
         )
-        for caution in cautions(self._fitted, prepared.matrices):
+        for caution in (
+            *cautions(self._fitted, prepared.matrices),
+            *map(UserWarning, doubts(self, prepared)),
+        ):
             warnings.warn(caution, stacklevel=2)
         if outcome.interrupted:
             raise KeyboardInterrupt

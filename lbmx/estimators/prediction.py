@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from lbmx.data.alignment import covariates_by_name, positions
 from lbmx.data.arrays import one_hot
 from lbmx.data.intake import as_covariates, as_matrix
 from lbmx.data.named import NamedMatrix
@@ -20,7 +21,7 @@ from lbmx.estimators.features import (
 )
 from lbmx.estimators.fitted import Fitted, Part
 from lbmx.estimators.preparation import Prepared
-from lbmx.estimators.sets import check_cells, levels_of, positions, read_cells
+from lbmx.estimators.sets import check_cells, levels_of, read_cells
 from lbmx.inference.criteria import item_scores
 from lbmx.models import cellwise
 from lbmx.models.encoding import encode
@@ -94,6 +95,7 @@ def _by_part(
             f"`rows` and `columns` list cells in pairs, but have shapes {rows.shape} "
             f"and {columns.shape}."
         ) from None
+    covariates = covariates_by_name(covariates, fitted.row_names, fitted.column_names)
     given, found, places = as_covariates(covariates, fitted.shape), [], []
     for i, part in enumerate(fitted.parts):
         own = pd.Index(fitted.columns(part)).get_indexer(columns.ravel())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lbmx import families
+from lbmx.data.alignment import check_names, covariates_by_name
 from lbmx.data.graphs import asymmetric_pair, without_loops
 from lbmx.data.hosts import all_names, spans_processes
 from lbmx.data.intake import as_covariates, as_named, finite_covariates, name_cell, take_columns
@@ -106,6 +107,7 @@ def check_undirected(family: Family, covariates: Mapping[str, np.ndarray]) -> No
 
 def prepare(model: Any, X: Any, covariates: Mapping[str, Any] | None, graph: bool) -> Prepared:
     named, entries, symmetric = as_named(X), [], False
+    covariates = covariates_by_name(covariates, named.row_names, named.column_names)
     sets: list[ColumnSet] = column_sets(named, model.family)
     if graph and sets[0].name is not None:
         raise ValueError("A graph has one family for all its cells, not sets of columns.")
@@ -154,14 +156,7 @@ def _check_columns(fitted: Fitted, named: NamedMatrix, owner: str) -> None:
             f"X has {named.shape[1]} features, but {owner} is expecting {fitted.shape[1]} "
             "features as input."
         )
-    if named.column_names is not None and fitted.column_names is not None:
-        old, new = (names.astype(str) for names in (fitted.column_names, named.column_names))
-        if (differs := old != new).any():
-            j = int(differs.argmax())
-            raise ValueError(
-                f"The columns must be those of the fit, in the same order: column {j} was "
-                f"{str(old[j])!r} and is now {str(new[j])!r}."
-            )
+    check_names(fitted.column_names, named.column_names, "column")
 
 
 def prepare_rows(
@@ -179,6 +174,9 @@ def prepare_rows(
         raise ValueError(
             f"X must be the fitted data, with {fitted.shape[0]} rows; got {named.shape[0]}."
         )
+    if whole:
+        check_names(fitted.row_names, named.row_names, "row")
+    covariates = covariates_by_name(covariates, named.row_names, fitted.column_names)
     for part in fitted.parts:
         own = take_columns(named, part.columns)
         matrix, _ = read_cells(own, part.family, model.unstored)

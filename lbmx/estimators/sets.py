@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lbmx import families
+from lbmx.data.alignment import positions
 from lbmx.data.hosts import SpreadMatrix
 from lbmx.data.intake import as_matrix, is_text, name_cell
 from lbmx.data.matrix import Matrix, Profile
@@ -55,7 +56,8 @@ def column_sets(named: NamedMatrix, choice: Any) -> list[ColumnSet]:
 
 def _declared(named: NamedMatrix, choice: Mapping) -> list[ColumnSet]:
     d, sets = named.shape[1], []
-    names = pd.Index(range(d) if named.column_names is None else named.column_names)
+    given = range(d) if named.column_names is None else named.column_names
+    names = pd.Index(given, tupleize_cols=False)
     for name, pair in choice.items():
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise ValueError(f"`family[{name!r}]` must be (columns, family); got {pair!r}.")
@@ -74,26 +76,6 @@ def _declared(named: NamedMatrix, choice: Mapping) -> list[ColumnSet]:
             f"Each column must be in one set of `family`; {names[j]!r} is in {uses[j]}."
         )
     return sets
-
-
-def positions(names: pd.Index, chosen: Any, what: str) -> np.ndarray:
-    """Whole numbers, slices and masks are positions; anything else is a name."""
-    if not isinstance(chosen, slice):
-        chosen = np.asarray(chosen)
-        if chosen.size and chosen.dtype.kind not in "biu":
-            if chosen.dtype.kind == "f":
-                raise ValueError(f"Positions in {what} must be whole numbers; got {chosen.dtype}.")
-            flat = chosen.ravel()
-            if len(absent := flat[~pd.Index(flat).isin(names)]):
-                raise ValueError(f"There is no {str(absent[0])!r} for {what}.")
-            if len(found := names.get_indexer_for(flat)) > len(flat):
-                raise ValueError(f"Names repeat, so {what} must be given by position.")
-            return found.reshape(chosen.shape)
-        chosen = chosen if chosen.size else chosen.astype(int)
-    try:
-        return np.arange(len(names))[chosen]
-    except IndexError as error:
-        raise ValueError(f"In {what}, {error}.") from None
 
 
 def _by_type(frame: pd.DataFrame) -> list[ColumnSet]:

@@ -9,6 +9,8 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 
+from lbmx.data.intake import as_pandas
+
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
@@ -31,6 +33,7 @@ class Corpus:
 
 def _frame(given: Any, name: str, fields: list[str]) -> pd.DataFrame:
     """Columns go by name where all the names are there, and else by position."""
+    given = as_pandas(given)
     try:
         frame = given if isinstance(given, pd.DataFrame) else pd.DataFrame(list(given))
     except (TypeError, ValueError):

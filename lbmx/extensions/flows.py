@@ -13,6 +13,8 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Bool, Float
 
+from lbmx.data.compiling import jit
+
 _SPAN = 4.0  # the length of the whole period, in the equations' own time
 _RATE = 0.02
 _NAMES = "rows", "columns", "sparsity"
@@ -82,7 +84,7 @@ def _loss(logits: Logits, counts: tuple, sums: Array, rate: Array) -> Array:
     return -cells.sum() - sum(sides)
 
 
-@jax.jit(static_argnums=0)
+@jit(0, quick=False)
 def train(
     flows: Flows, weights: Any, inputs: tuple, targets: tuple, steps: Array
 ) -> tuple[Any, Logits]:

@@ -14,6 +14,7 @@ CLASSES = {
     "FunctionalBlockModel": "lbmx.extensions.functional.FunctionalBlockModel",
     "TopicBlockModel": "lbmx.extensions.topic.TopicBlockModel",
     "DynamicBlockModel": "lbmx.extensions.dynamic.DynamicBlockModel",
+    "GaussianMixture": "lbmx.mixture.estimator.GaussianMixture",
     **{name: f"lbmx.multiway.transformers.{name}" for name in _REDUCTIONS},
     # What they learn
     "fitted": "lbmx.estimators.fitted.Fitted",

@@ -10,7 +10,9 @@ import pkgutil
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import jax
 import numpy as np
@@ -44,6 +46,15 @@ def _random_state(state: tuple) -> np.random.RandomState:
     return rng
 
 
+def _time_parts(time: datetime.datetime) -> list[str]:
+    zone = getattr(time.tzinfo, "key", None) or getattr(time.tzinfo, "zone", None)
+    return [time.isoformat(), zone] if zone else [time.isoformat()]
+
+
+def _time(text: str, zone: str | None = None) -> Any:
+    return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
+
+
 def _csr_parts(matrix: Any) -> tuple:
     matrix = matrix.tocsr()
     return (matrix.data, matrix.indices, matrix.indptr), matrix.shape
@@ -64,8 +75,15 @@ _VALUES: dict[str, tuple[Any, Callable, Callable]] = {
     "slice": (slice, lambda x: (x.start, x.stop, x.step), slice),
     "bytes": (bytes, lambda x: [x.hex()], bytes.fromhex),
     "dtype": (np.dtype, lambda x: [x.name], np.dtype),
-    "time": (datetime.datetime, lambda x: [x.isoformat()], pd.Timestamp),
+    "time": (datetime.datetime, _time_parts, _time),
     "date": (datetime.date, lambda x: [x.isoformat()], datetime.date.fromisoformat),
+    "period": (pd.Period, lambda x: (str(x), x.freqstr), pd.Period),
+    "duration": (datetime.timedelta, lambda x: [pd.Timedelta(x).value], pd.Timedelta),
+    "clock": (datetime.time, lambda x: [x.isoformat()], datetime.time.fromisoformat),
+    "decimal": (Decimal, lambda x: [str(x)], Decimal),
+    "uuid": (UUID, lambda x: [str(x)], UUID),
+    "frozenset": (frozenset, list, lambda *items: frozenset(items)),
+    "na": (type(pd.NA), lambda x: [], lambda: pd.NA),
     "interval": (pd.Interval, lambda x: (x.left, x.right, x.closed), pd.Interval),
     "index": (pd.Index, lambda x: [x.to_numpy()], pd.Index),
     "series": (pd.Series, lambda x: (x.to_numpy(), x.index), pd.Series),
@@ -149,7 +167,9 @@ class Writer:
 
     def _name(self, name: Any) -> Any:
         try:
-            return self.write(name)
+            if isinstance(name, np.datetime64):
+                name = pd.Timestamp(name)
+            return self.write(tuple(name) if isinstance(name, tuple) else name)
         except UnstorableError:
             warnings.warn(f"Names of type {type(name).__name__} are saved as text.", stacklevel=1)
             return str(name)

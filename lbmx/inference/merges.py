@@ -9,6 +9,7 @@ from scipy.special import gammaln
 
 from lbmx.data.arrays import one_hot
 from lbmx.inference.blocks import block_weights
+from lbmx.inference.neighbours import merge_candidates
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem, label_evidence
 from lbmx.inference.tallies import block_sums
@@ -72,7 +73,11 @@ class Table:
     def gains(self, side: int) -> tuple[np.ndarray, np.ndarray]:
         """What merging each pair of a side's clusters adds to ICL, best first; and the pairs."""
         counts = self.counts[side]
-        a, b = np.triu_indices(len(counts), 1)
+        by_part = list(zip(self.problem.sides, self.sums, strict=True))
+        a, b = merge_candidates(
+            [sums for _, sums in by_part if side == 0]
+            + [sums.swapaxes(1, 2) for own, sums in by_part if own == side]
+        )
         if not len(a):
             return np.zeros(0), np.zeros((0, 2), int)
         gain = np.full(len(a), self._labels(_join(counts, 0, 0, 1)) - self._labels(counts))
@@ -83,7 +88,8 @@ class Table:
                 - gammaln(counts[a] + prior)
                 - gammaln(counts[b] + prior)
             )
-            gain += own - own[0]
+            first = _join(counts, 0, 0, 1)[0], counts[0], counts[1]
+            gain += own - gammaln(np.add(first, prior)) @ [1, -1, -1]
         for forms, own_side, sums, terms in self._parts():
             if self.problem.graph:
                 change = self._graph_change(forms, sums, terms, a, b)

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
+from lbmx.data.compiling import jit
 from lbmx.mixture.starts import starting_labels
 
 COVARIANCE_TYPES = ("spherical", "diag", "full")
@@ -52,7 +52,7 @@ class Mixture:
         """The training rows' most probable clusters."""
         return self.proba.argmax(-1)
 
-    @jax.jit
+    @jit(quick=False)
     def log_joint(self, X: Float[Array, "m d"]) -> tuple[Float[Array, "m K"], Float[Array, " m"]]:
         """log p(row, cluster), as a part for each cluster plus a part that all of them share."""
         with jax.default_matmul_precision("highest"):
@@ -113,7 +113,7 @@ def _scale(centred: Float[Array, "n d"], apart: bool | Array) -> Float[Array, " 
     return peak * jnp.sqrt(jnp.where(own, variances, common))
 
 
-@partial(jax.jit, static_argnames=("n_components", "covariance_type", "n_init"))
+@jit(static_argnames=("n_components", "covariance_type", "n_init"), quick=False)
 def fit_mixture(
     key: Array,
     X: Float[Array, "n d"],

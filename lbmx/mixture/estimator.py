@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Self
 
 import jax
@@ -13,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lbmx.data.arrays import own_settings
 from lbmx.mixture.em import Mixture, fit_mixture
 
 
@@ -99,7 +101,7 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the mixture to the rows of `X`; `y` is ignored."""
         seed, X, origin, unit = self._set_up(X, self.random_state)
-        with jax.enable_x64(np.dtype(self.dtype) == np.float64):
+        with own_settings(self.dtype):
             fit = fit_mixture(
                 jax.random.key(seed),
                 X,
@@ -164,6 +166,12 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
         """The rows' mean log-density."""
         return float(self.score_samples(X).mean())
 
+    def save(self, path: str | Path) -> None:
+        """Write the fitted mixture to one file, which `lbmx.load` opens."""
+        from lbmx.files.saved import save
+
+        save(self, path)
+
     def _log_joint(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, reset=False)
@@ -171,6 +179,6 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
         values = {field.name: getattr(self, f"{field.name}_") for field in fields(Mixture)}
         values["means"] = ((self.means_ - origin) / self.scale_).astype(dtype)
         values["scale"] = np.ones(len(origin), dtype)
-        with jax.enable_x64(dtype == np.float64):
+        with own_settings(dtype):
             own, shared = Mixture(**values).log_joint(((X - origin) / self.scale_).astype(dtype))
             return np.array(own, float), np.array(shared, float) - np.log(self.scale_).sum()

@@ -1,6 +1,7 @@
 """A family at listed cells: their expected values, log-densities, draws and support."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -150,3 +151,68 @@ def first_impossible(
             break
     table = matrix.gather(np.reshape(found, (-1, 3)))
     return min(((int(i), int(j), float(x)) for i, j, x in table), default=None)
+
+
+def _depends(family: Family, names: set[str], function: Callable) -> bool:
+    """Whether `function(cell's law)` varies with these sites. It is traced, and nothing is run."""
+
+    def trace() -> Any:
+        params = family.central(jnp.asarray(True))
+        batch = {name: params[name][None] for name in names}
+        return jax.vmap(lambda own: function(family.cell(params | own)), out_axes=None)(batch)
+
+    try:
+        jax.eval_shape(trace)
+    except ValueError:  # `out_axes=None` refuses a result that varies
+        return True
+    return False
+
+
+@lru_cache(256)
+def sites_outside_the_cell(family: Family) -> list[str]:
+    """The sites that a cell's distribution does not read."""
+    return [s.name for s in family.sites if not _depends(family, {s.name}, jax.tree.leaves)]
+
+
+@lru_cache(256)
+def _support_moves(family: Family) -> bool:
+    names = {site.name for site in family.sites}
+    return _depends(family, names, lambda cell: cell.support.check(jnp.ones(cell.shape())))
+
+
+def _outside(
+    family: Family, params: Params, row: Array, column: Array, inputs: dict, value: Array
+) -> Array:
+    own = jax.tree.map(lambda x: x[row, column], params)
+    support = family.cell(own, diagonal=row == column, **inputs).support
+    return ~jnp.all(support.check(value)) & ~jnp.isnan(value).any()
+
+
+def outside_their_blocks(
+    matrix: Matrix,
+    family: Family,
+    params: Params,
+    labels: tuple[np.ndarray, np.ndarray],
+    sizes: tuple[np.ndarray, ...],
+    covariates: Mapping[str, np.ndarray],
+) -> tuple[int, tuple[int, int]]:
+    """How many cells their own block cannot produce, and the first. Unstored cells are skipped."""
+    if not _support_moves(family):
+        return 0, (0, 0)
+    found, sizes = [], (sizes[0][matrix.first_row :], sizes[1])
+    for rows, piece in matrix.pieces():
+        i, j = (axis.ravel() for axis in np.broadcast_arrays(*piece.positions()))
+        i, values = i + (rows.start or 0), piece.stored.reshape(len(i), *matrix.cell_shape)
+
+        def take(at: np.ndarray, i: Any = i, j: Any = j, values: Any = values) -> dict:
+            return {
+                "row": labels[0][i[at] + matrix.first_row],
+                "column": labels[1][j[at]],
+                "inputs": inputs_at(i[at], j[at], sizes, covariates),
+                "value": values[at].astype(float),
+            }
+
+        if len(hits := np.flatnonzero(over_cells(_outside, family, params, len(i), take))):
+            found.append((len(hits), i[hits[0]] + matrix.first_row, j[hits[0]]))
+    table = matrix.gather(np.reshape(found, (-1, 3))).astype(int)
+    return int(table[:, 0].sum()), tuple(table[0, 1:].tolist()) if len(table) else (0, 0)

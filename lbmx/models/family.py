@@ -10,12 +10,20 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from jax import Array
 from numpyro.distributions.transforms import biject_to
 
 from lbmx.models.forms import ClosedForms
-from lbmx.models.sites import SCOPES, Site, central_value, placeholder, read_sites, run
+from lbmx.models.pickling import from_main
+from lbmx.models.sites import (
+    SCOPES,
+    Site,
+    central_value,
+    placeholder,
+    read_sites,
+    run,
+    using_numpyro,
+)
 
 Params = dict[str, Any]
 SUPPLIED = ("exposure", "diagonal")
@@ -55,6 +63,8 @@ class Family:
         module = getattr(self.declaration, "__module__", "")
         known = getattr(sys.modules.get(module), self.name, None)
         if isinstance(known, Family) and known.declaration is self.declaration:
+            if module == "__main__":
+                return from_main(self)
             return _find, (module, self.name, self.covariates)
         return Family, (self.declaration, self.scope, self.covariates)
 
@@ -124,7 +134,7 @@ class Family:
         # Closed forms check their cells on the host, and Poisson's takes fractions too.
         if cell.has_enumerate_support or (self.discrete and not self.forms):
             value = value.astype(int)
-        with numpyro.validation_enabled(not self.forms):
+        with using_numpyro(validate=not self.forms):
             return cell.log_prob(value).sum()
 
     def constrain(self, free: Array, params: Params, diagonal: Array) -> Point:

@@ -2,10 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -39,6 +42,16 @@ class Site:
         return SCOPES[self.scope]
 
 
+_numpyro_lock = threading.RLock()
+
+
+@contextmanager
+def using_numpyro(validate: bool) -> Iterator[None]:
+    """NumPyro's handlers and its validation switch are the whole process's: threads take turns."""
+    with _numpyro_lock, handlers.block(), numpyro.validation_enabled(validate):
+        yield
+
+
 def run(declaration: Callable, inputs: dict[str, Any], value: Callable) -> tuple[Any, dict]:
     """Call a declaration with `value(site)` at each site. Return the cell's law and the sites."""
 
@@ -46,8 +59,8 @@ def run(declaration: Callable, inputs: dict[str, Any], value: Callable) -> tuple
         return value(site) if site["type"] == "sample" and not site["is_observed"] else None
 
     with (
-        handlers.block(),
-        numpyro.validation_enabled(False),
+        using_numpyro(validate=False),
+        jax.default_matmul_precision("highest"),
         handlers.trace() as trace,
         handlers.substitute(substitute_fn=substitute),
     ):

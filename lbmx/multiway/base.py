@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.data.arrays import own_settings
 from lbmx.multiway import inputs
 from lbmx.multiway.blocks import Blocks, standardise
 from lbmx.multiway.inputs import Groups, NamedBlocks
@@ -63,7 +64,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             raise ValueError("A reduction needs at least 2 rows; got 1 sample.")
         # With too many components asked for, as many as can be are found, to learn the rank.
         count = min(self.n_components, n, n_columns) if self._needs_rank else self.n_components
-        with jax.enable_x64(np.dtype(self.dtype) == np.float64):
+        with own_settings(self.dtype):
             blocks, mean, scale = self._standardised(data)
             result = jax.device_get(type(self)._reduce(blocks, count, **self._settings()))
         self._check(result)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from lbmx.data.intake import as_pandas
 from lbmx.multiway.blocks import Blocks
 
 Groups = Mapping[Any, Sequence[Any]] | Sequence[int] | None
@@ -33,7 +34,8 @@ class NamedBlocks:
 
 def split_blocks(X: Any, groups: Groups) -> NamedBlocks:
     """The blocks of any accepted input, as views where they can be."""
-    named = _by_name(X, groups)
+    given = _by_name(as_pandas(X), groups)
+    named = {name: as_pandas(x) for name, x in given.items()}
     if not named:
         raise ValueError("There are no blocks.")
     blocks = [_numeric(block, name) for name, block in named.items()]
@@ -44,8 +46,9 @@ def split_blocks(X: Any, groups: Groups) -> NamedBlocks:
                 f"Block {name!r} has {len(block)} rows, and block {first!r} has {len(blocks[0])}."
             )
     frames = {name: x for name, x in named.items() if isinstance(x, pd.DataFrame)}
-    for name, frame in frames.items():
-        if not frame.index.equals(frames[other := next(iter(frames))].index):
+    indexed = [name for name, x in given.items() if isinstance(x, pd.DataFrame)]
+    for name in indexed:
+        if not frames[name].index.equals(frames[other := indexed[0]].index):
             raise ValueError(f"Blocks {other!r} and {name!r} have different row names or orders.")
     columns = [list(map(str, frames[name].columns)) if name in frames else None for name in named]
     return NamedBlocks(blocks, list(map(str, named)), columns)

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from lbmx.data.compiling import jit
 from lbmx.multiway.blocks import Blocks, Multiway, divide, stack, unit_columns
 
 P = ParamSpec("P")
@@ -80,8 +81,7 @@ def pure(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def run(X: Any, *args: Any, **kwargs: Any) -> Any:
         def call(X: Any) -> Any:
-            with jax.default_matmul_precision("highest"):
-                return cast(Any, function)(X, *args, **kwargs)
+            return cast(Any, function)(X, *args, **kwargs)
 
         for leaf in jax.tree.leaves(X):
             if (mesh := jax.typeof(leaf).sharding.mesh).explicit_axes:
@@ -92,7 +92,7 @@ def pure(function: Callable[P, R]) -> Callable[P, R]:
 
     _, *names = inspect.signature(function).parameters
     settings = [name for name in names if name != "random_state"]
-    return cast(Callable[P, R], jax.jit(run, static_argnames=settings))
+    return cast(Callable[P, R], jit(static_argnames=settings, quick=False)(run))
 
 
 def check_count(name: str, value: Any, most: int | None = None) -> None:

@@ -7,6 +7,7 @@ from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
+from lbmx import load
 from lbmx.metrics import ari
 from lbmx.mixture import GaussianMixture
 
@@ -30,6 +31,15 @@ def test_reaches_the_optimum_of_scikit_learn(kind):
     np.testing.assert_allclose(ours.predict_proba(X), ours.proba_, atol=1e-4)
     np.testing.assert_array_equal(ours.predict(X), ours.labels_)
     assert ours.score(X) == pytest.approx(ours.log_likelihood_, abs=1e-4)
+
+
+def test_a_mixture_can_be_saved(tmp_path):
+    X = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([0, 9], [40, 20])[:, None]
+    model = GaussianMixture(2, random_state=0).fit(X)
+    model.save(tmp_path / "m.lbmx")
+    np.testing.assert_array_equal(
+        load(tmp_path / "m.lbmx").score_samples(X), model.score_samples(X)
+    )
 
 
 def test_wide_data_has_the_density_that_its_attributes_state():

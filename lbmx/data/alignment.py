@@ -1,0 +1,160 @@
+"""Names decide which row is which: whatever has names is matched by them, or refused.
+
+Names are compared as text, so that 7 from Python is the "7" of a file.
+"""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lbmx.data.named import NamedMatrix
+
+
+def _text(name: Any) -> str:
+    if isinstance(name, tuple):
+        return "(" + ", ".join(map(_text, name)) + ")"
+    return str(pd.Timestamp(name) if isinstance(name, np.datetime64) else name)
+
+
+def _texts(names: Any) -> pd.Index:
+    return pd.Index([_text(name) for name in names], dtype=object)
+
+
+def _count_from_zero(names: Any) -> bool:
+    """Whether these are pandas' default names, which may mean no names at all."""
+    names = np.asarray(names)
+    return names.dtype.kind in "iu" and np.array_equal(names, np.arange(len(names)))
+
+
+def _differ(old: Any, new: Any) -> tuple[pd.Index, pd.Index] | None:
+    """Both sides as text, unless they agree or one has no names."""
+    if old is None or new is None or old is new:
+        return None
+    was, now = _texts(old), _texts(new)
+    return None if was.equals(now) else (was, now)
+
+
+def check_names(old: Any, new: Any, noun: str) -> None:
+    """Refuse "row" or "column" names that are not the fitted ones in the fitted order."""
+    if not (both := _differ(old, new)):
+        return
+    was, now = both
+    shuffled = set(was) == set(now)
+    if noun == "row" and not shuffled and _count_from_zero(new):
+        return  # the names were dropped
+    if noun == "row" and _count_from_zero(old) and not now.isin(was).any():
+        return  # names were added
+    at = int(np.argmax(was != now))
+    names = f"model.{noun}_table()['name']"
+    cure = f" Reorder them, as X.loc[{names if noun == 'row' else ':, ' + names}] does."
+    raise ValueError(
+        f"The {noun}s must be those of the fit, in the same order: {noun} {at} was {was[at]!r} "
+        f"and is now {now[at]!r}.{cure if shuffled else ''}"
+    )
+
+
+def _order(names: Any, own: pd.Index, what: str) -> np.ndarray | slice:
+    """Where each of the data's names is among those of a Series or a DataFrame."""
+    if names is None or len(names) != len(own) or not (both := _differ(names, own)):
+        return slice(None)
+    wanted, given = both
+    same = given.is_unique and set(wanted) == set(given)
+    if same and not _count_from_zero(own):
+        return given.get_indexer(wanted)
+    if not same and (_count_from_zero(own) or _count_from_zero(names)):
+        if given.is_unique and not given.isin(wanted).any():
+            return slice(None)
+        if _count_from_zero(own):
+            return slice(None)
+    at = int(np.argmax(wanted != given))
+    raise ValueError(
+        f"{what} is not named as the data is: entry {at} is {given[at]!r}, where the data has "
+        f"{wanted[at]!r}. Give it the data's names, or pass `.to_numpy()` to go by position."
+    )
+
+
+def by_name(given: Any, names: Any, what: str) -> Any:
+    """A Series in the order of `names`. Anything else goes by position, and is left as it is."""
+    if not isinstance(given, pd.Series):
+        return given
+    return given.iloc[_order(names, given.index, what)]
+
+
+def covariates_by_name(covariates: Any, rows: Any, columns: Any) -> Any:
+    """Covariates that are DataFrames, in the order of the data's rows and columns."""
+    if not isinstance(covariates, Mapping):
+        return covariates
+    aligned = dict(covariates)
+    for name, x in covariates.items():
+        if isinstance(x, pd.DataFrame):
+            sides = zip((rows, columns), x.axes, strict=True)
+            what = f"The covariate {name!r}"
+            aligned[name] = x.iloc[
+                tuple(_order(each, own, what) if len(own) > 1 else slice(1) for each, own in sides)
+            ]
+    return aligned
+
+
+def labels_by_name(labels: Any, named: NamedMatrix, sets: list, what: str) -> Any:
+    """Labels with an entry for each side: the rows, then the columns at each of `sets`."""
+    if isinstance(labels, str):
+        return labels
+    names = named.column_names
+    sides = [named.row_names, *(names if names is None or at is None else names[at] for at in sets)]
+    return [by_name(each, own, f"`{what}`") for each, own in zip(labels, sides, strict=False)]
+
+
+def positions(names: pd.Index, chosen: Any, what: str) -> np.ndarray:
+    """Whole numbers, slices and masks are positions; anything else is a name."""
+    if len(names) and isinstance(names[0], tuple):
+        if isinstance(chosen, tuple) and chosen in names:
+            return _find(names, np.fromiter([chosen], object), what).reshape(())
+        if isinstance(chosen, list | tuple) and all(isinstance(x, tuple) for x in chosen):
+            chosen = np.fromiter(chosen, object)
+    if not isinstance(chosen, slice):
+        chosen = np.asarray(chosen)
+        if chosen.size and chosen.dtype.kind == "f" and names.dtype.kind != "f":
+            raise ValueError(f"Positions in {what} must be whole numbers; got {chosen.dtype}.")
+        if chosen.size and chosen.dtype.kind not in "biu":
+            return _find(names, chosen.ravel(), what).reshape(chosen.shape)
+        chosen = chosen if chosen.size else chosen.astype(int)
+    doubt = _also_names(names, chosen)
+    try:
+        found = np.arange(len(names))[chosen]
+    except IndexError as error:
+        raise ValueError(f"In {what}, {error}. {doubt}".strip()) from None
+    if doubt:
+        warnings.warn(f"In {what}: {doubt}", stacklevel=5)
+    return found
+
+
+def _find(names: pd.Index, wanted: np.ndarray, what: str) -> np.ndarray:
+    asked = pd.Index(wanted, tupleize_cols=False)
+    if not asked.isin(names).all():
+        codes, distinct = pd.factorize(asked, use_na_sentinel=False)
+        names, asked = _texts(names), _texts(distinct)[codes]
+    if len(absent := asked[~asked.isin(names)]):
+        raise ValueError(f"There is no {absent[0]!r} for {what}.")
+    if len(found := names.get_indexer_for(asked)) > len(asked):
+        raise ValueError(f"Names repeat, so {what} must be given by position.")
+    return found
+
+
+def _also_names(names: pd.Index, chosen: Any) -> str:
+    """What to say if all these numbers are names as well, and not their own positions'."""
+    if isinstance(chosen, slice) or chosen.dtype == bool or not chosen.size:
+        return ""
+    if isinstance(names, pd.RangeIndex) or not _text(names[0]).lstrip("-").isdecimal():
+        return ""
+    numbers, texts = np.unique(chosen), _texts(names)
+    asked = _texts(numbers)
+    inside = numbers[0] >= 0 and numbers[-1] < len(names)
+    if not asked.isin(texts).all() or (inside and texts[numbers].equals(asked)):
+        return ""
+    return (
+        f"Whole numbers are taken as positions, though {numbers[0]} is also a name. To go by "
+        f"name, give them as text: {str(numbers[0])!r}."
+    )

@@ -1,0 +1,73 @@
+"""Where a fit's numbers cannot be trusted, or its arrays cannot be held."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lbmx.data import memory
+from lbmx.data.intake import name_cell
+from lbmx.engines import as_chain
+from lbmx.estimators.preparation import Prepared
+from lbmx.estimators.sets import levels_of
+from lbmx.models import cellwise
+
+_LARGE_COUNT = 1e6  # a mean at which float32 rounds a cell's log-likelihood by a tenth of a nat
+_WITHOUT_PRIORS = "vem", "cem", "sem-gibbs", "sgd-gibbs"
+# Copies that a fit holds at its peak, of an item's memberships and of a block's statistics.
+_ITEM_COPIES, _BLOCK_COPIES = 12, 24
+
+
+def check_memory(prepared: Prepared, sizes: Sequence[int], dtype: Any) -> None:
+    """Refuse numbers of clusters, one for each side, whose arrays cannot fit in memory."""
+    graph = len(sizes) == 1
+    n, numbers = prepared.shape[0], prepared.shape[0] * sizes[0] * _ITEM_COPIES
+    for part, matrix, size in zip(
+        prepared.parts, prepared.matrices, sizes[not graph :], strict=True
+    ):
+        depth = len(levels_of(part.family) or "01")
+        numbers += 0 if graph else matrix.shape[1] * size * _ITEM_COPIES
+        numbers += (n * size + matrix.shape[1] * sizes[0]) * (depth - 1)
+        numbers += sizes[0] * size * depth * _BLOCK_COPIES // 2
+    memory.require(
+        numbers * np.dtype(dtype).itemsize,
+        f"A fit of {' x '.join(f'{size:,}' for size in sizes)} clusters to {n:,} "
+        + ("nodes" if graph else "rows"),
+        "Ask for fewer clusters.",
+    )
+
+
+def doubts(model: Any, prepared: Prepared) -> Iterator[str]:
+    """The warnings that a fitted model owes about its numbers."""
+    fitted, last = model._fitted, as_chain(model.engine)[-1]
+    labels = fitted.solution.partition.labels
+    for i, (part, matrix) in enumerate(zip(prepared.parts, prepared.matrices, strict=True)):
+        family, profile = part.family, matrix.profile
+        counts = family.name == "poisson" or (family.discrete and not levels_of(family))
+        if counts and profile.mean > _LARGE_COUNT and np.dtype(model.dtype) == np.float32:
+            yield (
+                f"The counts average {profile.mean:.2g}, and at that size float32 rounds away "
+                "small differences between clusters: use dtype='float64'."
+            )
+        if family.forms:
+            continue
+        if last.name in _WITHOUT_PRIORS:
+            for site in cellwise.sites_outside_the_cell(family):
+                yield (
+                    f"The site {site!r} shapes only the priors of other sites, and the engine "
+                    f"{last.name!r} uses no prior, so {site!r} is not estimated: its value is "
+                    "where the fit began. Use engine='v-bayes', 'mean-field' or 'gibbs'."
+                )
+        own = labels[0], labels[fitted.sides[i]]
+        sizes = part.encoding.smoothed_sizes(matrix.shape)
+        count, first = cellwise.outside_their_blocks(
+            matrix, family, fitted.params[i], own, sizes, prepared.covariates[i]
+        )
+        if count:
+            place = name_cell(prepared.named, first[0], fitted.columns(part)[first[1]])
+            yield (
+                f"{count:,} cell(s), the first at {place}, lie outside the support of their "
+                f"block under the family {family.name!r}, so its parameters and the criteria are "
+                "wrong. A bound of the support cannot be found by gradients: fix it in the "
+                "declaration, or use a distribution with a tail there."
+            )

@@ -1,0 +1,67 @@
+"""Numbers that cannot be trusted are pointed out, and what cannot fit in memory is refused."""
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+import scipy.sparse as sp
+
+import lbmx
+from lbmx.data import memory
+from lbmx.data.intake import as_matrix
+from lbmx.inference.neighbours import merge_candidates
+from lbmx.models import cellwise
+from tests import tiny
+
+
+@lbmx.family(scope={"centre": "shared"})
+def bounded():
+    centre = numpyro.sample("centre", dist.Gamma(2.0, 1.0))
+    return dist.Uniform(0.0, numpyro.sample("top", dist.Gamma(2.0, 1 / centre)))
+
+
+def test_huge_counts():
+    X = tiny.cells("poisson", "matrix") + 1e9
+    with pytest.warns(UserWarning, match="dtype='float64'"):
+        tiny.estimator("matrix", init=tiny.halves(X, "matrix")).fit(X)
+
+
+def test_sites_that_no_cell_reads():
+    assert cellwise.sites_outside_the_cell(bounded) == ["centre"]
+    assert cellwise.sites_outside_the_cell(lbmx.families.gaussian()) == []
+
+
+@pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+def test_cells_outside_their_blocks_support(store):
+    matrix = as_matrix(store([[0.5, 3.0, np.nan], [4.0, 1.5, 2.5]]))
+    params = {"centre": np.ones((2, 2)), "top": np.array([[1.0, 3.5], [5.0, 1.0]])}
+    labels, sizes = (np.array([0, 1]), np.array([0, 1, 1])), (np.ones(2), np.ones(3))
+    assert cellwise.outside_their_blocks(matrix, bounded, params, labels, sizes, {}) == (2, (1, 1))
+
+
+@pytest.mark.slow
+def test_a_fit_warns_of_both():
+    X = np.random.default_rng(0).random((30, 20)) * np.tile([[50, 1], [1, 50]], (15, 10))
+    with pytest.warns(UserWarning) as told:  # noqa: PT030
+        tiny.estimator("matrix", family=bounded).fit(X)
+    text = " ".join(str(each.message) for each in told)
+    assert "'centre' is not estimated" in text
+    assert "outside the support" in text
+
+
+def test_what_cannot_fit_is_refused_with_the_amount(monkeypatch):
+    assert memory.available() > 0
+    monkeypatch.setattr(memory, "available", lambda: 16e9)
+    star = sp.csr_array((np.ones(50_000), (np.zeros(50_000), 1 + np.arange(50_000))), (50_001,) * 2)
+    with pytest.raises(MemoryError, match=r"20,000 clusters.* \d\d\.\d GB.*16\.0 GB is free"):
+        lbmx.StochasticBlockModel(20_000).fit(star + star.T)
+    with pytest.raises(MemoryError, match=r"dense copy.*20\.0 GB"):
+        lbmx.LatentBlockModel(2, family="mixed").fit(star)
+
+
+def test_among_many_clusters_only_neighbours_are_tried():
+    rng = np.random.default_rng(0)
+    twins = np.tile(rng.gamma(2, 5, (150, 300)), (2, 1))
+    a, b = merge_candidates([np.stack([np.ones((300, 300)), rng.poisson(twins)])])
+    assert len(a) <= 1200
+    assert {(k, k + 150) for k in range(150)} <= set(zip(a, b, strict=True))

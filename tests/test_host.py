@@ -1,0 +1,152 @@
+"""lbmx inside another program: its compiler, its settings, its threads and its processes."""
+
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import lbmx
+from lbmx import xla
+from lbmx.data.arrays import one_host_thread
+from lbmx.data.compiling import jit
+from tests import tiny
+
+
+def fused_sum(slopes, x):
+    return jax.vmap(
+        jax.vmap(jax.vmap(lambda own: jax.vmap(jax.vmap(lambda x: (own * x).sum()))(x)))
+    )(slopes)
+
+
+def sum_is_right(compiled):
+    rng = np.random.default_rng(0)
+    slopes, x = (rng.normal(size=shape).astype("f4") for shape in ((1, 2, 2, 2), (50, 40, 2)))
+    return np.allclose(compiled(slopes, x), np.inner(slopes, x), atol=1e-4)
+
+
+@pytest.mark.parametrize("quick", [True, False])
+def test_our_programs_get_a_fused_sum_right(quick):
+    assert sum_is_right(jit(quick=quick)(fused_sum))
+
+
+@pytest.mark.skipif(not xla.FAULTY, reason="this compiler has no such fault")
+def test_that_sum_is_wrong_without_the_guard(monkeypatch):
+    monkeypatch.setattr(xla, "SAFE_SUMS", {})
+    if sum_is_right(jit()(fused_sum)):
+        pytest.skip("the fault does not show on this processor")
+
+
+def test_a_guarded_program_may_be_called_inside_a_users_own():
+    double = jit()(lambda x: 2 * x)
+    assert jax.jit(lambda x: double(x) + double(1.0))(3.0) == 8
+
+
+def test_a_declared_familys_products_are_at_full_precision():
+    @lbmx.family
+    def regression(x):
+        return dist.Normal(x @ numpyro.sample("b", dist.Normal(0.0, 1.0).expand([3])), 1.0)
+
+    def density(b, x):
+        return regression.bind({"x": np.ones((1, 1, 3))}).log_density({"b": b}, x[0], {"x": x})
+
+    text = jax.jit(density).lower(*np.ones((2, 3), "f4")).as_text()
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert products
+    assert all("HIGHEST" in line for line in products)
+
+
+def test_a_fit_sets_aside_the_hosts_settings_and_restores_them():
+    X = tiny.cells("poisson", "matrix")
+    plain = tiny.estimator("matrix").fit(X)
+    mesh = jax.make_mesh((jax.device_count(),), ("data",))
+    with (
+        jax.set_mesh(mesh),
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+        jax.debug_nans(True),
+        np.errstate(all="raise"),
+    ):
+        model = tiny.estimator("matrix").fit(X)
+        assert (model.predict(X) == plain.predict(X)).all()
+        assert jax.sharding.get_mesh() == mesh
+        assert np.geterr()["under"] == "raise"
+    assert model.icl_ == plain.icl_
+
+
+def test_the_last_fit_to_end_lifts_the_limit_on_blas():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = threads(), one_host_thread(), one_host_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert 1 in threads()
+        second.__exit__(None, None, None)
+        assert threads() == before
+
+
+def test_threads_do_not_see_each_others_sites():
+    inside = threading.Barrier(2)
+
+    def sites(name):
+        def declaration():
+            try:
+                inside.wait(0.3)
+            except threading.BrokenBarrierError:
+                inside.abort()
+            return dist.Normal(numpyro.sample(name, dist.Normal(0.0, 1.0)), 1.0)
+
+        return [site.name for site in lbmx.family(declaration).sites]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(sites, "ab")) == [["a"], ["b"]]
+
+
+SCRIPT = """
+import os, pickle, warnings
+before = dict(os.environ)
+import lbmx
+assert dict(os.environ) == before
+import joblib, lbmx.data.compiling, numpy as np, numpyro, numpyro.distributions as dist
+SPREAD = 2.0
+
+@lbmx.family(scope={"location": "shared"})
+def mine():
+    return dist.Laplace(numpyro.sample("location", dist.Normal(0.0, SPREAD)), 1.0)
+
+assert pickle.loads(pickle.dumps(mine)) == mine
+count = joblib.delayed(lbmx.models.family.Family.n_params)
+print(*joblib.Parallel(2)([count(mine, 2, 3, False)]), flush=True)
+
+mine.sites, lbmx.data.compiling.jit()(abs)(1.0)
+warnings.simplefilter("ignore")
+if not os.fork():
+    try:
+        lbmx.LatentBlockModel(1).fit(np.eye(3))
+    except RuntimeError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_script_with_workers_and_a_fork(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    done = subprocess.run(
+        [sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    count, refusal = done.stdout.splitlines()
+    assert count == "1"
+    assert "get_context('spawn')" in refusal
