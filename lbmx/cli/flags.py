@@ -16,7 +16,8 @@ File = Annotated[
     Argument(
         metavar="FILE",
         help="A table (CSV, TSV, Excel, Parquet, ARFF), a matrix (.mtx, a 10x folder, .npy, .npz, "
-        ".mat, .h5ad) or a graph (edge list, GML, GraphML).",
+        ".mat, .h5ad, .rds, .rda, svmlight, CLUTO) or a graph (edge list, GML, GraphML, GEXF, "
+        "Pajek).",
     ),
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.")]
@@ -119,8 +120,13 @@ def reading(
             help="A column per variable; a line per row, column and value; or a line per edge.",
         ),
     ] = None,
+    values: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The values of a long table, or the weights of edges."),
+    ] = None,
     select: Annotated[
-        str | None, Option(metavar="NAME", help="The sheet, variable or layer to read.")
+        str | None,
+        Option(metavar="NAME", help="The sheet, variable, R object, layer or type of feature."),
     ] = None,
     header: Annotated[
         bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
@@ -145,7 +151,8 @@ def reading(
         Option(metavar="missing|zero", help="What a table's empty cells are; missing by default."),
     ] = None,
     separator: Annotated[
-        str | None, Option(metavar="MARK", help="Between fields: a character, tab or space.")
+        str | None,
+        Option(metavar="MARK", help="Between fields: a mark such as ; or ::, tab or space."),
     ] = None,
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="The decimal mark: '.' or ','.")
@@ -162,6 +169,7 @@ def reading(
         "label": label,
         "drop": drop or (),
         "layout": layout,
+        "values": values,
         "select": select,
         "header": header,
         "row_names": False if no_row_names else row_names,

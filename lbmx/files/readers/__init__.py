@@ -1,5 +1,6 @@
 """`lbmx.read`: a matrix and its names from any of the usual files."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -10,8 +11,8 @@ from lbmx.data.named import NamedMatrix
 from lbmx.files.readers import arrange
 from lbmx.files.readers.market import find_matrix
 from lbmx.files.readers.options import Options, locate
-from lbmx.files.readers.pairs import find_layout, read_pairs, without_counter
-from lbmx.files.readers.source import is_gzip
+from lbmx.files.readers.pairs import KINDS, find_layout, read_pairs, without_counter
+from lbmx.files.readers.source import is_gzip, names_beside, opening
 from lbmx.files.readers.table import Table
 from lbmx.files.readers.wide import read_wide
 
@@ -25,25 +26,43 @@ class _Format:
     gzip: bool = False
 
 
-_TABLE = {"layout", "row_names", "categorical", "missing", "decimal"}
+_TABLE = {"layout", "values", "row_names", "categorical", "missing", "decimal"}
 _GRID = _TABLE | {"blank", "header", "skip_lines"}
 _TEXT = _Format("delimited.read_delimited", _GRID | {"separator", "encoding"}, gzip=True)
+_MARKET = _Format("market.read_market", {"encoding", "select"}, gzip=True)
+_SVMLIGHT = _Format("documents.read_svmlight", {"encoding"}, gzip=True)
+_CLUTO = _Format("documents.read_cluto", {"encoding"}, gzip=True)
+_PAJEK = _Format("pajek.read_pajek", {"encoding", "select"}, gzip=True)
+_NETWORK = {"values", "layout"}
 _FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm"), _Format("excel.read_excel", _GRID | {"select"}, gzip=True)),
     **dict.fromkeys((".parquet", ".pq"), _Format("parquet.read_parquet", _TABLE)),
     ".arff": _Format("arff.read_arff", _TABLE | {"encoding"}, gzip=True),
-    ".mtx": _Format("market.read_market", {"encoding"}, gzip=True),
+    ".mtx": _MARKET,
+    **dict.fromkeys((".svm", ".svmlight", ".libsvm"), _SVMLIGHT),
+    **dict.fromkeys(
+        (".rds", ".rda", ".rdata"), _Format("r.read_r", _TABLE | {"select", "encoding"}, gzip=True)
+    ),
     ".npy": _Format("arrays.read_npy", set()),
     ".npz": _Format("arrays.read_npz", {"select"}),
     ".mat": _Format("arrays.read_mat", {"select"}),
     ".h5ad": _Format("annotated.read_h5ad", {"select"}),
-    ".gml": _Format("networks.read_gml", {"encoding"}, gzip=True),
-    ".graphml": _Format("networks.read_graphml", set(), gzip=True),
+    ".gml": _Format("networks.read_gml", _NETWORK | {"encoding"}, gzip=True),
+    ".graphml": _Format("networks.read_graphml", _NETWORK, gzip=True),
+    ".gexf": _Format("networks.read_gexf", _NETWORK, gzip=True),
+}
+# Text formats that go by many suffixes, or none, and whose first lines leave no doubt.
+_OPENINGS = {
+    rb"%%?MatrixMarket\s": _MARKET,
+    rb"(?i)(?:\s|%.*\n)*+\*(?:vertices[ \t]+\d|network\b)": _PAJEK,
+    rb"(?:#.*\n|[-+]?[\d.]+[ \r]*\n)*+"
+    rb"[-+\d.,]+(?: +qid:\d+)?"
+    rb"(?:[ \t]+(?:0|[1-9]\d*):[-+\d.eE]+)++[ \t]*(?:[#\r\n]|[\d:]*\Z)": _SVMLIGHT,
 }
 _ADVICE = {
     **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "save it as .xlsx or CSV"),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z"), "unpack it first"),
-    **dict.fromkeys((".rds", ".rda", ".rdata"), "export it with write.csv or Matrix::writeMM"),
+    **dict.fromkeys((".dl", ".gdf", ".dot", ".gv", ".gt"), "save it as GraphML or an edge list"),
     **dict.fromkeys((".h5", ".loom"), "convert it to .h5ad or Matrix Market"),
     **dict.fromkeys((".json", ".jsonl", ".pkl", ".pickle", ".sav", ".dta"), "export it as CSV"),
 }
@@ -58,6 +77,7 @@ def read(
     graph: bool = False,
     directed: bool | None = None,
     layout: str | None = None,
+    values: str | int | None = None,
     select: str | None = None,
     header: bool | None = None,
     row_names: str | int | bool | None = None,
@@ -72,7 +92,8 @@ def read(
     """Read a matrix or a graph, with its names. Sparse files stay sparse.
 
     The suffix gives the format: .xlsx, .parquet, .arff, .mtx (or a 10x folder), .npy, .npz, .mat,
-    .h5ad, .gml or .graphml; any other file is delimited text. What is left as None is worked
+    .h5ad, .rds, .rda, .gml, .graphml or .gexf. Pajek, svmlight and CLUTO are known by their first
+    lines, and any other file is delimited text. What is left as None is worked
     out from the file, and where the file is ambiguous the error names the flag that settles it:
     `--row-names` is `row_names` here. A column is given by its name, or its number from 1.
 
@@ -93,8 +114,10 @@ def read(
         but not all, appear in both directions.
     layout : {"table", "long", "edges"}
         A column per variable; a line per row, column and value; or a line per edge.
+    values : column
+        The values of a long table, or the column or attribute that weights the edges.
     select : str
-        The sheet, variable or layer to read.
+        The sheet, variable, R object, layer, type of feature or Pajek relation to read.
     header : bool
         Whether the table's first row names the columns.
     row_names : column or bool
@@ -145,6 +168,7 @@ def read(
         graph=graph,
         directed=directed,
         layout="edges" if graph and layout == "long" else layout,
+        values=None if values is None else str(values),
         select=select,
         header=header,
         row_names=row_names if isinstance(row_names, bool | None) else str(row_names),
@@ -169,11 +193,26 @@ def _several(values: Any) -> tuple[str, ...]:
     return tuple(map(str, [values] if isinstance(values, str | int | float) else values))
 
 
+def _format(path: Path, suffix: str, options: Options) -> _Format:
+    if suffix == ".mat":
+        start = opening(path)
+        if re.match(rb"[ \t]*\d+(?:[ \t]+\d+){1,2}\s*?\n", start):
+            return _CLUTO
+        if re.fullmatch(rb"[\s -~]+", start) and not start.startswith(b"MATLAB"):
+            raise ValueError(
+                "it is text, but not in CLUTO's format; if it is a table, rename it .txt"
+            )
+    if suffix in _FORMATS or options.separator is not None:
+        return _FORMATS.get(suffix, _TEXT)
+    start = opening(path) if path.is_file() else b""  # a pipe can be read only once
+    return next((form for sign, form in _OPENINGS.items() if re.match(sign, start)), _TEXT)
+
+
 def _read(path: Path, options: Options) -> NamedMatrix:
     suffix = (path.with_suffix("") if is_gzip(path) else path).suffix.lower()
     if suffix in _ADVICE:
         raise ValueError(f"{suffix} files are not read; {_ADVICE[suffix]}")
-    form = _FORMATS.get(suffix, _TEXT)
+    form = _format(path, suffix, options)
     if is_gzip(path) and not form.gzip:
         raise ValueError(f"{suffix} files are not read through gzip; unpack it first")
     options.refuse((_TEXT.takes | {"select"}) - form.takes, f"{suffix or 'text'} files")
@@ -182,9 +221,18 @@ def _read(path: Path, options: Options) -> NamedMatrix:
 
     if isinstance(found, Table):
         matrix = arrange.checked(_from_table(found, options))
+        if found.declared.collection == "UCI bag of words" and matrix.source.startswith(
+            KINDS["long"]
+        ):
+            beside = [path.name.removesuffix(".gz").replace("docword", "vocab")]
+            words = names_beside(
+                path, beside * ("docword" in path.name), matrix.shape[1], options.encoding
+            )
+            matrix = matrix if words is None else replace(matrix, column_names=words)
     else:
         matrix = arrange.checked(found)
-        matrix = matrix if matrix.graph else arrange.without_columns(matrix, options)
+        network = form.reader.startswith(("networks", "pajek")) or matrix.graph
+        matrix = matrix if network else arrange.without_columns(matrix, options)
     if options.transpose:
         matrix = arrange.transposed(matrix)
     if options.graph and not matrix.graph:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lbmx.data.named import NamedMatrix
 from lbmx.files.readers import cells, limits
+from lbmx.files.readers.features import one_kind
 from lbmx.files.readers.options import Options, choose, listing
 from lbmx.files.readers.source import parsing, require
 from lbmx.files.readers.wide import as_classes
@@ -24,7 +25,9 @@ def read_h5ad(path: Path, options: Options) -> NamedMatrix:
             places = {name: f"layers/{name}" for name in file.get("layers", ())}
             places = {"X": "X", "raw": "raw/X"} | places
             present = [name for name, place in places.items() if place in file]
-        chosen = choose(options.select, ["X"] if "X" in present else present, present, "layer")
+            typed = "var/feature_types" in file and options.select not in present
+        wanted, kind = (None, options.select) if typed else (options.select, None)
+        chosen = choose(wanted, ["X"] if "X" in present else present, present, "layer")
         with parsing(_KIND):
             stored = file[places[chosen]]
             dense = isinstance(stored, h5py.Dataset)
@@ -46,4 +49,7 @@ def read_h5ad(path: Path, options: Options) -> NamedMatrix:
             )
         classes = as_classes(annotations[options.label], options)
     names = cells.texts(rows.index), cells.texts(columns.index)
-    return NamedMatrix(data, *names, classes, source=f"AnnData, layer {chosen!r}")
+    matrix = NamedMatrix(data, *names, classes, source=f"AnnData, layer {chosen!r}")
+    if "feature_types" not in columns or (classes is not None and options.transpose):
+        return matrix
+    return one_kind(matrix, cells.texts(columns["feature_types"]), 1, kind)

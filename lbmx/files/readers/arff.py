@@ -23,12 +23,24 @@ def read_arff(path: Path, options: Options) -> Table:
     escaped = text.encode("ascii", "xmlcharrefreplace").decode()
     with parsing("ARFF"):
         records, meta = arff.loadarff(io.StringIO(escaped))
+    _check_widths(text, len(meta.names()))
     frame = pd.DataFrame(records)
     for name, kind in zip(meta.names(), meta.types(), strict=True):
         if kind == "nominal":
-            values = frame[name].astype("category")
-            frame[name] = values.cat.rename_categories(lambda value: _restore(value.decode()))
+            values = pd.Categorical(
+                frame[name].str.decode("ascii"), pd.unique(pd.Series(meta[name][1]))
+            )
+            frame[name] = values.rename_categories(_restore)
     return from_frame(frame.rename(columns=_restore))
+
+
+def _check_widths(text: str, width: int) -> None:
+    """SciPy drops the values that a row has beyond the declared attributes."""
+    head, body = re.split(r"(?im)^[ \t]*@data", text, maxsplit=1)
+    for number, line in enumerate(body.split("\n"), head.count("\n") + 1):
+        bare = re.sub(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|%.*""", "", line).rstrip(", \t")
+        if bare.count(",") >= width:
+            raise ValueError(f"line {number} has more than the {width} values that it declares")
 
 
 def _restore(text: str) -> str:

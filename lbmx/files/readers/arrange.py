@@ -1,5 +1,6 @@
 """What is done to a matrix once it is read: check it, and arrange it as the options say."""
 
+import re
 import warnings
 from dataclasses import replace
 
@@ -64,6 +65,16 @@ def transposed(matrix: NamedMatrix) -> NamedMatrix:
     )
 
 
+def _renamed(rows: np.ndarray, columns: np.ndarray) -> bool:
+    """Whether the two sides have real names that differ by more than R's or pandas' rewriting."""
+
+    def plain(names: np.ndarray) -> list[str]:
+        return [re.sub(r"^[XV](?=\d)|[\W_]", "", name) for name in names]
+
+    counted = any(all(map(str.isdecimal, plain(side))) for side in (rows, columns))
+    return plain(rows) != plain(columns) and not counted
+
+
 def as_graph(matrix: NamedMatrix, directed: bool | None) -> NamedMatrix:
     """An adjacency matrix, with its columns in the order of its rows."""
     (n, d), data, rows, columns = matrix.shape, matrix.data, matrix.row_names, matrix.column_names
@@ -75,6 +86,19 @@ def as_graph(matrix: NamedMatrix, directed: bool | None) -> NamedMatrix:
     if rows is not None and columns is not None and len(set(rows) & set(columns)) == n:
         order = pd.Index(columns).get_indexer(rows)
         data = data if np.all(order == np.arange(n)) else data[:, order]
+    elif rows is not None and columns is not None and _renamed(rows, columns):
+        moved = (rows != columns) & pd.Series(columns).isin(rows).to_numpy()
+        if moved.any():
+            raise ValueError(
+                f"--graph needs the same nodes on both sides, but column {columns[moved][0]!r} "
+                f"stands where row {rows[moved][0]!r} does, and the names are not all shared"
+            )
+        warnings.warn(
+            f"rows and columns have other names, such as {rows[rows != columns][0]!r} and "
+            f"{columns[rows != columns][0]!r}, and are taken as the same nodes in order; if they "
+            "are different things, omit --graph",
+            stacklevel=2,
+        )
     names = columns if rows is None else rows
     return replace(
         matrix, data=data, row_names=names, column_names=names, directed=directed, graph=True

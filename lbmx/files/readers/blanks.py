@@ -17,13 +17,13 @@ def settle_blanks(
     if blank == "missing" or (blank is None and (gaps.mean() < 0.2 or (values <= 0).any())):
         return
     empty, ticks = np.zeros_like(gaps), np.zeros_like(gaps)
-    for k, (_, column) in enumerate(frame.items()):
-        if pd.api.types.is_numeric_dtype(column.dtype):
-            empty[:, k] = column.isna()
-            continue
-        texts, worded = cells.texts(column), kinds[:, k] == Kind.TEXT
-        if set(texts[worded]) <= {"x", "X"}:  # an empty cell among categories stays missing
-            empty[:, k], ticks[:, k] = texts == "", worded
+    ready = cells.are_numeric(frame)
+    empty[:, ready] = frame.iloc[:, ready].isna()
+    texts = frame.iloc[:, ~ready].to_numpy(object)
+    texts, worded = cells.texts(texts.ravel()).reshape(texts.shape), kinds[:, ~ready] == Kind.TEXT
+    # An empty cell among categories stays missing.
+    ticked = (~worded | (texts == "x") | (texts == "X")).all(0)
+    empty[:, ~ready], ticks[:, ~ready] = (texts == "") & ticked, worded & ticked
     if blank == "zero":
         kinds[empty | ticks], values[empty], values[ticks] = Kind.NUMBER, 0, 1
     elif empty.mean() >= 0.2 and (np.nan_to_num(values) % 1 == 0).all():

@@ -53,6 +53,13 @@ def are_empty(cells: Any) -> np.ndarray:
     return pd.isna(cells) | np.array([type(c) is str and not c.strip() for c in cells], dtype=bool)
 
 
+def are_numeric(frame: pd.DataFrame) -> np.ndarray:
+    """Whether each column already holds numbers."""
+    dtypes = list(frame.dtypes)
+    known = {dtype: pd.api.types.is_numeric_dtype(dtype) for dtype in set(dtypes)}
+    return np.array([known[dtype] for dtype in dtypes], dtype=bool)
+
+
 def warn_of_spellings(names: Iterable[str]) -> None:
     """Names are taken as written, so "Oak" and "oak." are two; say so, since few mean that."""
     seen: dict[str, str] = {}
@@ -81,7 +88,7 @@ def parse(
     frame: pd.DataFrame, decimal: str | None, missing: Sequence[str], comma_likely: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The kinds and the values of all cells. Each distinct text is looked at once."""
-    ready = np.array([pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes], dtype=bool)
+    ready = are_numeric(frame)
     values = np.empty(frame.shape, order="F")
     values[:, ready] = frame.iloc[:, ready].to_numpy(dtype=float, na_value=np.nan)
     kinds = (~np.isnan(values)).astype(np.int8)

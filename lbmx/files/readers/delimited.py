@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -11,12 +12,15 @@ import numpy as np
 import pandas as pd
 
 from lbmx.files.readers import cells, limits
+from lbmx.files.readers.declared import find_declared
 from lbmx.files.readers.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Start, find_start, is_comment
 from lbmx.files.readers.options import Options
 from lbmx.files.readers.source import parsing, read_text
 from lbmx.files.readers.table import Table, from_grid
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_UNIT = "\x1f"
+_WIDE = 2000  # columns. pandas spends as long on each as on a hundred cells
 # `networkx.write_edgelist` ends each line with the edge's attributes.
 _ATTRIBUTES = re.compile(r"([ \t,])\{(?:'weight': ([^,}]+))?\}$", re.MULTILINE)
 
@@ -27,14 +31,21 @@ def read_delimited(path: Path, options: Options) -> Table:
         raise ValueError("it is not a table; give the file its format's suffix")
     if "}" in text:
         text = _ATTRIBUTES.sub(lambda match: match[1] + match[2] if match[2] else "", text)
+    declared, text = find_declared(text)
+    if declared.collection in ("KONECT", "UCI bag of words") and options.header is None:
+        options = replace(options, header=False)
     separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
-    if declared := re.match(r'"?sep=(.)"?$', text, re.MULTILINE):
-        separator, text = separator or declared[1], text[declared.end() :]
-    if separator is not None and len(separator) != 1:
-        raise ValueError(f"--separator takes one character, tab or space, not {separator!r}")
+    if stated := re.match(r'"?sep=(.)"?$', text, re.MULTILINE):
+        separator, text = separator or stated[1], text[stated.end() :]
+    if separator is not None and (not separator or re.search(r'[\w"\n]', separator[1:])):
+        raise ValueError(
+            f"--separator takes a mark such as ; or ::, tab or space, not {separator!r}"
+        )
     separator = separator or _find_separator(text)
+    if len(separator) > 1 or not separator.isascii():  # both parsers want one byte
+        text, separator = _replace(text, separator, _UNIT), _UNIT
     if separator == " ":
-        text = re.sub(r"(?m)^ +| +$", "", text.replace("\t", " "))
+        text = re.sub(r"(?m)^ +| +$", "", _replace(text, "\t", " "))
     # Python's parser and pandas' must see the same bytes: one counts fields, the other converts.
     content = text.encode()
     del text
@@ -51,27 +62,71 @@ def read_delimited(path: Path, options: Options) -> Table:
     commas = rb'"[-+ \d.]*\d,\d' if separator == "," else rb"\d,\d"
     doubtful = separator == ";" or options.decimal == "," or re.search(commas, content)
     body = [row for line, row in sample if line >= start.line]
-    padded = {j for row in body[:20] for j, field in enumerate(row) if re.match(r"0\d", field)}
+    padded = {
+        j
+        for row in body[:20]
+        for j, field in enumerate(row)
+        if field[:1] == "0" and field[1:2].isdecimal()
+    }
     as_text = range(width) if doubtful else {0, 1} | padded
-    stream = io.BytesIO(content)
-    for _ in range(lines[0] - 1):
-        stream.readline()
+    convert = _wide_frame if width >= _WIDE and len(lines) < 100 else _frame
     with parsing("a table"):
-        frame = pd.read_csv(
-            stream,
-            sep=separator,
-            header=None,
-            names=range(width),
-            index_col=False,
-            dtype=dict.fromkeys(as_text, object),
-            na_values=[""],
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
-        frame = frame.set_axis(lines)[keep]
-    return from_grid(frame, start, "line", separator == ";")
+        frame = convert(content, separator, lines[0], width, as_text).set_axis(lines)[keep]
+    return replace(from_grid(frame, start, "line", separator == ";"), declared=declared)
+
+
+def _replace(text: str, old: str, new: str) -> str:
+    """Outside quotes."""
+    if '"' not in text or old not in text:
+        return text.replace(old, new)
+    return re.sub(rf'(?<!\w)("[^"\n]*")|{re.escape(old)}', lambda found: found[1] or new, text)
+
+
+def _frame(
+    content: bytes, separator: str, first: int, width: int, as_text: Collection[int]
+) -> pd.DataFrame:
+    """The records from line `first` on."""
+    stream = io.BytesIO(content)
+    for _ in range(first - 1):
+        stream.readline()
+    return pd.read_csv(
+        stream,
+        sep=separator,
+        header=None,
+        names=range(width),
+        index_col=False,
+        dtype=dict.fromkeys(as_text, object),
+        na_values=[""],
+        keep_default_na=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
+
+
+def _wide_frame(
+    content: bytes, separator: str, first: int, width: int, as_text: Collection[int]
+) -> pd.DataFrame:
+    """The same in two blocks, of numbers and of text, converted a row at a time."""
+
+    def rows() -> Iterator[np.ndarray]:
+        for line, row in _records(content, separator):
+            if line >= first:
+                yield np.array(row + [""] * (width - len(row)), object)
+
+    worded, values = np.isin(np.arange(width), list(as_text)), []
+    for row in rows():
+        values.append(np.full(width, np.nan))
+        filled = ~worded & (row != "")
+        values[-1][filled] = pd.to_numeric(row[filled], errors="coerce")
+        worded |= filled & np.isnan(values[-1])
+    blocks = [
+        pd.DataFrame(np.stack(values)[:, ~worded], columns=np.flatnonzero(~worded)),
+        pd.DataFrame(
+            np.stack([row[worded] for row in rows()]), columns=np.flatnonzero(worded), dtype=object
+        ),
+    ]
+    return pd.concat(blocks, axis=1)
 
 
 def _records(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -96,8 +151,9 @@ def _find_separator(text: str) -> str:
     lines = [line for line in lines if line.strip()]
     lines = lines[len(lines) // 3 :]
     scores = {}
-    for mark in "\t;,|":
-        rows = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in lines]
+    for mark in *"\t;,|", "::":
+        marked = (line.replace(mark, _UNIT) for line in lines)
+        rows = [next(csv.reader([x], delimiter=_UNIT, skipinitialspace=True)) for x in marked]
         split = [row[:SAMPLE_COLUMNS] for row in rows if len(row) > 1]
         if len(split) > len(rows) / 2:
             values = sum(cells.kind(cell) != cells.Kind.TEXT for row in split for cell in row)

@@ -59,3 +59,18 @@ def adjacency(
     note += f", {isolated} isolated node(s)" if isolated else ""
     note += f", {loops} loop(s)" if loops else ""
     return NamedMatrix(data, names, names, directed=bool(directed), graph=True, source=note)
+
+
+def between_modes(graph: NamedMatrix, first: np.ndarray) -> NamedMatrix:
+    """An undirected two-mode graph as a matrix, whose rows are the nodes that `first` marks."""
+    assert graph.row_names is not None
+    data = graph.data[first][:, ~first]
+    if 2 * data.nnz != graph.data.nnz:
+        raise ValueError("it declares two modes, but an edge stays within one; use --graph")
+    return NamedMatrix(
+        data,
+        graph.row_names[first],
+        graph.row_names[~first],
+        None if graph.classes is None else graph.classes[first],
+        source=f"{graph.source}, two modes",
+    )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,8 @@ def find_start(sample: list[Record], options: Options) -> Start:
     records = _without_comments(records, width)
     rows = [row for _, row in records]
 
-    used = [j for j in range(width) if any(j < len(row) and cells.text(row[j]) for row in lower)]
-    used = used[:SAMPLE_COLUMNS]
+    filled = (j for j in range(width) if any(j < len(row) and cells.text(row[j]) for row in lower))
+    used = list(islice(filled, SAMPLE_COLUMNS))
     top = next((i for i in range(len(rows)) if _spans(records, i, used, width)), 0)
     # A header with unnamed columns does not span the table, and the row that does is its data.
     above = rows[top - 1] if top else []
@@ -90,7 +91,8 @@ def _without_comments(records: list[Record], width: int) -> list[Record]:
         below = records[i + 1][1]
         heads_data = not is_comment(below) and _numbers(below[1:]) > 0 and not _numbers(row)
         hashtag = row[0][1:2].isalnum() if is_comment(row) and row[0][0] != "!" else False
-        if not is_comment(row) or (len(row) == width and (heads_data or hashtag)):
+        short = len(row) == width - 1 and hashtag and _numbers(below[1:]) > 0
+        if not is_comment(row) or short or (len(row) == width and (heads_data or hashtag)):
             return records[i:]
     return records[-1:]
 
@@ -129,6 +131,10 @@ def _spans(records: list[Record], i: int, used: list[int], width: int) -> bool:
         return not suspect or _heads(records, i)
     if len(row) == width - 1 and len(row) > 1:
         return not apart and _heads(records, i)
+    # pandas leaves a field empty above each level of the index.
+    levels = filled == sorted(filled) and sum(filled) > max(1, len(used) - 4)
+    if levels and len(row) == width and not (apart or _numbers(row)) and _heads(records, i):
+        return True
     return sum(filled) > max(2, 0.7 * len(used))
 
 

@@ -16,6 +16,7 @@ class Options:
     graph: bool = False
     directed: bool | None = None
     layout: str | None = None
+    values: str | None = None
     select: str | None = None
     header: bool | None = None
     row_names: str | bool | None = None

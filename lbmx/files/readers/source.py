@@ -1,10 +1,12 @@
 """Open a file, and turn a library's failure on it into one plain sentence."""
 
 import gzip
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+
+import numpy as np
 
 from lbmx.files.readers import limits
 
@@ -59,3 +61,25 @@ def read_text(path: Path, encoding: str | None) -> str:
     if "\0" in text:
         raise ValueError(f"it holds a NUL character, so {advice}")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def opening(path: Path) -> bytes:
+    """The first bytes, by which some text formats are known."""
+    with parsing("gzip"), gzip.open(path) if is_gzip(path) else path.open("rb") as stream:
+        return stream.read(4096).removeprefix(b"\xef\xbb\xbf")
+
+
+def names_beside(
+    matrix: Path, files: Iterable[str], count: int, encoding: str | None
+) -> np.ndarray | None:
+    """The lines of the first of these files that lies beside the matrix."""
+    path = next(filter(Path.is_file, map(matrix.with_name, files)), None)
+    if path is None:
+        return None
+    try:
+        lines = read_text(path, encoding).rstrip("\n").split("\n")
+    except ValueError as error:
+        raise ValueError(f"{path.name}: {error}") from error
+    if len(lines) != count:
+        raise ValueError(f"{path.name} has {len(lines):,} names where the matrix needs {count:,}")
+    return np.array([line.strip(" ") for line in lines], dtype=object)

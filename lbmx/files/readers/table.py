@@ -1,12 +1,13 @@
 """Cells under a header, as text files, sheets, Parquet and ARFF all give them."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from lbmx.files.readers import cells
+from lbmx.files.readers.declared import Declared
 from lbmx.files.readers.header import Start, are_names
 from lbmx.files.readers.options import quoted
 
@@ -21,6 +22,7 @@ class Table:
     note: str = ""
     unit: str = "line"
     comma_likely: bool = False  # semicolons separate the fields, so 1.234 may be thousands
+    declared: Declared = field(default_factory=Declared)
 
     def column(self, j: int) -> str:
         return f"column {quoted(self.names[j])}" if self.names[j] else f"column {j + 1}"
@@ -49,10 +51,9 @@ def from_grid(
     names = start.names or []
     names = names + [""] * (frame.shape[1] - len(names))
     frame = frame.reindex(columns=range(len(names)))
-    empty = frame.isna().to_numpy(copy=True)
-    for j, dtype in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            empty[:, j] = cells.are_empty(frame[j])
+    empty, worded = frame.isna().to_numpy(copy=True), ~cells.are_numeric(frame)
+    texts = frame.iloc[:, worded].to_numpy(object)
+    empty[:, worded] = cells.are_empty(texts.ravel()).reshape(texts.shape)
 
     blank = empty.all(axis=1)
     filled = np.flatnonzero(~blank)
@@ -71,7 +72,7 @@ def from_grid(
         rows[inner] = True
         warnings.warn(
             f"{len(inner)} empty row(s), the first on {unit} {frame.index[inner[0]]}, are kept as "
-            "rows of missing cells; leave them out with --skip-lines",
+            f"rows of missing cells; leave them out with --skip-lines {frame.index[inner[0]]}",
             stacklevel=2,
         )
     note = start.note + (f", {notes} {unit}(s) of notes below left out" if notes else "")

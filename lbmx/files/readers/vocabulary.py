@@ -12,6 +12,20 @@ ENTITIES = {
     *("gene", "cell", "barcode", "doc", "document", "term", "word", "site", "node"),
     *("geneid", "entrez", "entrezid", "otu", "asv", "taxon"),
 }
+# Numbers that stand for something, and measure nothing.
+KEYS = {
+    "year",
+    "yr",
+    "zip",
+    "zipcode",
+    "zip_code",
+    "postcode",
+    "postal_code",
+    "fips",
+    "key",
+    "pmid",
+}
+TIMES = {"time", "timestamp", "date", "datetime", "unixtime", "unix_time", "ts", "year", "epoch"}
 # What featureCounts and BED-like tables put before their counts.
 POSITIONS = {"chr", "chrom", "chromosome", "start", "end", "strand", "length"}
 
@@ -31,3 +45,11 @@ def edge_ends(names: list[str]) -> list[int] | None:
     words = [word(name).removesuffix("_id") for name in names]
     ends = [[j for j, name in enumerate(words) if name in end] for end in (SOURCES, TARGETS)]
     return [ends[0][0], ends[1][0]] if all(ends) else None
+
+
+def names_key(name: str) -> bool:
+    return word(name) in KEYS or word(name).endswith(("_code", "_no", "_key", "_year"))
+
+
+def names_time(name: str) -> bool:
+    return word(name) in TIMES or word(name).endswith(("timestamp", "_date", "_at"))

@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 
 from lbmx.data.named import NamedMatrix
-from lbmx.files.readers import cells, limits, vocabulary
+from lbmx.files.readers import ambiguous, cells, limits, vocabulary
 from lbmx.files.readers.blanks import settle_blanks
+from lbmx.files.readers.categories import find_categories, has_units
 from lbmx.files.readers.cells import Kind
-from lbmx.files.readers.options import Options, listing, locate, locate_one, quoted
+from lbmx.files.readers.header import SAMPLE_COLUMNS
+from lbmx.files.readers.options import Options, listing, locate, locate_one
 from lbmx.files.readers.table import Table
 
 
 def read_wide(table: Table, options: Options) -> NamedMatrix:
     limits.check_shape(table.frame.shape)
+    options.refuse({"values"}, "a plain table; add --graph or --layout long")
+    ambiguous.check_one_header(table, options)
     forced = set(locate(options.categorical, table.names, "--categorical"))
     label = None
     if options.label is not None and not options.transpose:
@@ -37,20 +41,14 @@ def read_wide(table: Table, options: Options) -> NamedMatrix:
         table.frame[columns], options.decimal, options.missing, table.comma_likely
     )
     settle_blanks(table.frame[columns], kinds, values, options.blank)
-    declared = table.frame.select_dtypes("category").columns
-    unusual = (kinds > Kind.NUMBER).any(axis=0) | np.isin(columns, [*forced, *declared])
-    categories = [
-        k
-        for k in map(int, np.flatnonzero(unusual))
-        if columns[k] in forced or _is_category(table, columns[k], kinds[:, k], values[:, k])
-    ]
+    categories = find_categories(table, columns, kinds, values, forced, options)
     _check_roles(table, columns, [columns[k] for k in categories], forced, options)
 
     row_names = None if named is None else cells.texts(table.frame[named])
     column_names = np.array([table.names[j] or str(j + 1) for j in columns], dtype=object)
     _warn_of_totals(table, values, row_names, columns)
-    if named is None and options.row_names is None:
-        _warn_of_ids(table, values, columns[0])
+    if options.row_names is None and 0 not in categories:
+        ambiguous.warn_of_keys(table, values, columns, named is not None)
     if len(empty := np.flatnonzero(~kinds.any(axis=0))) and kinds.any():
         j = columns[empty[0]]
         warnings.warn(
@@ -60,12 +58,8 @@ def read_wide(table: Table, options: Options) -> NamedMatrix:
         )
     data = np.ascontiguousarray(values)
     if categories:
-        frame = pd.DataFrame(values, index=row_names)
-        for k in categories:
-            levels = cells.texts(table.frame[columns[k]])
-            levels[kinds[:, k] == Kind.MISSING] = None
-            frame.isetitem(k, _categorical(levels, table.frame[columns[k]]))
-        data = frame.set_axis(column_names, axis=1)
+        by_column = {k: categories.get(k, column) for k, column in enumerate(values.T)}
+        data = pd.DataFrame(by_column, row_names, copy=False).set_axis(column_names, axis=1)
     names = "no row names" if named is None else f"row names in {table.column(named)}"
     return NamedMatrix(
         data,
@@ -82,14 +76,6 @@ def as_classes(values: object, options: Options) -> np.ndarray:
     cells.warn_of_spellings(pd.unique(names))
     unknown = [name for name in set(names) if cells.kind(name, options.missing) == Kind.MISSING]
     return np.where(pd.Series(names).isin(unknown), "", names)
-
-
-def _categorical(levels: np.ndarray, original: pd.Series) -> pd.Categorical:
-    """Keep a declared order, which an ordinal model needs."""
-    cells.warn_of_spellings(filter(None, pd.unique(levels)))
-    if isinstance(original.dtype, pd.CategoricalDtype) and original.cat.ordered:
-        return pd.Categorical(levels, cells.texts(original.cat.categories), ordered=True)
-    return pd.Categorical(levels)
 
 
 def _check_positions(table: Table, candidates: list[int]) -> None:
@@ -112,10 +98,13 @@ def _names_column(table: Table, candidates: list[int], options: Options) -> int 
     if options.row_names or _identifies(table, first, leading=True):
         named = first
     else:
-        named = next((j for j in candidates[1:] if _identifies(table, j, leading=False)), -1)
+        # Names lie near an edge of the table.
+        near = candidates[1:SAMPLE_COLUMNS] + candidates[SAMPLE_COLUMNS:][-SAMPLE_COLUMNS:]
+        named = next((j for j in near if _identifies(table, j, leading=False)), -1)
     # `to_csv` puts its own counter before the real names.
     for j in candidates[:3]:
-        if j > named >= 0 and _identifies(table, j, leading=False):
+        unnamed = table.has_header and not any(table.names[: j + 1]) and all(table.names[j + 1 :])
+        if j > named >= 0 and (unnamed or _identifies(table, j, leading=False)):
             raise ValueError(
                 f"{table.column(named)} and {table.column(j)} both look like names or ids; "
                 f"leave one out with --drop {table.handle(named)} or --drop {table.handle(j)}, "
@@ -147,11 +136,13 @@ def _identifies(table: Table, j: int, leading: bool) -> bool:
             )
         if leading:
             return distinct > 0.5
-        return distinct > 0.9 and (called or len(names) > 5) and not _has_units(names)
+        return distinct > 0.9 and (called or len(names) > 5) and not has_units(names)
     if not all(re.fullmatch(r"\d+", name) for name in names):
         return False
     if called:
         return distinct > 0.9 or (leading and vocabulary.word(name).endswith("id"))
+    if leading and distinct == 1 and vocabulary.word(name) in vocabulary.KEYS:
+        return True
     steps = np.diff(names.astype(float))
     if leading and len(names) >= 5 and np.all(steps == 1):
         return True
@@ -161,41 +152,6 @@ def _identifies(table: Table, j: int, leading: bool) -> bool:
             f"say which with --row-names {table.handle(j)} or --no-row-names"
         )
     return False
-
-
-def _has_units(names: np.ndarray) -> bool:
-    """Whether the cells are like "12 kg", "$5" or "(3)", which are numbers gone wrong."""
-    pattern = re.compile(r"[-+(]?[$€£<>~]? ?[\d.,]+ ?(?:[^\W\d]{0,3}|[^\w]|[^\W\d]+/\w+)")
-    matches = [name for name in names[:200] if pattern.fullmatch(name)]
-    units = {re.sub(r"[-+\d., ]", "", name) for name in matches}
-    return len(matches) > len(names[:200]) / 2 and len(units) <= 2
-
-
-def _is_category(table: Table, j: int, kinds: np.ndarray, values: np.ndarray) -> bool:
-    """Whether a column that is not plain numbers holds categories. Raises on a stray cell."""
-    _, numbers, answers, words = np.bincount(kinds, minlength=len(Kind))
-    binary = np.isin(values[kinds == Kind.NUMBER], (0, 1)).all()
-    if not words and binary:
-        return False
-    if isinstance(table.frame[j].dtype, pd.CategoricalDtype):
-        return True
-    handle = table.handle(j)
-    names = cells.texts(table.frame[j])
-    if numbers or (answers and words <= max(1, answers / 10)) or _has_units(names):
-        i = int(np.argmax(kinds == (Kind.TEXT if words else Kind.ANSWER)))
-        raise ValueError(
-            f"{table.cell(i, j)}, which is not {'yes or no' if answers > numbers else 'a number'}; "
-            f"correct it, or use --missing {quoted(names[i])}, --skip-lines "
-            f"{table.frame.index[i]}, --drop {handle} or --categorical {handle}"
-        )
-    levels = len(set(names[kinds != Kind.MISSING]))
-    if levels > max(5, (words + answers) / 2):
-        raise ValueError(
-            f"{table.column(j)} holds {levels} different texts, such as {listing(names[:2])}, so "
-            f"it looks like names or notes; use --drop {handle}, --row-names {handle} "
-            f"or --categorical {handle}"
-        )
-    return True
 
 
 def _check_roles(
@@ -261,16 +217,3 @@ def _warn_of_totals(
                 f"{place} looks like totals but is read as data; leave it out with {flag}",
                 stacklevel=2,
             )
-
-
-def _warn_of_ids(table: Table, values: np.ndarray, j: int) -> None:
-    """A first column of distinct whole numbers, far above the others, is seldom data."""
-    first, others = values[:1000, 0], np.nan_to_num(np.abs(values[:1000, 1:]))
-    if len(first) < 10 or not others.size or len(set(first)) < len(first):
-        return
-    if (first == np.round(first)).all() and np.median(first) > 20 * np.quantile(others, 0.9):
-        warnings.warn(
-            f"{table.column(j)} could be ids, but is read as data; "
-            f"say which with --row-names {table.handle(j)} or --no-row-names",
-            stacklevel=2,
-        )

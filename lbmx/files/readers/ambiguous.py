@@ -1,0 +1,232 @@
+"""Signs that a table's cells are not all data. None chooses a reading: each names the flags."""
+
+import warnings
+from itertools import combinations, groupby, pairwise
+
+import numpy as np
+import pandas as pd
+
+from lbmx.files.readers import cells, vocabulary
+from lbmx.files.readers.cells import Kind
+from lbmx.files.readers.header import SAMPLE_COLUMNS, SAMPLE_ROWS, are_names
+from lbmx.files.readers.options import Options
+from lbmx.files.readers.table import Table
+
+LAYOUTS = (
+    "use --graph for an edge list, --layout long for rows, columns and values, or --layout table "
+    "for a plain table"
+)
+_MOST_FIELDS = 10  # of a list of pairs
+_SAMPLE = 20_000  # lines
+# Seconds, milliseconds and so on from 1973 to 2096, and dates such as 20240131.
+_CLOCKS = *((1e8 * unit, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)), (19e6, 21e6)
+
+
+def numbers(column: pd.Series) -> np.ndarray:
+    """The first cells as numbers, with NaN for the others."""
+    return pd.to_numeric(column.iloc[:_SAMPLE].astype(object), errors="coerce").to_numpy(float)
+
+
+def holds_times(table: Table, j: int) -> bool:
+    """Whether the column is called a time, or holds nothing but a clock's readings."""
+    if vocabulary.names_time(table.names[j]):
+        return True
+    if table.has_header and vocabulary.word(table.names[j]) in vocabulary.WEIGHTS:
+        return False
+    values = numbers(table.frame[j])
+    low, high = values.min(), values.max()
+    return any(first <= low <= high <= min(last, 4 * low) for first, last in _CLOCKS)
+
+
+def may_hold_times(column: pd.Series) -> bool:
+    """Years, or many values that never fall from one line to the next."""
+    values = numbers(column)
+    years = (values >= 1800).all() and (values <= 2100).all() and not (values % 1).any()
+    return bool(years or (len(np.unique(values)) >= 10 and (np.diff(values) >= 0).all()))
+
+
+def _twins(*columns: np.ndarray) -> float:
+    """How many pairs of lines agree in these columns."""
+    counts = pd.DataFrame(dict(enumerate(columns))).value_counts().to_numpy(float)
+    return float(counts @ (counts - 1) / 2)
+
+
+def _ids(column: pd.Series) -> np.ndarray | None:
+    """The column's first cells if they could be ids: all there, and text or whole numbers."""
+    values, names = numbers(column), cells.texts(column.iloc[:_SAMPLE])
+    if np.isnan(values).any():
+        worded = np.mean([cells.kind(name) == Kind.TEXT for name in names[:200]]) > 0.5
+        return names if worded and all(names) else None
+    return (
+        values
+        if np.isfinite(values).all() and (values >= 0).all() and not (values % 1).any()
+        else None
+    )
+
+
+def _scattered(values: np.ndarray) -> bool:
+    """Whether large numbers, far apart and not round, come again exactly, as no count does."""
+    if values.dtype == object:
+        return False
+    distinct, counts = np.unique(values, return_counts=True)
+    upper, counts = distinct[len(distinct) // 2 :], counts[len(distinct) // 2 :]
+    if len(upper) < 4 or np.mean(upper % 5 == 0) > 0.6:
+        return False
+    return bool(np.median(np.diff(upper)) > 10 and np.mean(counts > 1) > 0.3)
+
+
+def check_not_pairs(table: Table) -> None:
+    """Stop at a narrow table in which two columns behave as ids do, and not as measurements."""
+    columns, n = list(table.frame), min(len(table.frame), _SAMPLE)
+    if len(columns) > _MOST_FIELDS or n < 5:
+        return
+    clocks = [j for j in columns if holds_times(table, j)]
+    ids = {j: x for j in columns[:4] if (x := _ids(table.frame[j])) is not None}
+    twins, variety = ({j: f(x) for j, x in ids.items()} for f in (_twins, lambda x: len(set(x))))
+    if len(columns) > 3 and twins.get(columns[0]) == 0 and columns[0] not in clocks:
+        return  # each line has its own name
+    for a, b in combinations(ids, 2):
+        both, least = np.concatenate([ids[a], ids[b]]), min(variety[a], variety[b])
+        shared = variety[a] + variety[b] - len(set(both))
+        repeating = (twins[a] and twins[b]) or shared > least / 2
+        # Chance alone would repeat many pairs of values, and no pair of ids comes twice.
+        chance = twins[a] * twins[b] / (n * (n - 1) / 2)
+        keyed = chance >= 8 and _twins(ids[a], ids[b]) <= (chance - 8) / 20
+        others = [j for j in columns if j not in (a, b)]
+        narrow = repeating and len(columns) <= 6 and least >= 5
+        timed = narrow and {a, b}.isdisjoint(clocks) and clocks and not table.has_header
+        bare = len(columns) == 2 and not table.has_header and repeating and least > 5
+        scattered = narrow and (
+            (_scattered(ids[a]) and _scattered(ids[b])) or (shared > 1 and _scattered(both))
+        )
+        worded = narrow and least >= 10 and ids[a].dtype == ids[b].dtype == object
+        if keyed or timed or bare or scattered or (worded and b == columns[1] and clocks):
+            extra = [table.handle(j) for j in others if j in clocks]
+            raise ValueError(
+                f"{table.column(a)} and {table.column(b)} look like pairs of ids; {LAYOUTS}"
+                + (f". Leave the times out with --drop {','.join(extra)}" if extra else "")
+            )
+    for a, b in pairwise(columns[:3]):
+        if not (a in ids and b in ids and twins[a] and twins[b] and len(columns) <= 5 and n >= 20):
+            continue
+        # The columns of a matrix are alike, where a value or a time is unlike the ids beside it.
+        sizes = [table.frame[j].iloc[:n].nunique() for j in columns if j not in (a, b)]
+        low, high = sorted((variety[a], variety[b]))
+        unlike = all(size < low / 2 or size > 2 * high for size in sizes)
+        runs = ids[a].dtype != object and (np.diff(ids[a]) >= 0).all()
+        if low >= 10 and (runs or (unlike and (clocks or not table.has_header))):
+            warnings.warn(
+                f"{table.column(a)} and {table.column(b)} could be pairs of ids, but are read as "
+                f"data; {LAYOUTS}",
+                stacklevel=2,
+            )
+            return
+
+
+def check_one_header(table: Table, options: Options) -> None:
+    """Stop where the first rows under the header are more of it. Told by a flag, only warn."""
+    frame = table.frame.iloc[:SAMPLE_ROWS, :SAMPLE_COLUMNS]
+    if table.unit != "line" or len(frame) < 3 or frame.shape[1] < 2:
+        return
+    grid = cells.texts(frame.to_numpy(object).ravel()).reshape(frame.shape)
+    names = [table.names[j] for j in frame] if table.has_header else None
+    count = _header_rows(names, grid, options)
+    if not count:
+        return
+    first, last = frame.index[0], frame.index[count - 1]
+    span = f"{first}" if first == last else f"{first}-{last}"
+    text = (
+        f"the header seems to take several rows, down to line {last}; leave out all but one, "
+        f"as --skip-lines {span} does"
+    )
+    if options.header is None:
+        flag = "--header" if table.has_header else "--no-header"
+        raise ValueError(f"{text}, or use {flag} if those lines are data")
+    warnings.warn(text, stacklevel=2)
+
+
+def _header_rows(names: list[str] | None, grid: np.ndarray, options: Options) -> int:
+    """How many of the first rows stand apart from those below, as headers do."""
+    most = min(5, len(grid) // 2)
+    codes, distinct = pd.factorize(grid.ravel())
+    kinds = np.array([cells.kind(x, options.missing) for x in distinct])[codes].reshape(grid.shape)
+    count = 0
+    # Rows with no name, above rows that all have one.
+    if grid[0, 0] == "" and 0 < (unnamed := int(np.argmax(grid[:, 0] != ""))) <= most:
+        below = grid[unnamed:, 0]
+        worded = (kinds[unnamed:, 0] == Kind.TEXT).all()
+        corner = names is not None and not names[0]
+        count = unnamed if (worded or corner) and are_names(below) else 0
+    # A second level, which goes through the same values under each name of the first.
+    top, rest = (names, grid) if names else (grid[0], grid[1:])
+    for start in 0, 1:
+        nested = [_nests(top[start:], row[start:]) for row in rest]
+        if nested[0] and sum(nested[most:]) <= len(nested) / 50:
+            count = max(count, 1 if names else 2)
+    # Words over columns of numbers, or words that their columns of categories never hold again.
+    lower, filled = kinds[most:], kinds != Kind.MISSING
+    settled = np.array(
+        [
+            (own == Kind.NUMBER).sum() > (own == Kind.TEXT).sum()
+            or len(set(column)) <= len(column) / 3
+            for own, column in zip(lower.T, grid[most:].T, strict=True)
+        ]
+    )
+    while names and count < most and (judged := np.flatnonzero(settled & filled[count])).size > 1:
+        row, later = grid[count], grid[most:]
+        if (
+            np.mean([kinds[count, j] == Kind.TEXT and row[j] not in later[:, j] for j in judged])
+            < 0.8
+        ):
+            break
+        count += 1
+    # pandas ends such a header with the name of the index alone.
+    levels = count or (names and len(set(names)) < len(names) - 1 and grid[0, 0])
+    return count + bool(levels and not (grid[count, 1:] != "").any())
+
+
+def _nests(upper: list[str] | np.ndarray, lower: np.ndarray) -> bool:
+    """Whether `upper` runs in groups, as a,a,b,b or a,,b, do, and `lower` counts within each."""
+    if len(upper) < 4 or not upper[0] or not all(lower):
+        return False
+    spread, last = [], ""
+    for name in upper:
+        spread.append(last := name or last)
+    ends = np.cumsum([len(list(run)) for _, run in groupby(spread)])
+    groups = sorted(map(list, np.split(lower, ends[:-1])), key=len)
+    longest = groups[-1]
+    return (
+        1 < len(groups) == len(set(spread)) <= len(upper) / 2
+        and len(set(longest)) == len(longest)
+        and all(group == longest[: len(group)] for group in groups)
+    )
+
+
+def warn_of_keys(table: Table, values: np.ndarray, columns: list[int], named: bool) -> None:
+    """A first column of numbers that tells the rows apart, and is unlike the others."""
+    j, first, others = columns[0], values[:1000, 0], values[:1000, 1:SAMPLE_COLUMNS]
+    if len(first) < 4 or not np.isfinite(first).all() or not np.isfinite(others).any():
+        return
+    n, known, steps = len(first), np.abs(others[np.isfinite(others)]), np.diff(first)
+    whole, distinct = not (first % 1).any(), len(set(first)) == n
+    far = np.median(first) > 20 * np.quantile(known, 0.9) or first.min() > 2 * known.max()
+    rare = np.median([len(set(x)) for x in others.T]) < n / 2 or np.mean(known % 1 > 0) > 0.5
+    padded = any(x[:1] == "0" and x[1:].isdecimal() for x in cells.texts(table.frame[j].iloc[:n]))
+    ordered = (steps > 0).all() or (steps < 0).all()
+    signs = (
+        whole and vocabulary.names_key(table.names[j]),
+        whole and padded and first.max() > 99,
+        not named and distinct and whole and (far or (rare and n >= 10) or (ordered and n >= 8)),
+        not named
+        and distinct
+        and n >= 5
+        and np.allclose(np.diff(np.sort(first), 2), 0, atol=1e-9 * np.ptp(first)),
+    )
+    if any(signs):
+        handle = table.handle(j)
+        cure = (
+            f"leave it out with --drop {handle}, or name the rows with --row-names"
+            if named
+            else f"say which with --row-names {handle} or --no-row-names"
+        )
+        warnings.warn(f"{table.column(j)} could be ids, but is read as data; {cure}", stacklevel=2)

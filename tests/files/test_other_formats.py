@@ -1,0 +1,227 @@
+"""Pajek, svmlight, CLUTO, bags of words and R; and files that declare what they hold."""
+
+import gzip
+from pathlib import Path
+
+import anndata
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+import lbmx
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+FORMATS = Path(__file__).parent / "formats"
+X = np.array([[1.0, 0, 2], [0, 3, 0], [4, 0, 0], [0, 0, 5]])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="file.txt", **options):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return lbmx.read(tmp_path / name, **options)
+
+    return read
+
+
+def dense(matrix):
+    return matrix.data.toarray() if sparse.issparse(matrix.data) else matrix.data
+
+
+CELLS = "1 1 1\n1 3 2\n2 2 3\n3 1 4\n4 3 5\n"
+SAME = {
+    "a1a": "+1 1:1 3:2 \n-1 2:3 # a note\n+1 1:4\n-1 3:5\n",
+    "zero.svm": "0 0:1 2:2\n1 1:3\n0 0:4\n1 2:5\n",
+    "sparse.mat": "4 3 5\n1 1 3 2\n2 3\n1 4\n3 5\n",
+    "dense.mat": "4 3\r\n1 0 2\r\n0 3 0\r\n4 0 0\r\n0 0 5\r\n",
+    "docword.x.txt": "4\n3\n5\n" + CELLS,
+    "out.konect": "% bip positive\n% 5 4 3\n" + CELLS.replace("\n", " 1200000000\n"),
+    "one percent.mtx": "%MatrixMarket matrix coordinate real general\n4 3 5\n" + CELLS,
+    "market.txt": "%%MatrixMarket matrix coordinate real general\n4 3 5\n" + CELLS,
+    "modes.net": "*Vertices 7 4\n*Edges\n1 5 1\n7 1 2\n2 6 3\n3 5 4\n4 7 5\n",
+    "matrix.net": "*Vertices 7 4\n*Matrix\n1 0 2\n0 3 0\n4 0 0\n0 0 5\n",
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_one_matrix_in_each_format(read, tmp_path, name):
+    assert_array_equal(dense(read(SAME[name], name)), X)
+    (tmp_path / f"{name}.gz").write_bytes(gzip.compress(SAME[name].encode()))
+    assert_array_equal(dense(lbmx.read(tmp_path / f"{name}.gz", transpose=True)), X.T)
+
+
+@pytest.mark.parametrize("name", [name for name in SAME if name[-3:] not in ("a1a", "svm")])
+def test_a_file_that_breaks_its_declared_size(read, name):
+    with pytest.raises(ValueError, match=r"declares|[Tt]runcated"):
+        read("9 9 9\n".join([SAME[name], ""]), name)
+    if name != "modes.net":
+        with pytest.raises(ValueError, match=r"declares|[Tt]runcated"):
+            read("".join(SAME[name].splitlines(True)[:-1]), name)
+
+
+def test_declared_sizes_keep_empty_rows_and_side_files_name_them(read, tmp_path):
+    (tmp_path / "vocab.x.txt").write_text("ash\nelm\noak\nyew\n")
+    matrix = read("5\n4\n5\n" + CELLS, "docword.x.txt")
+    assert_array_equal(dense(matrix), np.pad(X, (0, 1)))
+    assert list(matrix.column_names) == ["ash", "elm", "oak", "yew"]
+    (tmp_path / "x.mat.rclass").write_text("p\nq\np\n")
+    matrix = read("3 2 2\n1 1\n\n2 7\n", "x.mat")
+    assert (dense(matrix).tolist(), list(matrix.classes)) == ([[1, 0], [0, 0], [0, 7]], list("pqp"))
+
+
+def test_svmlight_labels_are_classes_and_never_cells(read):
+    assert list(read(SAME["a1a"]).classes) == ["1", "-1", "1", "-1"]
+    assert read("2 0:1 2:2\n1 1:3\n").classes is None
+
+
+@pytest.mark.parametrize(
+    ("head", "directed", "nodes"),
+    [
+        ("% asym unweighted\n% 2 5 5\n", True, 5),
+        ("% sym unweighted\n", False, 3),
+        ("# Directed graph: x.txt\n# Nodes: 3 Edges: 2\n# FromNodeId\tToNodeId\n", True, 3),
+    ],
+)
+def test_a_declared_direction(read, head, directed, nodes):
+    matrix = read(head + "1\t2\n2\t3\n")
+    assert (matrix.graph, matrix.directed, matrix.shape[0]) == (True, directed, nodes)
+    assert matrix.data.nnz == (2 if directed else 4)
+
+
+def test_a_declared_bipartite_graph_is_not_folded(read):
+    with pytest.raises(ValueError, match=r"bipartite.*omit --graph"):
+        read(SAME["out.konect"], graph=True)
+
+
+def test_pajek(read):
+    matrix = read(
+        '% made by hand\n*Network trees\n*Vertices 4\n1 "Scots pine" 0.1 0.2\n2 elm\n3 "elm"\n'
+        "*Arcs\n1 2 2.5 c Red\n*Edges\n2 3\n*Arcslist\n4 1 3\n"
+        "*Partition x\n*Vertices 4\n1\n1\n2\n2\n"
+    )
+    assert list(matrix.row_names) == ["Scots pine", "elm", "elm", "4"]
+    assert dense(matrix).tolist() == [[0, 2.5, 0, 0], [0, 0, 1, 0], [0, 1, 0, 0], [1, 0, 1, 0]]
+    assert matrix.directed
+    layers = '*Vertices 3\n*Edges :1 "a"\n1 2\n*Edges :2 "b"\n2 3\n'
+    with pytest.raises(ValueError, match="--select"):
+        read(layers)
+    assert dense(read(layers, select="2")).sum(0).tolist() == [0, 1, 1]
+
+
+GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+<key id="w" {} attr.type="double"><default>3</default></key>
+<key id="c" for="node" attr.name="club" attr.type="string"><default>none</default></key>
+<graph edgedefault="undirected"><node id="a"><data key="c">red</data></node><node id="b"/>
+<node id="c"/><edge source="a" target="b"><data key="w">2</data></edge>
+<edge source="b" target="c"/></graph></graphml>"""
+
+
+@pytest.mark.parametrize(
+    "key",
+    ['for="edge" attr.name="Edge Weight"', 'for="all" attr.name="WEIGHT"', 'attr.name="value"'],
+)
+def test_graphml_defaults(read, key):
+    matrix = read(GRAPHML.format(key), "g.graphml", label="club")
+    assert dense(matrix)[1].tolist() == [2, 0, 3]
+    assert list(matrix.classes) == ["red", "none", "none"]
+
+
+def test_graphml_weights_by_another_name_and_undeclared_nodes(read):
+    text = GRAPHML.format('for="edge" attr.name="trips"')
+    with pytest.warns(UserWarning, match="--values 'trips'"):
+        assert dense(read(text, "g.graphml")).max() == 1
+    assert dense(read(text, "g.graphml", values="trips")).max() == 3
+    with pytest.raises(ValueError, match="declares 2 nodes"):
+        read(text.replace('<node id="c"/>', ""), "g.graphml")
+
+
+def test_gml_exponents_and_modes(read, tmp_path):
+    nodes = 'node [ id 0 label "a 1e5 b" ] node [ id 1 label "c" ]'
+    matrix = read(f"graph [ {nodes} edge [ source 0 target 1 weight 2E+3] ]", "g.gml")
+    assert (dense(matrix)[0, 1], matrix.row_names[0]) == (2000, "a 1e5 b")
+    nx.write_gml(nx.bipartite.from_biadjacency_matrix(sparse.csr_array(X)), tmp_path / "b.gml")
+    assert_array_equal(dense(lbmx.read(tmp_path / "b.gml", layout="table")), X)
+
+
+def test_matrix_market_repeats(read):
+    head = "%%MatrixMarket matrix coordinate {}\n2 2 2\n"
+    with pytest.warns(UserWarning, match="1 repeated cell.*added"):
+        assert dense(read(head.format("real general") + "2 1 1\n2 1 3\n"))[1, 0] == 4
+    with pytest.raises(ValueError, match="both sides of the diagonal"):
+        read(head.format("real symmetric") + "2 1 3\n1 2 3\n")
+    assert dense(read(head.format("pattern symmetric") + "2 1\n1 2\n")).max() == 1
+    with pytest.raises(ValueError, match="declares 3 entries"):
+        read("%%MatrixMarket matrix array real skew-symmetric\n3 3\n1\n\n2\n\n")
+
+
+def test_kinds_of_feature(tmp_path):
+    kinds = ["Gene Expression", "Peaks", "Gene Expression", "Antibody Capture"]
+    scipy.io.mmwrite(tmp_path / "matrix.mtx", sparse.coo_array(X))
+    (tmp_path / "features.tsv").write_text("".join(f"E\tG{i}\t{x}\n" for i, x in enumerate(kinds)))
+    var = pd.DataFrame({"feature_types": kinds}, pd.Index(list("abcd"), dtype=object), dtype=object)
+    anndata.AnnData(X.T.copy(), var=var).write_h5ad(tmp_path / "x.h5ad")
+    for path, turn in (tmp_path, False), (tmp_path / "x.h5ad", True):
+        with pytest.warns(UserWarning, match="'Peaks', 'Antibody Capture' are left out"):
+            assert_array_equal(dense(lbmx.read(path, transpose=turn)), X[[0, 2]])
+        assert_array_equal(dense(lbmx.read(path, transpose=turn, select="Peaks")), X[[1]])
+        assert_array_equal(dense(lbmx.read(path, transpose=turn, select="all")), X)
+
+
+def test_declared_levels(read):
+    head = (
+        "@relation r\n@attribute a {y,n,maybe}\n@attribute b {NA,EU}\n@attribute c {3,1,2}\n@data\n"
+    )
+    with pytest.warns(UserWarning, match="3 column"):
+        frame = read(head + "y,NA,1\nn,EU,2\n?,NA,1\ny,NA,2\n", "t.arff").data
+    assert [list(frame[name].cat.categories) for name in "abc"] == [
+        ["y", "n", "maybe"],
+        ["NA", "EU"],
+        ["3", "1", "2"],
+    ]
+    assert frame.isna().sum().tolist() == [1, 0, 0]
+    with pytest.raises(ValueError, match="line 7 has more than the 3 values"):
+        read(head + "y,NA,1\nn,EU,2,5\n", "t.arff")
+
+
+def r(name, **options):
+    return lbmx.read(FORMATS / "objects.rda", select=f"kinds${name}", **options)
+
+
+@pytest.mark.parametrize(
+    "name", ["table", "frame", "by_column", "by_row", "triplets", "dense", "slam", None]
+)
+def test_rs_matrices(name):
+    matrix = r(name) if name else lbmx.read(FORMATS / "counts.rds")
+    assert_array_equal(dense(matrix), X)
+    assert list(matrix.row_names) == ["w", "x", "y", "forêt"]
+    assert list(matrix.column_names) == ["a", "b", "c"]
+
+
+def test_rs_other_matrices():
+    for name in "gaps", "real_gaps", "bare_gaps":
+        assert_array_equal(r(name).data, np.where(X == 1, np.nan, X))
+    for name in "logical", "pattern":
+        assert_array_equal(dense(r(name)), X > 0)
+    assert_array_equal(dense(r("symmetric")), X.T @ X)
+    assert r("columns_only").row_names is None
+    assert list(r("bare", label="type").classes) == list("ppqq")
+    with pytest.raises(ValueError, match=r"'kinds\$bare'.*--select"):
+        lbmx.read(FORMATS / "objects.rda")
+
+
+def test_rs_frames_and_graphs():
+    matrix = r("survey", categorical="size", row_names="day")
+    assert_array_equal(matrix.data[["n", "wet"]], [[1.5, 1], [np.nan, np.nan], [3, 0]])
+    assert matrix.data["size"].cat.codes.tolist() == [0, -1, 2]
+    assert matrix.row_names[0].startswith("2020-01-01")
+    with pytest.raises(ValueError, match="repeats the column name 'a'"):
+        r("twice")
+    assert r("edges").data.nnz == 4
+    graph = r("graph", label="side")
+    assert_array_equal(dense(graph), X.T @ X * (1 - np.eye(3)))
+    assert (list(graph.row_names), list(graph.classes)) == (list("abc"), list("ppq"))
