@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from lbmx.data.compiling import jit
 from lbmx.progress import progress
 from lbmx.text.batching import cut_passages, pack_batches
 from lbmx.text.checkpoint import DEFAULT_MODEL, Checkpoint, load_checkpoint
@@ -157,12 +157,12 @@ def _means(hidden: Float[Array, "states rows length width"], sets: list[np.ndarr
     return pooled.swapaxes(0, 1)[: len(sets)]
 
 
-@partial(jax.jit, static_argnums=0)
+@jit(0, quick=False)
 def _forward(encoder: Encoder, variables: dict[str, Any], *inputs: np.ndarray) -> Any:
     return encoder.apply(variables, *inputs)
 
 
-@jax.jit
+@jit(quick=False)
 def _pool(
     hidden: Float[Array, "states rows length width"], shares: Float[Array, "sets rows*length"]
 ) -> Float[Array, "states sets width"]:
