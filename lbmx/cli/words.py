@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, echo
+from typer import Argument, BadParameter, Option, echo
 
 from lbmx.cli import flags
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lbmx.text import Embeddings, WordClusterer
 
 _TABLES = "clusters.csv", "components.csv", "layers.csv"
+_HIERARCHY = "levels.csv", "hierarchy.csv"
 _MOST_WORDS_SHOWN = 8
 
 
@@ -25,10 +26,16 @@ def words(
             "optional.",
         ),
     ],
-    clusters: Annotated[int, Option(min=1, metavar="K", help="The number of clusters.")],
     out: flags.Out,
+    clusters: Annotated[
+        str, Option(metavar="K", help="The number of clusters, or auto to choose it.")
+    ] = "auto",
     model: Annotated[
-        str, Option(metavar="NAME", help="A BERT or RoBERTa: a Hugging Face name, or a folder.")
+        str,
+        Option(
+            metavar="NAME",
+            help="A BERT or RoBERTa, by Hugging Face name or folder; or a fastText .bin or .vec.",
+        ),
     ] = "google-bert/bert-base-cased",
     paper: Annotated[
         bool, Option("--paper", help="The published recipe: the reduction, then k-means.")
@@ -37,11 +44,15 @@ def words(
         str, Option(metavar="NAME", help="mfa, statis, pca, cpca, gcca, mcia, ccswa, cp or tucker.")
     ] = "mfa",
     components: Annotated[
-        int | None, Option(min=1, metavar="P", help="Of the reduction; by default 15, or 2 K.")
+        int | None,
+        Option(min=1, metavar="P", help="How many are clustered; by default 15, or 2 K."),
     ] = None,
     clusterer: Annotated[
         str | None,
-        Option(metavar="NAME", help="kmeans, lbm, or a Gaussian mixture: spherical, diag, full."),
+        Option(
+            metavar="NAME",
+            help="kmeans, soft-kmeans, lbm, or a Gaussian mixture: spherical, diag, full.",
+        ),
     ] = None,
     pooling: Annotated[str, Option(metavar="mean|first", help="Of a word's pieces.")] = "mean",
     label: flags.Label = None,
@@ -49,6 +60,9 @@ def words(
     seed: flags.Seed = 0,
 ) -> None:
     """Cluster words by their meaning in a sentence, from all layers of BERT or RoBERTa."""
+    if clusters != "auto" and not (clusters.strip().isdecimal() and int(clusters)):
+        raise BadParameter(f"{clusters!r} is not auto or a number from 1.", param_hint="--clusters")
+
     import os
 
     from lbmx.files.output import check_writable, staged
@@ -60,10 +74,10 @@ def words(
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     table = read_words(file, label, encoding)
     check_writable(out)
-    if any((out / name).exists() and file.samefile(out / name) for name in _TABLES):
+    if any((out / name).exists() and file.samefile(out / name) for name in _TABLES + _HIERARCHY):
         raise ValueError(f"the results would overwrite {file}; choose another --out")
     estimator = WordClusterer(
-        clusters,
+        clusters if clusters == "auto" else int(clusters),
         model=model,
         recipe="paper" if paper else "default",
         reduction=reduction.lower(),
@@ -78,9 +92,14 @@ def words(
     if reused:
         echo(f"Reusing the embeddings in {kept}.")
     estimator.fit(embeddings)
-    with staged(out) as folder:
+    with staged(out, stale=_HIERARCHY) as folder:
         summary = _write(folder, table, embeddings, estimator)
 
+    if estimator.levels_ is not None:
+        echo(
+            f"Chose {estimator.n_clusters_} clusters; hierarchy.csv has every number from 1 to "
+            f"{len(estimator.levels_)}."
+        )
     for cluster in summary["clusters"]:
         echo(f"Cluster {cluster['cluster']} ({cluster['size']}): {', '.join(cluster['words'])}")
     if scores := summary["scores"]:
@@ -100,8 +119,12 @@ def _write(
 
     result, reduction = table.assign(cluster=fitted.labels_), fitted.reduction_
     if hasattr(fitted.clusterer_, "predict_proba"):
-        result["probability"] = fitted.clusterer_.predict_proba(fitted.scores_).max(1).round(6)
-    components = pd.DataFrame(reduction.scores_).rename(columns=lambda k: f"component_{k + 1}")
+        memberships = fitted.predict_proba(embeddings)
+        result["probability"] = memberships[result.index, fitted.labels_].round(6)
+    count = fitted.scores_.shape[1]
+    components = pd.DataFrame(reduction.scores_[:, :count]).rename(
+        columns=lambda k: f"component_{k + 1}"
+    )
     components.insert(0, "word", table["word"])
 
     # Without labels, the layers are compared with the clusters that all of them give together.
@@ -115,11 +138,10 @@ def _write(
         scores = {name: getattr(metrics, name)(*pair) for name in ("nmi", "ari", "accuracy")}
     layers = pd.DataFrame({"contribution": reduction.block_contributions_[:, 0]})
     layers.insert(0, "layer", layers.index + 1)
-    count = components.shape[1] - 1
     for column, n_components in ("nmi", None), ("nmi_pca", count):
         found = cluster_layers(
             embeddings.layers,
-            fitted.n_clusters,
+            fitted.n_clusters_,
             n_components=n_components,
             random_state=fitted.random_state,
         )
@@ -127,6 +149,10 @@ def _write(
 
     for name, frame in zip(_TABLES, (result, components, layers), strict=True):
         write_csv(frame, folder / name)
+    if fitted.levels_ is not None:
+        cuts = {f"cluster_of_{k}": fitted.cut(k).labels_ for k in fitted.levels_["rows"]}
+        write_csv(fitted.levels_, folder / "levels.csv")
+        write_csv(table[["word"]].assign(**cuts), folder / "hierarchy.csv")
     groups = classes.fillna("(no label)") if labelled else classes.map("cluster {}".format)
     curves = {"one layer": layers["nmi"], f"its {count} principal components": layers["nmi_pca"]}
     for name, figure in {
@@ -140,6 +166,7 @@ def _write(
     summary = {
         "n_words": len(table),
         "n_labelled": int(known.sum()) if labelled else 0,
+        "n_clusters": fitted.n_clusters_,
         "settings": fitted.get_params() | {"n_components": count},
         "scores": scores,
         "layers_compared_with": against,

@@ -1,26 +1,38 @@
 """From words in sentences to clusters."""
 
+import copy
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClusterMixin, clone
+from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.multiway.result import check_count
 from lbmx.text import steps
-from lbmx.text.checkpoint import DEFAULT_MODEL
+from lbmx.text.centres import SoftKMeans
+from lbmx.text.checkpoint import DEFAULT_MODEL, Checkpoint
 from lbmx.text.embedding import Embeddings, Model, encode
+from lbmx.text.hierarchy import build_hierarchy, choose_size
+from lbmx.text.neighbours import neighbour_projection
 from lbmx.text.spans import locate, locate_in_table
 
 _COMPONENTS = 15
+# The neighbours choose their components among at least this many of the reduction's.
+_CANDIDATES = 60
 
 
 @dataclass(frozen=True)
 class Recipe:
     """What is done around the reduction. No step reads a label.
+
+    `recipe="default"` is `Recipe(context=0.0, clusterer="soft-kmeans", neighbours=4)`, and
+    `recipe="paper"` is `Recipe(0.0, False, False, "kmeans")`. `Recipe()` was lbmx 0.1's default.
 
     Attributes
     ----------
@@ -33,6 +45,9 @@ class Recipe:
         Whether the scores are scaled to length 1, so that words are clustered by direction.
     clusterer : str
         Used unless `WordClusterer` is given one.
+    neighbours : int
+        Each word is paired with this many others, those that every layer finds most similar to it,
+        and the scores shrink in the directions in which the pairs differ. 0 leaves the step out.
 
     Examples
     --------
@@ -44,9 +59,13 @@ class Recipe:
     remove_splitting: bool = True
     unit_rows: bool = True
     clusterer: str = "full"
+    neighbours: int = 0
 
 
-RECIPES = {"default": Recipe(), "paper": Recipe(0.0, False, False, "kmeans")}
+RECIPES = {
+    "default": Recipe(context=0.0, clusterer="soft-kmeans", neighbours=4),
+    "paper": Recipe(0.0, False, False, "kmeans"),
+}
 
 
 class WordClusterer(ClusterMixin, BaseEstimator):
@@ -57,7 +76,9 @@ class WordClusterer(ClusterMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_clusters : int
+    n_clusters : int, "auto" or None
+        Unless it is a number, it is chosen by modularity, and the model keeps a hierarchy: see
+        `levels_` and `cut`.
     model, pooling, window, verbose
         As in `embed_words`.
     recipe : {"default", "paper"} or Recipe
@@ -65,21 +86,32 @@ class WordClusterer(ClusterMixin, BaseEstimator):
     reduction : str or transformer
         One of mfa, statis, pca, cpca, gcca, mcia, ccswa, cp and tucker.
     n_components : int, optional
-        Of a reduction given by name. By default 15 or twice the clusters, whichever is more, and
-        at most the data's rank.
+        Of a reduction given by name; all are clustered. By default 15 are clustered, or twice
+        `n_clusters` if that is more, and at most the data's rank. A recipe with neighbours
+        derives those from 60 of the reduction's, or from twice as many if that is more.
     clusterer : str or estimator, optional
-        `"kmeans"`, `"lbm"` (Gaussian, with 5 column groups), or a Gaussian mixture: `"spherical"`,
-        `"diag"`, `"full"`. An estimator keeps its own settings. By default, the recipe's.
+        `"kmeans"`; `"soft-kmeans"`, which has more starts and gives probabilities; `"lbm"`
+        (Gaussian, with 5 column groups); or a Gaussian mixture: `"spherical"`, `"diag"`, `"full"`.
+        An estimator keeps its own settings, and so its number of clusters. By default, the
+        recipe's.
     random_state : int, RandomState or None
 
     Attributes
     ----------
     labels_ : (n,) ndarray
+    n_clusters_ : int
     scores_ : (n, n_components) ndarray
         What was clustered.
+    levels_ : DataFrame or None
+        If the number of clusters was chosen, a line for each of the nested partitions: `rows`, its
+        number of clusters; `modularity`; `explained`, the share of the scores' variance that lies
+        between clusters; and `chosen`.
+    hierarchy_ : the merges and splits that `cut` applies, or None
     reduction_, clusterer_ : the fitted steps
     splitting_ : (layers, width) ndarray or None
         The slopes that were removed.
+    projection_ : ndarray or None
+        The map that the neighbours gave, from the reduction's scores to those clustered.
 
     Examples
     --------
@@ -91,7 +123,7 @@ class WordClusterer(ClusterMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_clusters: int = 2,
+        n_clusters: int | str | None = "auto",
         *,
         model: Model = DEFAULT_MODEL,
         recipe: str | Recipe = "default",
@@ -125,29 +157,109 @@ class WordClusterer(ClusterMixin, BaseEstimator):
         splitting = _slopes(layers, embeddings.n_pieces) if recipe.remove_splitting else None
         layers = _without(splitting, layers, embeddings.n_pieces)
 
-        if named := isinstance(self.reduction, str):
-            count = self.n_components or max(_COMPONENTS, 2 * self.n_clusters)
-            reduction = steps.REDUCTIONS[self.reduction](count)
-        else:
-            reduction = clone(self.reduction)
-        reduction, scores = steps.reduce(reduction, layers, named and self.n_components is None)
-        scores = normalize(scores) if recipe.unit_rows else scores
+        reduction, projection, scores = self._reduce(layers)
+        scores = _projected(scores, projection, recipe)
+
+        searches = self._given_size is None and isinstance(self._clusterer, str)
+        size = choose_size(scores, self.random_state) if searches else self._given_size or 0
         self.clusterer_, self.labels_ = steps.cluster(
-            self._clusterer, scores, self.n_clusters, self.random_state
+            self._clusterer, scores, size, self.random_state
         )
         self.reduction_, self.scores_, self.splitting_ = reduction, scores, splitting
-        self.shape_ = list(layers.shape[1:])
+        self.projection_, self.shape_ = projection, list(layers.shape[1:])
+        self.n_clusters_ = size if isinstance(self._clusterer, str) else len(set(self.labels_))
+        self.hierarchy_: Any = None
+        self.levels_: Any = None
+        if searches:
+            self.hierarchy_ = build_hierarchy(scores, self.labels_, size, self.random_state)
+            self.levels_ = self.hierarchy_.levels(scores)
+            self._move_to(self.levels_["rows"][self.levels_["chosen"]].item())
         return self
+
+    def _reduce(self, layers: np.ndarray) -> tuple[Any, np.ndarray | None, np.ndarray]:
+        """The fitted reduction, the neighbours' projection, and the reduction's scores."""
+        neighbours, named = self._recipe.neighbours, isinstance(self.reduction, str)
+        free = named and self.n_components is None
+        kept = self.n_components or max(_COMPONENTS, 2 * (self._given_size or 0))
+        count = max(_CANDIDATES, 2 * kept) if free and neighbours else kept
+        reduction = steps.REDUCTIONS[self.reduction](count) if named else clone(self.reduction)
+        reduction, scores = steps.reduce(reduction, layers, at_most=free)
+        if not neighbours:
+            return reduction, None, scores
+        kept = kept if free else scores.shape[1]
+        return reduction, neighbour_projection(layers, scores, neighbours, kept), scores
 
     def check(self, n_words: int) -> None:
         """Refuse settings that cannot work on this many words, before any is embedded."""
-        check_count("n_clusters", self.n_clusters)
+        if (size := self._given_size) is not None:
+            check_count("n_clusters", size)
         steps.check_name("reduction", self.reduction, steps.REDUCTIONS)
         steps.check_name("clusterer", self._clusterer, steps.CLUSTERERS)
         if self.n_components is not None:
             check_count("n_components", self.n_components)
-        if n_words < max(self.n_clusters, 2):
-            raise ValueError(f"Cannot find {self.n_clusters} clusters among {n_words} word(s).")
+        if self._recipe.neighbours:
+            check_count("neighbours", self._recipe.neighbours)
+        if n_words < max(size or 2, 2):
+            raise ValueError(f"Cannot find {size or 2} clusters among {n_words} word(s).")
+
+    def cut(self, n_clusters: int) -> Self:
+        """The fitted model at another level of its hierarchy. It needs no data.
+
+        Parameters
+        ----------
+        n_clusters : int
+            One of `levels_["rows"]`. Each level divides one cluster of the level before it.
+
+        Returns
+        -------
+        WordClusterer
+            A copy, whose `labels_`, `predict` and `predict_proba` have that many clusters.
+
+        Examples
+        --------
+        >>> states = np.random.default_rng(0).normal(size=(30, 3, 8))
+        >>> model = WordClusterer(random_state=0).fit(Embeddings(states, np.ones(30, int)))
+        >>> len(set(model.cut(7).labels_))
+        7
+        """
+        check_is_fitted(self)
+        if self.hierarchy_ is None:
+            raise ValueError(
+                "This model has no hierarchy, since it was given its number of clusters. Fit it "
+                "with n_clusters='auto' and a clusterer that is given by name."
+            )
+        check_count("n_clusters", n_clusters)
+        if n_clusters > self.hierarchy_.finest:
+            raise ValueError(
+                f"The finest level has {self.hierarchy_.finest} clusters; for {n_clusters}, fit "
+                f"with n_clusters={n_clusters}."
+            )
+        model = copy.copy(self).set_params(n_clusters=n_clusters)
+        model._move_to(int(n_clusters))
+        return model
+
+    def _move_to(self, size: int) -> None:
+        self.n_clusters_ = size
+        self.labels_ = self.hierarchy_.labels_at(size, self.hierarchy_.labels, self.scores_)
+
+    def save(self, path: str | Path) -> None:
+        """Write the fitted model to one file, which `lbmx.load` opens.
+
+        The file holds the encoder's name or path, and not its weights.
+
+        Parameters
+        ----------
+        path : str or Path
+        """
+        from lbmx.files.saved import save
+
+        check_is_fitted(self)
+        model = copy.copy(self)
+        name = self.model.name if isinstance(self.model, Checkpoint) else os.fspath(self.model)
+        model.model = os.path.abspath(name) if os.path.exists(name) else name
+        if isinstance(self.clusterer_, KMeans):
+            model.clusterer_ = SoftKMeans(self.clusterer_.n_clusters).adopt(self.clusterer_)
+        save(model, path)
 
     def fit_predict(self, X: Any, spans: Any = None) -> np.ndarray:
         """Fit, and return `labels_`."""
@@ -161,21 +273,31 @@ class WordClusterer(ClusterMixin, BaseEstimator):
             raise ValueError(f"The (layers, width) are {shape}; those fitted were {self.shape_}.")
         layers = _without(self.splitting_, self._layers(embeddings), embeddings.n_pieces)
         scores = np.asarray(self.reduction_.transform(layers))
-        return normalize(scores) if self._recipe.unit_rows else scores
+        return _projected(scores, self.projection_, self._recipe)
 
     def predict(self, X: Any, spans: Any = None) -> np.ndarray:
         """The clusters of new occurrences."""
-        return self._method("predict")(self.transform(X, spans))
+        labels = self._method("predict")(scores := self.transform(X, spans))
+        if self.hierarchy_ is None:
+            return labels
+        return self.hierarchy_.labels_at(self.n_clusters_, labels, scores)
 
     def predict_proba(self, X: Any, spans: Any = None) -> np.ndarray:
-        """The (n, n_clusters) memberships of new occurrences, from a mixture or a block model."""
-        return self._method("predict_proba")(self.transform(X, spans))
+        """The (n, n_clusters_) memberships of new occurrences, unless the clusterer has none."""
+        memberships = self._method("predict_proba")(scores := self.transform(X, spans))
+        if self.hierarchy_ is None:
+            return memberships
+        return self.hierarchy_.memberships_at(self.n_clusters_, memberships, scores)
 
     def _method(self, name: str) -> Any:
         check_is_fitted(self)
         if not hasattr(self.clusterer_, name):
             raise ValueError(f"{type(self.clusterer_).__name__} has no `{name}` for new words.")
         return getattr(self.clusterer_, name)
+
+    @property
+    def _given_size(self) -> Any:
+        return None if self.n_clusters == "auto" else self.n_clusters
 
     @property
     def _recipe(self) -> Recipe:
@@ -219,6 +341,13 @@ def _located(X: Any, spans: Any) -> Embeddings | tuple[list[str], np.ndarray]:
             "Give sentences with their spans or words, a DataFrame, or the result of `encode`."
         )
     return locate(X, spans)
+
+
+def _projected(scores: np.ndarray, projection: np.ndarray | None, recipe: Recipe) -> np.ndarray:
+    """What is clustered, from the reduction's scores."""
+    if projection is not None:
+        scores = (scores @ projection).astype(scores.dtype)
+    return normalize(scores) if recipe.unit_rows else scores
 
 
 def _slopes(layers: np.ndarray, n_pieces: np.ndarray) -> np.ndarray | None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,6 +18,7 @@ from lbmx.text.batching import cut_passages, pack_batches
 from lbmx.text.checkpoint import DEFAULT_MODEL, Checkpoint, load_checkpoint
 from lbmx.text.encoder import Encoder
 from lbmx.text.spans import locate
+from lbmx.text.static import is_fasttext, static_vectors
 
 Model = str | os.PathLike[str] | Checkpoint
 
@@ -35,7 +37,8 @@ class Embeddings:
     n_pieces : (n,) ndarray
         How many pieces the tokenizer cut each word into.
     contexts : (n, 1 + layers, width) ndarray or None
-        The mean of the pieces of each word's sentence, up to 64 on either side of it.
+        The mean of the pieces of each word's sentence, up to 64 on either side of it. fastText
+        gives none.
     """
 
     states: np.ndarray
@@ -75,7 +78,8 @@ def embed_words(
     spans : list of (start, end), or of str
         The word's characters are `sentence[start:end]`. A word given as text is looked up.
     model : str, path or Checkpoint
-        A name on the Hugging Face hub, a folder, or what `load_checkpoint` returned.
+        A name on the Hugging Face hub, a folder, or what `load_checkpoint` returned. A fastText
+        file, ``.bin`` or ``.vec``, gives one layer of static vectors, and needs ``lbmx[fasttext]``.
     pooling : {"mean", "first"}
         Of the word's pieces.
     window : int, optional
@@ -119,6 +123,10 @@ def encode(
     if pooling not in POOLINGS:
         raise ValueError(f"pooling must be one of {POOLINGS}; got {pooling!r}.")
     sentences, spans = locate(sentences, spans)
+    if not isinstance(model, Checkpoint) and is_fasttext(model):
+        words = [text[start:end] for text, (start, end) in zip(sentences, spans, strict=True)]
+        vectors = static_vectors(words, Path(model))
+        return Embeddings(np.stack([vectors, vectors], 1), np.ones(len(words), int))
     checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model)
     encoder = checkpoint.encoder
     window = encoder.n_positions if window is None else window

@@ -12,6 +12,7 @@ from lbmx.mixture import GaussianMixture
 from lbmx.mixture.em import COVARIANCE_TYPES
 from lbmx.multiway.base import RankError
 from lbmx.progress import progress
+from lbmx.text.centres import SoftKMeans
 
 REDUCTIONS = {
     "mfa": multiway.MFA,
@@ -24,7 +25,7 @@ REDUCTIONS = {
     "cp": multiway.CP,
     "tucker": multiway.Tucker,
 }
-CLUSTERERS = ("kmeans", "lbm", *COVARIANCE_TYPES)
+CLUSTERERS = ("kmeans", "soft-kmeans", "lbm", *COVARIANCE_TYPES)
 
 _COLUMN_GROUPS = 5
 # A few hundred words are too few for an unshrunk covariance in each cluster, and k-means seldom
@@ -57,6 +58,8 @@ def cluster(
         model = clone(clusterer)
     elif clusterer == "kmeans":
         model = KMeans(n_clusters, n_init=10, random_state=random_state)
+    elif clusterer == "soft-kmeans":
+        model = SoftKMeans(n_clusters, random_state=random_state)
     elif clusterer == "lbm":
         shape = n_clusters, min(_COLUMN_GROUPS, X.shape[1])
         model = lbmx.LatentBlockModel(shape, family="gaussian", random_state=random_state)

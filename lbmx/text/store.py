@@ -3,13 +3,13 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 
+from lbmx.files.output import replacing
 from lbmx.text.checkpoint import read_architecture
 from lbmx.text.embedding import Embeddings, encode
 
@@ -24,14 +24,16 @@ def encode_once(
     try:
         with path.open("rb") as stream, np.load(stream) as stored:
             if stored["key"] == key and ("spaces_apart" in stored or not _marks_spaces(model)):
-                return Embeddings(stored["states"], stored["n_pieces"], stored["contexts"]), True
+                return Embeddings(
+                    stored["states"], stored["n_pieces"], stored.get("contexts")
+                ), True
     except (OSError, ValueError, KeyError, EOFError, BadZipFile):
         pass  # A missing or damaged copy costs only time.
     embeddings = encode(sentences, spans, model, pooling=pooling)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".lbmx-", dir=path.parent) as scratch:
-        np.savez(new := Path(scratch, "new.npz"), key=key, spaces_apart=True, **vars(embeddings))
-        new.replace(path)
+    arrays = {name: array for name, array in vars(embeddings).items() if array is not None}
+    with replacing(path) as file:
+        np.savez(file, key=key, spaces_apart=True, **arrays)
     return embeddings, False
 
 
@@ -45,9 +47,10 @@ def _marks_spaces(model: str) -> bool:
 
 def _fingerprint(sentences: Sequence[str], spans: np.ndarray, model: str, pooling: str) -> str:
     source: list[object] = [model]
-    if os.path.isdir(model):
-        # A folder's model can be retrained in place.
-        files = [file for file in sorted(Path(model).resolve().iterdir()) if file.is_file()]
+    if os.path.exists(model):
+        # A folder's model, or a fastText file, can be retrained in place.
+        path = Path(model).resolve()
+        files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
         source = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     content = [_FORMAT, source, pooling, list(sentences), np.asarray(spans).tolist()]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
