@@ -1,10 +1,11 @@
-"""Table 2 of Ait-Saada and Nadif (2023) on substitute word sets, and lbmx's default beside it.
+"""Table 2 of Ait-Saada and Nadif (2023) on substitute word sets.
 
     python -m experiments.words.study [--out results/words] [--quick]
 
+These sets shaped lbmx's recipes, so benchmark.py, and not this study, measures the default.
 By default the two base encoders run on all four sets, and the two large ones on semcor3. The
 embeddings are kept in --out and reused. Scores are means over seeds, and are written to
-scores.csv. The static baseline is the encoder's embedding layer, not fastText.
+scores.csv. The static baseline is the encoder's embedding layer; --fasttext FILE adds the paper's.
 """
 
 import argparse
@@ -22,7 +23,8 @@ import pandas as pd
 import lbmx
 from lbmx import metrics
 from lbmx.files.words import read_words
-from lbmx.text import Embeddings, Recipe, WordClusterer, cluster_layers
+from lbmx.text import Embeddings, Recipe, WordClusterer, cluster_layers, encode
+from lbmx.text.clusterer import RECIPES
 from lbmx.text.steps import REDUCTIONS, cluster
 from lbmx.text.store import encode_once
 
@@ -57,13 +59,6 @@ def pipeline(recipe: Recipe, reduction: str = "mfa") -> Method:
     return method
 
 
-def default_on_each_layer(words: Embeddings, k: int, seeds: range) -> Iterator[np.ndarray]:
-    """The default recipe without its multiway part. One seed, since there is a fit per layer."""
-    pairs = ([0, layer] for layer in range(1, words.states.shape[1]))
-    alone = (Embeddings(words.states[:, i], words.n_pieces, words.contexts[:, i]) for i in pairs)
-    yield np.array([WordClusterer(k, random_state=seeds[0]).fit_predict(x) for x in alone])
-
-
 def coclustering(covariance: str) -> Method:
     """Words by dimensions, with no reduction: a cell is one dimension's value at every layer."""
 
@@ -77,7 +72,7 @@ def coclustering(covariance: str) -> Method:
     return method
 
 
-PAPER = Recipe(context=0.0, remove_splitting=False, unit_rows=False, clusterer="kmeans")
+PAPER = RECIPES["paper"]
 METHODS: dict[str, Method] = {
     "static": k_means(lambda words: words.states[:, :1]),
     "static-pca": k_means(lambda words: words.states[:, :1], COMPONENTS),
@@ -90,12 +85,7 @@ METHODS: dict[str, Method] = {
         for name in ("lbm", "spherical", "diag", "full")
     },
     **{f"coclustering-{name}": coclustering(name) for name in ("diagonal", "full")},
-    "default": pipeline(Recipe()),
-    "default-no-context": pipeline(Recipe(context=0.0)),
-    "default-no-removal": pipeline(Recipe(remove_splitting=False)),
-    "default-no-unit-rows": pipeline(Recipe(unit_rows=False)),
-    "default-kmeans": pipeline(Recipe(clusterer="kmeans")),
-    "default-layers": default_on_each_layer,
+    "default": pipeline(RECIPES["default"]),
 }
 
 # Each claim says that the mean NMI of the first methods exceeds that of the second.
@@ -103,6 +93,7 @@ CLAIMS = {
     "MFA beats the average layer": (["mfa"], ["layers"]),
     "MFA beats the best layer": (["mfa"], ["best-of-layers"]),
     "MFA beats static vectors": (["mfa"], ["static"]),
+    "MFA beats fastText": (["mfa"], ["fasttext"]),
     "PCA improves single layers": (["layers-pca"], ["layers"]),
     "PCA improves the unfolded layers": (["pca"], ["unfolded"]),
     "MFA beats CPCA, GCCA, MCIA and CCSWA": (["mfa"], ["cpca", "gcca", "mcia", "ccswa"]),
@@ -165,6 +156,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     parser.add_argument("--sets", nargs="+")
     parser.add_argument("--models", nargs="+", help="names or folders, each run on every set")
     parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
+    parser.add_argument("--fasttext", type=Path, help="a .bin or .vec file of static vectors")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="60 words, one encoder, two seeds")
     options = parser.parse_args(arguments)
@@ -183,6 +175,11 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         # Over 24 layers, a full covariance takes 300 products of every cell.
         methods = [x for x in options.methods if x != "coclustering-full" or model not in LARGE]
         scores = evaluate(words, table["label"].to_numpy(str), methods, seeds)
+        if options.fasttext:
+            static = encode(table["sentence"], spans, options.fasttext)
+            extra = evaluate(static, table["label"].to_numpy(str), ["static", "static-pca"], seeds)
+            extra["method"] = extra["method"].str.replace("static", "fasttext")
+            scores = pd.concat([scores, extra])
         results.append(scores.assign(set=name, model=short))
         scores = pd.concat(results, ignore_index=True)
         scores.to_csv(options.out / "scores.csv", index=False)

@@ -19,8 +19,8 @@ FIGURES = "nmi_by_layer", "factor_map", "top_words", "layer_contributions"
 def run(tmp_path):
     model = write_checkpoint(tmp_path / "model")
 
-    def run(file, *flags, status=0):
-        command = ["words", file, "--clusters", 2, "--out", tmp_path / "out", "--model", model]
+    def run(file, *flags, status=0, clusters=("--clusters", 2)):
+        command = ["words", file, *clusters, "--out", tmp_path / "out", "--model", model]
         result = CliRunner().invoke(app, [*map(str, [*command, *flags])], catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result.output
@@ -66,6 +66,21 @@ def test_unlabelled_words_and_the_papers_recipe_on_kept_embeddings(run, tmp_path
     assert list(results(tmp_path)[0]["cluster"]) == list(model.labels_)
     components = pd.read_csv(tmp_path / "out/components.csv", index_col="word")
     assert components.to_numpy() == pytest.approx(model.scores_, abs=1e-4)
+
+
+def test_with_no_number_of_clusters(run, tmp_path):
+    file, out = write_table(tmp_path / "words.tsv", topic_rows()), tmp_path / "out"
+    assert "Chose 2 clusters" in run(file, clusters=())
+    clusters, summary = results(tmp_path)
+    levels, hierarchy = pd.read_csv(out / "levels.csv"), pd.read_csv(out / "hierarchy.csv")
+    assert summary["scores"]["ari"] == 1
+    assert list(levels["rows"][levels["chosen"]]) == [summary["n_clusters"]] == [2]
+    assert list(hierarchy.drop(columns="word").nunique()) == list(levels["rows"])
+    assert list(hierarchy["cluster_of_2"]) == list(clusters["cluster"])
+
+    assert "'0' is not auto or a number" in run(file, clusters=("--clusters", 0), status=2)
+    run(file)
+    assert not (out / "levels.csv").exists()
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import zscore
 from sklearn.base import clone
 from sklearn.cluster import AgglomerativeClustering
+from sklearn.metrics.pairwise import cosine_similarity
 
 from lbmx.metrics import ari
 from lbmx.multiway import STATIS
-from lbmx.text import Embeddings, Recipe, WordClusterer, cluster_layers, encode
+from lbmx.text import Embeddings, Recipe, WordClusterer, cluster_layers, encode, neighbours
 from tests.text.tiny import LAYERS, WIDTH, topic_rows
 
 CLASSES = np.arange(60) % 2
@@ -26,10 +29,10 @@ def words():
     return Embeddings(np.float32(states), n_pieces, np.float32(rng.normal(size=states.shape)))
 
 
-def mfa_scores(layers):
+def mfa_scores(layers, count=15):
     blocks = ((layers - layers.mean(0)) / layers.std(0)).astype(float).swapaxes(0, 1)
     vectors, values, _ = np.linalg.svd(np.hstack([x / np.linalg.norm(x, 2) for x in blocks]))
-    return vectors[:, :15] * values[:15] * len(layers) ** 0.5
+    return vectors[:, :count] * values[:count] * len(layers) ** 0.5
 
 
 def assert_same_geometry(scores, expected):
@@ -42,8 +45,8 @@ def test_the_papers_recipe_follows_the_splitting(words):
     assert ari(words.n_pieces > 1, model.labels_) == 1
 
 
-def test_the_default_recipe_finds_the_classes(words):
-    model = WordClusterer(2, random_state=0).fit(words)
+def test_an_explicit_recipe_keeps_its_released_steps(words):
+    model = WordClusterer(2, recipe=Recipe(), random_state=0).fit(words)
     mixed = (words.states + words.contexts / 3)[:, 1:].reshape(60, -1)
     design = np.column_stack([np.ones(60), 1 / words.n_pieces])
     residuals = mixed - design @ np.linalg.lstsq(design, mixed)[0]
@@ -53,6 +56,29 @@ def test_the_default_recipe_finds_the_classes(words):
     # One row alone has no spread of pieces: the fitted slopes must serve.
     for row in np.argmin(words.n_pieces), np.argmax(words.n_pieces):
         assert_allclose(model.transform(words[row]), model.scores_[[row]], atol=1e-4)
+
+
+def test_the_default_recipe_against_its_definition(words):
+    model = WordClusterer(2, random_state=0).fit(words)
+    design, flat = np.column_stack([np.ones(60), 1 / words.n_pieces]), words.layers.reshape(60, -1)
+    layers = (flat - design @ np.linalg.lstsq(design, flat)[0]).reshape(words.layers.shape)
+    scores = mfa_scores(layers, LAYERS * WIDTH)
+    cosines = np.min([cosine_similarity(zscore(x)) for x in layers.swapaxes(0, 1)], 0)
+    within = sum(
+        max(cosines[i, j], 0) ** 2 * np.outer(scores[i] - scores[j], scores[i] - scores[j])
+        for i in range(60)
+        for j in np.argsort(-cosines[i])[1:5]
+    )
+    within += 0.5 * within.diagonal().mean() * np.eye(len(within))
+    expected = scores @ scipy.linalg.eigh(scores.T @ scores, within)[1][:, -15:]
+    assert_same_geometry(model.scores_, expected / np.linalg.norm(expected, axis=1)[:, None])
+    assert ari(CLASSES, model.labels_) == 1
+    assert_allclose(model.transform(words[7]), model.scores_[[7]], atol=1e-4)
+
+
+def test_a_sample_of_the_words_gives_the_neighbours_and_the_size(words, monkeypatch):
+    monkeypatch.setattr(neighbours, "_MOST_PAIRED", 30)
+    assert ari(CLASSES, WordClusterer(random_state=0).fit_predict(words)) == 1
 
 
 def test_from_text_to_the_clusters_of_new_occurrences(bert):
@@ -112,6 +138,8 @@ def test_each_layer_is_clustered_apart(n_components):
         ({"n_clusters": 0}, "n_clusters must be a positive"),
         ({"reduction": "umap"}, "one of mfa, .* got 'umap'"),
         ({"clusterer": 3}, "one of kmeans, .* got 3"),
+        ({"n_clusters": "many"}, "n_clusters must be a positive"),
+        ({"recipe": Recipe(neighbours=-1)}, "neighbours must be a positive"),
         ({"recipe": "best"}, "got 'best'"),
     ],
 )

@@ -11,6 +11,8 @@ from tokenizers import Tokenizer
 from tokenizers.models import Unigram
 from tokenizers.pre_tokenizers import ByteLevel
 
+from lbmx.text import Embeddings
+
 WIDTH, LAYERS, HEADS, INNER, POSITIONS = 16, 3, 2, 24, 128
 TOPICS = {"body": ["arm", "leg", "eye"], "tree": ["oak", "elm", "ash"]}
 WORDS = ["the", "an", "old", "bank", "river", "by", *TOPICS["body"], *TOPICS["tree"]]
@@ -139,3 +141,11 @@ def write_table(path, rows):
     lines = ["word\tsentence\tlabel", *map("\t".join, rows)]
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return path
+
+
+def planted_words(n_classes):
+    """The embeddings of 60 words, and their classes."""
+    rng, classes = np.random.default_rng(0), np.arange(60) % n_classes
+    shape = 1 + LAYERS, WIDTH
+    states = rng.normal(size=(60, *shape)) + rng.normal(0, 1.5, (n_classes, *shape))[classes]
+    return Embeddings(np.float32(states), np.ones(60, int)), classes
