@@ -168,6 +168,13 @@ def test_letters_that_look_like_answers(read):
         assert read("a,b,c\n" + "t,y,1\nn,f,2\ny,n,2\n" * 3).data["a"].nunique() == 3
 
 
+def test_points_that_may_separate_thousands(read):
+    text = "a\tb\tc\td\n2.200\t0\t7\t1.100\n950\t3.305\t1\t4\n"
+    with pytest.warns(UserWarning, match="'2.200'.*--decimal"):
+        read(text)
+    assert read(text, decimal=",").data[0, 0] == 2200
+
+
 def test_plain_tables_are_left_in_peace(read):
     rng = np.random.default_rng(0)
     for shape in (30, 4), (300, 5), (15, 8), (2000, 6):

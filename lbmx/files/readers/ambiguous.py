@@ -39,10 +39,10 @@ def holds_times(table: Table, j: int) -> bool:
 
 
 def may_hold_times(column: pd.Series) -> bool:
-    """Years, or many values that never fall from one line to the next."""
+    """Years, or many values that seldom fall from one line to the next."""
     values = numbers(column)
     years = (values >= 1800).all() and (values <= 2100).all() and not (values % 1).any()
-    return bool(years or (len(np.unique(values)) >= 10 and (np.diff(values) >= 0).all()))
+    return bool(years or (len(np.unique(values)) >= 10 and np.mean(np.diff(values) >= 0) > 0.95))
 
 
 def _twins(*columns: np.ndarray) -> float:
@@ -95,7 +95,7 @@ def check_not_pairs(table: Table) -> None:
         others = [j for j in columns if j not in (a, b)]
         narrow = repeating and len(columns) <= 6 and least >= 5
         timed = narrow and {a, b}.isdisjoint(clocks) and clocks and not table.has_header
-        bare = len(columns) == 2 and not table.has_header and repeating and least > 5
+        bare = len(columns) == 2 and least > 5 and (shared > least / 2 or not table.has_header)
         scattered = narrow and (
             (_scattered(ids[a]) and _scattered(ids[b])) or (shared > 1 and _scattered(both))
         )
@@ -107,20 +107,35 @@ def check_not_pairs(table: Table) -> None:
                 + (f". Leave the times out with --drop {','.join(extra)}" if extra else "")
             )
     for a, b in pairwise(columns[:3]):
-        if not (a in ids and b in ids and twins[a] and twins[b] and len(columns) <= 5 and n >= 20):
-            continue
-        # The columns of a matrix are alike, where a value or a time is unlike the ids beside it.
-        sizes = [table.frame[j].iloc[:n].nunique() for j in columns if j not in (a, b)]
-        low, high = sorted((variety[a], variety[b]))
-        unlike = all(size < low / 2 or size > 2 * high for size in sizes)
-        runs = ids[a].dtype != object and (np.diff(ids[a]) >= 0).all()
-        if low >= 10 and (runs or (unlike and (clocks or not table.has_header))):
+        if a in ids and b in ids and len(columns) <= 6 and _unlike(table, a, b, ids[a], ids[b]):
             warnings.warn(
                 f"{table.column(a)} and {table.column(b)} could be pairs of ids, but are read as "
                 f"data; {LAYOUTS}",
                 stacklevel=2,
             )
             return
+
+
+def _unlike(table: Table, a: int, b: int, left: np.ndarray, right: np.ndarray) -> bool:
+    """The columns of a matrix are alike, where a value or a time is unlike the ids beside it."""
+    n, sides = len(left), (set(left), set(right))
+    low, high = sorted(map(len, sides))
+    if n < 10 or low < 5 or low > 0.9 * n:
+        return False
+    known = [side for side in (left, right) if side.dtype != object]
+    if len(known) < 2:
+        return low >= 10 and high < 0.9 * n and not table.has_header
+
+    def apart(values: np.ndarray) -> bool:
+        outside = all(values.max() < x.min() or values.min() > x.max() for x in known)
+        size = len(set(values))
+        return bool((values % 1).any() or outside or size < low / 2 or size > 2 * high)
+
+    others = [j for j in table.frame if j not in (a, b)]
+    runs = (np.diff(left) >= 0).all() and len(sides[0]) < 0.7 * n
+    nodes = len(sides[0] & sides[1]) > low / 2 and not (left == right).any()
+    hinted = nodes or not table.has_header or any(holds_times(table, j) for j in others)
+    return bool(runs or (hinted and all(apart(numbers(table.frame[j])) for j in others)))
 
 
 def check_one_header(table: Table, options: Options) -> None:

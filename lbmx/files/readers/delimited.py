@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -69,10 +70,29 @@ def read_delimited(path: Path, options: Options) -> Table:
         if field[:1] == "0" and field[1:2].isdecimal()
     }
     as_text = range(width) if doubtful else {0, 1} | padded
+    if not doubtful and options.decimal is None:
+        _warn_of_points(body)
     convert = _wide_frame if width >= _WIDE and len(lines) < 100 else _frame
     with parsing("a table"):
         frame = convert(content, separator, lines[0], width, as_text).set_axis(lines)[keep]
     return replace(from_grid(frame, start, "line", separator == ";"), declared=declared)
+
+
+def _warn_of_points(rows: list[list[str]]) -> None:
+    """No program writes the reals 2.200 and 7 in one column, but it writes 2200 and 7 so."""
+    columns = list(zip(*(row[:SAMPLE_COLUMNS] for row in rows if len(row) > 1), strict=False))
+    dotted = [x for column in columns for x in column if re.fullmatch(r"-?\d*\.\d+", x)]
+    if not all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", x) for x in dotted):
+        return
+    padded = {x for x in dotted if x.endswith("0")}
+    for column in columns:
+        if (own := padded.intersection(column)) and any(map(str.isdecimal, column)):
+            warnings.warn(
+                f"the point in {min(own)!r} is read as decimal, but could separate thousands; "
+                "name the decimal mark with --decimal . or --decimal ,",
+                stacklevel=2,
+            )
+            return
 
 
 def _replace(text: str, old: str, new: str) -> str:

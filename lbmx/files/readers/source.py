@@ -66,7 +66,7 @@ def read_text(path: Path, encoding: str | None) -> str:
 def opening(path: Path) -> bytes:
     """The first bytes, by which some text formats are known."""
     with parsing("gzip"), gzip.open(path) if is_gzip(path) else path.open("rb") as stream:
-        return stream.read(4096).removeprefix(b"\xef\xbb\xbf")
+        return stream.read(4096).removeprefix(b"\xef\xbb\xbf").replace(b"\r", b"\n")
 
 
 def names_beside(

@@ -62,6 +62,12 @@ def from_grid(
     notes = _notes(frame, empty, filled)
     filled = filled[: len(filled) - notes]
     columns = ~empty[filled].all(axis=0) | np.array([bool(name) for name in names])
+    if start.names is None and (spacers := np.flatnonzero(~np.trim_zeros(columns))).size:
+        warnings.warn(
+            f"{len(spacers)} empty column(s) inside the table are left out; to keep one as missing "
+            "cells, write NA in it",
+            stacklevel=2,
+        )
     rows = np.zeros(len(frame), dtype=bool)
     rows[filled] = True
 
@@ -76,6 +82,7 @@ def from_grid(
             stacklevel=2,
         )
     note = start.note + (f", {notes} {unit}(s) of notes below left out" if notes else "")
+    note += f", {np.sum(~columns)} empty column(s) left out" if not columns.all() else ""
     return Table(frame.loc[rows, columns], names, start.names is not None, note, unit, comma_likely)
 
 
