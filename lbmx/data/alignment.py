@@ -48,12 +48,17 @@ def check_names(old: Any, new: Any, noun: str) -> None:
     if noun == "row" and _count_from_zero(old) and not now.isin(was).any():
         return  # names were added
     at = int(np.argmax(was != now))
-    names = f"model.{noun}_table()['name']"
-    cure = f" Reorder them, as X.loc[{names if noun == 'row' else ':, ' + names}] does."
+    cure = f" They are the same {noun}s: put them in the fitted order."
     raise ValueError(
         f"The {noun}s must be those of the fit, in the same order: {noun} {at} was {was[at]!r} "
         f"and is now {now[at]!r}.{cure if shuffled else ''}"
     )
+
+
+def check_nodes(rows: Any, columns: Any) -> None:
+    """Refuse an adjacency matrix whose columns are its rows in another order."""
+    if (both := _differ(rows, columns)) and set(both[0]) == set(both[1]):
+        raise ValueError("The graph's columns are not in the order of its rows: use X[X.index].")
 
 
 def _order(names: Any, own: pd.Index, what: str) -> np.ndarray | slice:
@@ -64,11 +69,9 @@ def _order(names: Any, own: pd.Index, what: str) -> np.ndarray | slice:
     same = given.is_unique and set(wanted) == set(given)
     if same and not _count_from_zero(own):
         return given.get_indexer(wanted)
-    if not same and (_count_from_zero(own) or _count_from_zero(names)):
-        if given.is_unique and not given.isin(wanted).any():
-            return slice(None)
-        if _count_from_zero(own):
-            return slice(None)
+    unrelated = _count_from_zero(names) and not given.isin(wanted).any()
+    if not same and (_count_from_zero(own) or unrelated):
+        return slice(None)
     at = int(np.argmax(wanted != given))
     raise ValueError(
         f"{what} is not named as the data is: entry {at} is {given[at]!r}, where the data has "

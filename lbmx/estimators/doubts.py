@@ -12,7 +12,8 @@ from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.sets import levels_of
 from lbmx.models import cellwise
 
-_LARGE_COUNT = 1e6  # a mean at which float32 rounds a cell's log-likelihood by a tenth of a nat
+# Mean counts above which rounding begins to hide blocks that are three deviations apart.
+_LARGE_COUNTS = {"float32": 1e6, "float64": 1e11}
 _WITHOUT_PRIORS = "vem", "cem", "sem-gibbs", "sgd-gibbs"
 # Copies that a fit holds at its peak, of an item's memberships and of a block's statistics.
 _ITEM_COPIES, _BLOCK_COPIES = 12, 24
@@ -28,6 +29,7 @@ def check_memory(prepared: Prepared, sizes: Sequence[int], dtype: Any) -> None:
         depth = len(levels_of(part.family) or "01")
         numbers += 0 if graph else matrix.shape[1] * size * _ITEM_COPIES
         numbers += (n * size + matrix.shape[1] * sizes[0]) * (depth - 1)
+        numbers += 0 if matrix.sparse else matrix.stored.size * (depth - 2)  # a layer a level
         numbers += sizes[0] * size * depth * _BLOCK_COPIES // 2
     memory.require(
         numbers * np.dtype(dtype).itemsize,
@@ -40,14 +42,17 @@ def check_memory(prepared: Prepared, sizes: Sequence[int], dtype: Any) -> None:
 def doubts(model: Any, prepared: Prepared) -> Iterator[str]:
     """The warnings that a fitted model owes about its numbers."""
     fitted, last = model._fitted, as_chain(model.engine)[-1]
-    labels = fitted.solution.partition.labels
+    labels, dtype = fitted.solution.partition.labels, np.dtype(model.dtype).name
     for i, (part, matrix) in enumerate(zip(prepared.parts, prepared.matrices, strict=True)):
         family, profile = part.family, matrix.profile
         counts = family.name == "poisson" or (family.discrete and not levels_of(family))
-        if counts and profile.mean > _LARGE_COUNT and np.dtype(model.dtype) == np.float32:
+        if counts and profile.mean > _LARGE_COUNTS[dtype]:
+            kind, cure = "float32", "use dtype='float64'"
+            if profile.mean > _LARGE_COUNTS["float64"]:
+                kind, cure = "even float64", "fit their square roots with family='gaussian'"
             yield (
-                f"The counts average {profile.mean:.2g}, and at that size float32 rounds away "
-                "small differences between clusters: use dtype='float64'."
+                f"The counts average {profile.mean:.2g}, and at that size {kind} rounds away small "
+                f"differences between clusters: {cure}."
             )
         if family.forms:
             continue

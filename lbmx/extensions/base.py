@@ -14,12 +14,15 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.data import memory
 from lbmx.engines import as_chain
 from lbmx.estimators.settings import as_generator, check_engines
 from lbmx.extensions.climb import Climb, Fit, Fitter
 from lbmx.inference.engines.base import at_least
 from lbmx.models.forms import positive
 from lbmx.progress import progress
+
+_COPIES = 3  # of its largest tables, that a fit holds at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +79,10 @@ class SearchedModel(BaseEstimator, ABC):
         sides = zip(pair, shape, ("rows", "columns"), strict=False)
         return [allowed_sizes("n_clusters", *side) for side in sides]
 
+    @abstractmethod
+    def _numbers(self, fitter: Any, sizes: list[int]) -> float:
+        """How many numbers the largest tables of a fit at these sizes hold."""
+
     def _search(
         self,
         fitter: Fitter,
@@ -85,6 +92,12 @@ class SearchedModel(BaseEstimator, ABC):
         third_axis: np.ndarray,
     ) -> None:
         """Adopt the best fit. After Ctrl-C, the best so far, and the interrupt goes on."""
+        sizes = [each[0] for each in allowed]
+        memory.require(
+            _COPIES * 8.0 * self._numbers(fitter, sizes),
+            f"A fit of sizes {' x '.join(f'{size:,}' for size in sizes)}",
+            "Ask for fewer clusters.",
+        )
         interrupted = False
         with progress(self.verbose) as report:
 

@@ -96,6 +96,10 @@ class DynamicBlockModel(SearchedModel):
         self._search(fitter, allowed, finish, data.names, times)
         return self
 
+    def _numbers(self, fitter: DynamicFitter, sizes: list[int]) -> float:
+        n, d, times = fitter.data.shape
+        return times * ((n + d) * sum(sizes) + 3 * sizes[0] * sizes[1])
+
     def _adopt(self, fitted: Learnt) -> None:
         super()._adopt(fitted)
         self.params_, self.times_ = fitted.fit.params, fitted.third_axis

@@ -111,6 +111,9 @@ class TopicBlockModel(SearchedModel):
         self._search(fitter, allowed, finish, corpus.names, corpus.vocabulary)
         return self
 
+    def _numbers(self, fitter: TopicFitter, sizes: list[int]) -> float:
+        return sum(fitter.corpus.counts.shape) * (sizes[0] * sizes[1] + sizes[2])
+
     def _adopt(self, fitted: Learnt) -> None:
         super()._adopt(fitted)
         self.n_topics_, self.vocabulary_ = fitted.fit.sizes[2], fitted.third_axis

@@ -14,6 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from lbmx.data import memory
+from lbmx.data.alignment import check_names
 from lbmx.data.arrays import own_settings
 from lbmx.mixture.em import Mixture, fit_mixture
 
@@ -89,7 +91,14 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
         check_scalar(self.scale, "scale", (bool, np.bool_))
         if self.dtype not in ("float32", "float64", np.float32, np.float64):
             raise ValueError(f"dtype must be 'float32' or 'float64'; got {self.dtype!r}.")
-        X = validate_data(self, X, dtype=np.float64)
+        columns, X = getattr(X, "columns", None), validate_data(self, X, dtype=np.float64)
+        self.column_names_ = None if columns is None else np.fromiter(columns, object)
+        side = min(X.shape) if self.covariance_type == "full" else 1
+        memory.require(
+            4.0 * self.n_components * (len(X) * (side + 4) + self.n_init * side * min(X.shape)),
+            f"A mixture of {self.n_components:,} components on {len(X):,} rows",
+            "Ask for fewer components, or covariance_type='diag'.",
+        )
         if len(X) < self.n_components:
             raise ValueError(f"n_components={self.n_components}, but n_samples={len(X)}.")
         # Shifting and shrinking in float64 first saves the digits and the range of float32.
@@ -174,7 +183,9 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
 
     def _log_joint(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
+        columns = getattr(X, "columns", None)
         X = validate_data(self, X, dtype=np.float64, reset=False)
+        check_names(getattr(self, "column_names_", None), columns, "column")
         dtype, origin = self.roots_.dtype, self.means_[0]
         values = {field.name: getattr(self, f"{field.name}_") for field in fields(Mixture)}
         values["means"] = ((self.means_ - origin) / self.scale_).astype(dtype)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -116,3 +117,22 @@ def test_ctrl_c_during_a_garbage_collection_is_not_lost():
         "except SystemExit as end: print(end.code)"
     )
     assert status == 130
+
+
+@pytest.mark.parametrize(
+    ("cells", "arguments", "advice"),
+    [
+        ("1,inf", "", "--missing inf"),
+        ("1,-2", "--family poisson", "--family gaussian would"),
+        ("1,2", "--family gaussian --degree-corrected", "--degree-corrected needs"),
+        ("1,2", "--engine slow", "--engine must"),
+        ("low,high", "--family ordinal --categorical c,d", "--levels A,B,C"),
+        ("1,2", "--rows 9", "only 3 rows"),
+    ],
+)
+def test_the_librarys_advice_is_given_in_flags(tmp_path, monkeypatch, cells, arguments, advice):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "x.csv").write_text(f"id,c,d\nx,{cells}\ny,{cells}\nz,{cells}\n")
+    result = CliRunner().invoke(app, ["fit", "x.csv", "--out", "out", *arguments.split()])
+    assert advice in result.output
+    assert not re.search(r"`|\w='|pandas|lbmx\.|n_samples", result.output)

@@ -57,6 +57,12 @@ def test_what_cannot_fit_is_refused_with_the_amount(monkeypatch):
         lbmx.StochasticBlockModel(20_000).fit(star + star.T)
     with pytest.raises(MemoryError, match=r"dense copy.*20\.0 GB"):
         lbmx.LatentBlockModel(2, family="mixed").fit(star)
+    with pytest.raises(MemoryError, match="GB is free"):
+        lbmx.mixture.GaussianMixture(40_000).fit(np.zeros((50_000, 2)))
+    with pytest.raises(MemoryError, match="GB is free"):
+        lbmx.TopicBlockModel(2000).fit([(i, i, "word") for i in range(2000)])
+    with pytest.raises(MemoryError, match="GB is free"):
+        lbmx.DynamicBlockModel(20_000).fit([star, star])
 
 
 def test_among_many_clusters_only_neighbours_are_tried():

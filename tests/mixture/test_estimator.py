@@ -1,6 +1,7 @@
 """`GaussianMixture` against scikit-learn's, and on degenerate data."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 from sklearn import mixture
@@ -35,7 +36,10 @@ def test_reaches_the_optimum_of_scikit_learn(kind):
 
 def test_a_mixture_can_be_saved(tmp_path):
     X = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([0, 9], [40, 20])[:, None]
+    X = pd.DataFrame(X, columns=[2019, 2020])
     model = GaussianMixture(2, random_state=0).fit(X)
+    with pytest.raises(ValueError, match="column 0 was '2019'"):
+        model.predict(X[[2020, 2019]])
     model.save(tmp_path / "m.lbmx")
     np.testing.assert_array_equal(
         load(tmp_path / "m.lbmx").score_samples(X), model.score_samples(X)

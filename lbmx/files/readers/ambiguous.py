@@ -122,19 +122,20 @@ def _unlike(table: Table, a: int, b: int, left: np.ndarray, right: np.ndarray) -
     low, high = sorted(map(len, sides))
     if n < 10 or low < 5 or low > 0.9 * n:
         return False
-    known = [side for side in (left, right) if side.dtype != object]
-    if len(known) < 2:
-        return low >= 10 and high < 0.9 * n and not table.has_header
+    others = [j for j in table.frame if j not in (a, b)]
+    hinted = not table.has_header or any(holds_times(table, j) for j in others)
+    if object in (left.dtype, right.dtype):
+        return hinted and low >= 10 and high < 0.9 * n
+    known = left, right
 
     def apart(values: np.ndarray) -> bool:
         outside = all(values.max() < x.min() or values.min() > x.max() for x in known)
         size = len(set(values))
         return bool((values % 1).any() or outside or size < low / 2 or size > 2 * high)
 
-    others = [j for j in table.frame if j not in (a, b)]
     runs = (np.diff(left) >= 0).all() and len(sides[0]) < 0.7 * n
     nodes = len(sides[0] & sides[1]) > low / 2 and not (left == right).any()
-    hinted = nodes or not table.has_header or any(holds_times(table, j) for j in others)
+    hinted = hinted or nodes
     return bool(runs or (hinted and all(apart(numbers(table.frame[j])) for j in others)))
 
 

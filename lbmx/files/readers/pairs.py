@@ -233,6 +233,11 @@ def _values(table: Table, j: int, options: Options) -> np.ndarray:
     kinds, values = cells.parse(
         table.frame[[j]], options.decimal, options.missing, table.comma_likely
     )
+    if (kinds == Kind.TEXT).any() and not (kinds == Kind.NUMBER).any():
+        raise ValueError(
+            f"{table.column(j)} holds text ({listing(pd.unique(cells.texts(table.frame[j])), 3)}), "
+            f"not values; read all the pairs alike with --drop {table.handle(j)}"
+        )
     if (kinds == Kind.TEXT).any():
         i = int(np.argmax(kinds == Kind.TEXT))
         raise ValueError(
