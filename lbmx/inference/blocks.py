@@ -110,20 +110,30 @@ class Blocks:
     def expand(self, free: Free, params: Params, prior: str) -> Expansion:
         """Where a density is piecewise linear in a site, its squared score is the curvature."""
 
-        def likelihood(table: Callable, reduce: Callable) -> tuple[Expansion, Array]:
-            def cells(x: Free) -> Array:
-                return table(self.params(x, params))
+        # The sites' own derivatives are found once, and stand for the transform in every tile.
+        real = [site.name for site in self.family.sites if site.size]
+        point, slope, bend = _derivatives(
+            lambda x: {name: y for name, y in self.params(x, params).items() if name in real}, free
+        )
 
-            def total(values: Array) -> Array:
-                return self.weight * self.fold * reduce(values)
+        def likelihood(table: Callable, reduce: Callable) -> Array:
+            def along(point: Params, slope: Params) -> tuple[Array, Array]:
+                return jax.jvp(lambda x: table(params | x), (point,), (slope,))
 
-            def squared_score(direction: Free) -> Array:
-                return total(jax.jvp(cells, (free,), (direction,))[1] ** 2)
+            def twice(slope: Params, other: Params, bend: Params) -> tuple:
+                return jax.jvp(along, (point, slope), (other, bend))
 
-            squares = jax.vmap(squared_score, out_axes=-1)(_basis(free))
-            return _expand(lambda x: total(cells(x)), free), squares
+            inner = jax.vmap(twice, (0, None, 0), ((None, 0), (None, 0)))
+            (value, score), (_, second) = jax.vmap(inner, (None, 0, 0), (None, 0))(
+                slope, slope, bend
+            )
+            tables = value[None], score, score**2, second.reshape(-1, *value.shape)
+            return jnp.concatenate([jax.vmap(reduce)(table) for table in tables])
 
-        expansion, squares = self.cells.accumulate(self.statistics, likelihood)
+        sums, size = self.cells.accumulate(self.statistics, likelihood), free.shape[2]
+        sums = jnp.moveaxis(sums * (self.weight * self.fold), 0, -1)
+        value, gradient, squares, second = jnp.split(sums, [1, 1 + size, 1 + 2 * size], -1)
+        expansion = Expansion(value[..., 0], gradient, -second.reshape(*free.shape, size))
         flat = jnp.diagonal(expansion.curvature, 0, -2, -1) == 0
         filled = expansion.curvature + (flat * squares)[..., None] * np.eye(free.shape[2])
         expansion = expansion._replace(curvature=filled)
@@ -142,18 +152,22 @@ class Blocks:
         return jax.lax.map(value, jnp.asarray(site.choices, params[site.name].dtype))
 
 
-def _basis(free: Free) -> Float[Array, "P K L P"]:
-    return jnp.broadcast_to(jnp.eye(free.shape[2])[:, None, None], (free.shape[2], *free.shape))
+def _derivatives(function: Callable, free: Free) -> tuple[Any, Any, Any]:
+    """A value, then its derivatives on one and on two leading axes of length P.
 
-
-def _expand(function: Callable, free: Free) -> Expansion:
-    """Blocks do not interact, so P forward passes give all their gradients, and P x P Hessians."""
-    basis = _basis(free)
+    Blocks do not interact, so P forward passes give the derivatives of them all.
+    """
+    basis = jnp.broadcast_to(jnp.eye(free.shape[2])[:, None, None], (free.shape[2], *free.shape))
 
     def derivative(function: Callable) -> Callable:
-        return lambda x: jax.vmap(lambda v: jax.jvp(function, (x,), (v,)), out_axes=(None, -1))(
+        return lambda x: jax.vmap(lambda v: jax.jvp(function, (x,), (v,)), out_axes=(None, 0))(
             basis
         )
 
-    (value, gradient), (_, hessian) = derivative(derivative(function))(free)
-    return Expansion(value, gradient, -hessian)
+    (value, first), (_, second) = derivative(derivative(function))(free)
+    return value, first, second
+
+
+def _expand(function: Callable, free: Free) -> Expansion:
+    value, first, second = _derivatives(function, free)
+    return Expansion(value, jnp.moveaxis(first, 0, -1), -jnp.moveaxis(second, (0, 1), (2, 3)))

@@ -3,13 +3,15 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from lbmx.data.arrays import einsum
 from lbmx.inference.blocks import Blocks, Free, coordinates
 from lbmx.inference.newton import definite, solve
 from lbmx.models.family import Params
 from lbmx.models.sites import SCOPES
+
+_DEGREES = 16  # of freedom, of a proposal
 
 
 def groups(blocks: Blocks) -> list[tuple[np.ndarray, tuple[int, ...]]]:
@@ -42,37 +44,43 @@ def unwhiten(root: Array, noise: Array) -> Array:
 def _move(
     key: Array, blocks: Blocks, free: Free, params: Params, own: np.ndarray, axes: tuple
 ) -> Free:
-    """Propose around a random share h of the Newton step, with variance h (2 - h) / curvature.
+    """Propose around a random share h of the Newton step, with a scale of h (2 - h) / curvature.
 
-    On a Gaussian target every h is accepted, and h = 1 is an independent draw. Small h gets
-    through where the target is far from Gaussian.
+    On a Gaussian target, h = 1 is nearly an independent draw. Small h gets through where the target
+    is far from Gaussian. Proposals have Student's tails: under Gaussian ones the way back to a
+    point far from the mode is so unlikely that a chain could never leave it.
     """
     keys = jax.random.split(key)
-    uniform = blocks.spread(jax.random.uniform(keys[0], (*free.shape[:2], 3)), axes)
-    share = jnp.where(uniform[..., :1] < 0.6, 1, 0.02 ** uniform[..., 1:2])
+    uniform = jax.random.uniform(keys[0], (*free.shape[:2], 3 + _DEGREES // 2), minval=1e-7)
+    uniform = blocks.spread(uniform, axes)
+    share = jnp.where(uniform[..., :1] < 0.9, 1, 0.02 ** uniform[..., 1:2])
     deviation = jnp.sqrt(share * (2 - share))
+    chi_square = -2 * jnp.log(uniform[..., 3:]).sum(-1, keepdims=True)
+    noise = blocks.spread(jax.random.normal(keys[1], (*free.shape[:2], len(own))), axes)
+    noise *= jnp.sqrt(_DEGREES / chi_square)
 
-    def around(point: Free) -> tuple[Array, Array, Array]:
+    def visit(point: Free, _: None) -> tuple[Free, tuple]:
+        """The proposal from a point; and the point, its objective, and the proposal's shape."""
         value, gradient, curvature = blocks.expand(point, params, "free")
         # In the straight tail of a logarithm, a whole Newton step would never be accepted.
         slope = jnp.abs(blocks.pool(gradient, axes)) * coordinates(blocks.family, "constrained")
-        curvature += (blocks.share(axes)[..., None] * slope)[..., None] * np.eye(slope.shape[2])
+        lack = jnp.maximum(slope - jnp.abs(blocks.pool(jnp.diagonal(curvature, 0, 2, 3), axes)), 0)
+        curvature += (blocks.share(axes)[..., None] * lack)[..., None] * np.eye(slope.shape[2])
         step, root = local_gaussian(blocks, gradient, curvature, own, axes)
-        return value, point[..., own] + share * step, root
+        centre = point[..., own] + share * step
+        proposal = point.at[..., own].set(centre + deviation * unwhiten(root, noise))
+        return proposal, (point, value, centre, root)
 
-    def log_density(target: Free, centre: Array, root: Array) -> Array:
-        white = einsum("klpq,klp->klq", root, target[..., own] - centre) / deviation
-        return (jnp.log(jnp.diagonal(root, 0, -2, -1)) - white**2 / 2).sum(-1)
-
-    value, centre, root = around(free)
-    noise = blocks.spread(jax.random.normal(keys[1], centre.shape), axes)
-    proposal = free.at[..., own].set(centre + deviation * unwhiten(root, noise))
-    new_value, *back = around(proposal)
+    # Here and at the proposal, in a loop so that the pass over the cells is compiled once.
+    points, values, centres, roots = lax.scan(visit, free, length=2)[1]
+    white = einsum("sklpq,sklp->sklq", roots, points[::-1][..., own] - centres) / deviation
+    there, back = jnp.log(jnp.diagonal(roots, 0, -2, -1)).sum(-1) - (
+        (_DEGREES + len(own)) / 2 * jnp.log1p((white**2).sum(-1) / _DEGREES)
+    )
     # `expand` zeroes what is not finite, so the proposal's prior is checked apart.
-    valid = jnp.isfinite(blocks.pool(blocks.log_prior(proposal, params, "free"), axes))
-    ratio = blocks.pool(new_value - value, axes) + log_density(free, *back)
-    accept = valid & (jnp.log(uniform[..., 2]) < ratio - log_density(proposal, centre, root))
-    return jnp.where(accept[..., None], proposal, free)
+    valid = jnp.isfinite(blocks.pool(blocks.log_prior(points[1], params, "free"), axes))
+    ratio = blocks.pool(values[1] - values[0], axes) + back - there
+    return jnp.where((valid & (jnp.log(uniform[..., 2]) < ratio))[..., None], points[1], free)
 
 
 def draw(key: Array, blocks: Blocks, params: Params) -> Params:

@@ -1,5 +1,7 @@
 """The M step of a family with no closed forms: Newton's method in unconstrained space."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,7 @@ from lbmx.models.family import Params
 _RIDGE = 1e-3  # on constrained sites: ends the drift towards a boundary, such as a rate of 0
 _LONGEST_STEP = 3.0  # on constrained sites, whose coordinates are logarithms
 _ENOUGH = 1e-3  # nats
+_MOST_TRIES = 7  # shorter ones, of one step
 
 
 def definite(curvature: Array, constrained: np.ndarray) -> Array:
@@ -89,38 +92,73 @@ def best_choices(blocks: Blocks, free: Free, params: Params, prior: str) -> Para
     return params
 
 
-def _search(
-    blocks: Blocks, free: Free, step: Free, here: Expansion, params: Params, prior: str
-) -> Free:
-    """Halve the step of each group of linked blocks until it loses nothing."""
+class _Climb(NamedTuple):
+    free: Free
+    here: Expansion  # at `free`
+    step: Free  # to be tried next
+    tries: Array  # of this step, so far
+    done: Array
+    going: Array
+    gained: Array
+
+
+def _climb(
+    blocks: Blocks, free: Free, params: Params, prior: str, steps: int
+) -> tuple[Free, Array]:
+    """The end of at most `steps` Newton steps, and their gain to first order.
+
+    Each group of linked blocks cuts its step until it loses nothing. A trial is judged by its
+    expansion, which also gives the next step: one pass over the cells is compiled, and not two.
+    """
     linked = tuple({axis for site in blocks.family.sites for axis in site.axes})
-    slack = 4 * jnp.finfo(free.dtype).eps * jnp.abs(here.value)
 
-    def attempt(carry: tuple[Array, Array, int]) -> tuple[Array, Array, int]:
-        length, _, tries = carry
-        value = blocks.value(free + length[..., None] * step, params, prior)
-        failed = ~(blocks.pool(value - here.value + slack, linked) >= 0)
-        return jnp.where(failed, length / 3, length), failed, tries + 1
+    def attempt(old: _Climb) -> _Climb:
+        trial = old.free + old.step
+        there, first = blocks.expand(trial, params, prior), old.done < 0
+        slack = 4 * jnp.finfo(free.dtype).eps * jnp.abs(old.here.value)
+        good = first | (blocks.pool(there.value - old.here.value + slack, linked) >= 0)
+        promise = blocks.pool((old.step * old.here.gradient).sum(-1), linked)
+        again = ~good & (promise > _ENOUGH) & (old.tries < _MOST_TRIES)
+        new, here = jax.tree.map(
+            lambda a, b: jnp.where(good.reshape(good.shape + (1,) * (a.ndim - 2)), a, b),
+            (trial, there),
+            (old.free, old.here),
+        )
+        # While some groups try a shorter step, the others wait.
+        retry, onward = again.any(), direction(blocks, here.gradient, here.curvature)
+        step = jnp.where(retry, again[..., None] * old.step / 3, onward)
+        done = old.done + ~retry
+        gain = (step * here.gradient * blocks.weight[..., None]).sum()
+        going = retry | first | ((gain > _ENOUGH) & (done < steps) & (old.tries < _MOST_TRIES))
+        gained = old.gained + ((new - old.free) * old.here.gradient).sum()
+        return _Climb(new, here, step, retry * (old.tries + 1), done, going, gained)
 
-    start = jnp.ones_like(here.value), jnp.ones(here.value.shape, bool), 0
-    length, failed, _ = lax.while_loop(lambda c: c[1].any() & (c[2] < 8), attempt, start)
-    return free + jnp.where(failed, 0, length)[..., None] * step
+    zero, curvature = jnp.zeros((), int), jnp.zeros((*free.shape, free.shape[2]))
+    nowhere = Expansion(jnp.zeros(free.shape[:2]), jnp.zeros_like(free), curvature)
+    start = _Climb(
+        free, nowhere, jnp.zeros_like(free), zero, zero - 1, jnp.array(True), jnp.zeros(())
+    )
+    end = lax.while_loop(lambda climb: climb.going, attempt, start)
+    return end.free, end.gained
 
 
 def maximise(blocks: Blocks, params: Params, prior: str, steps: int, choose: bool = True) -> Params:
-    """Alternate the best discrete values with a Newton step, at most `steps` times."""
+    """At most `steps` Newton steps; any discrete sites take their best values before each."""
+    free = blocks.free(params)
+    discrete = choose and any(site.choices is not None for site in blocks.family.sites)
+
+    def climb(free: Free, params: Params, steps: int) -> tuple[Free, Array]:
+        return _climb(blocks, free, params, prior, steps) if free.size else (free, jnp.zeros(()))
 
     def improve(carry: tuple[Free, Params, Array, int]) -> tuple[Free, Params, Array, int]:
         free, params, _, done = carry
-        params = best_choices(blocks, free, params, prior) if choose else params
-        if not free.size:
-            return free, params, jnp.zeros(()), done + 1
-        here = blocks.expand(free, params, prior)
-        step = direction(blocks, here.gradient, here.curvature)
-        moved = _search(blocks, free, step, here, params, prior)
-        return moved, params, ((moved - free) * here.gradient).sum(), done + 1
+        params = best_choices(blocks, free, params, prior)
+        free, gain = climb(free, params, 1)
+        return free, params, gain, done + 1
 
-    start = blocks.free(params), params, jnp.full((), jnp.inf, float), 0
+    if not discrete:
+        return blocks.params(climb(free, params, steps)[0], params)
+    start = free, params, jnp.full((), jnp.inf, float), 0
     free, params, *_ = lax.while_loop(lambda c: (c[2] > _ENOUGH) & (c[3] < steps), improve, start)
     return blocks.params(free, params)
 

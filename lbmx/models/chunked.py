@@ -1,22 +1,99 @@
-"""The likelihood of a set of columns under any family, a few rows or columns at a time."""
+"""The likelihood of a set of columns under any family, a few rows or columns at a time.
+
+Memberships are mostly 0, so a cell is visited only in the blocks that it may belong to. An
+iteration then takes about n d (K + L) densities for the labels, and a few n d for the parameters.
+"""
 
 from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 from jaxtyping import Float
 
 from lbmx.data.arrays import einsum, pytree, static
+from lbmx.data.compiling import jit
 from lbmx.data.operators import Operator
 from lbmx.models.cells import finite, without_nan
-from lbmx.models.family import Family, Params, per_block
+from lbmx.models.densities import log_density
+from lbmx.models.family import Family, Params
 
-_TABLE = 2**18  # log-densities held at once
+_WINDOW = 2**20  # cells held at once
+_TABLE = 2**15  # log-densities held at once
+_WIDEST = 512  # items on either side of a window or a tile
+_GROUP = 8  # rows of one cluster, which share the work that depends on its parameters alone
 
 Law = tuple[Params, Float[Array, "nodes K L"]]
 Memberships = tuple[Float[Array, "n K"], Float[Array, "d L"]]
+Window = tuple[Array, dict[str, Array], Array]
+
+
+@custom_vmap
+def _most(count: Array) -> Array:
+    """Under `vmap`, the largest of the batch: one loop then serves all its members."""
+    return count
+
+
+_most.def_vmap(lambda size, batched, count: (_most(count.max()), False))
+
+
+def _even(n: int, most: int) -> int:
+    """The height of the fewest equal windows that cover n items."""
+    return -(-n // -(-n // max(1, min(most, _WIDEST))))
+
+
+def _length(expected: int, most: int) -> int:
+    """Of a tile: a few of them hold a little more than `expected` entries, with little to spare."""
+    pieces = max(-(-expected // max(most, 1)), min(4, -(-expected // 32)))
+    return max(1, min(most, -(-expected * 17 // (16 * pieces))))
+
+
+def _tiles(shares: Array, group: int, length: int, skip: bool) -> tuple[Any, Callable]:
+    """The members of each cluster in groups, and the groups in tiles of `length`.
+
+    Returns the number of tiles, and a function from a tile's number to its groups' clusters,
+    members and their shares. With `skip`, shares that rounding would lose are left out.
+    """
+    n, shares = len(shares), jnp.pad(shares.T, ((0, 0), (0, -len(shares) % group)))
+    least = jnp.finfo(shares.dtype).eps / 8 if skip else -1
+    members = jnp.broadcast_to(jnp.arange(shares.shape[1]), shares.shape)
+    if group > 1:
+        _, members, shares = lax.sort((jnp.abs(shares) <= least, members, shares), num_keys=1)
+    per_cluster = shares.shape[1] // group
+    members, shares = jnp.minimum(members, n - 1).reshape(-1, group), shares.reshape(-1, group)
+    idle = jnp.abs(shares[:, 0]) <= least
+    order = jnp.argsort(idle, stable=True)
+
+    def tile(number: Array) -> tuple[Array, Array, Array]:
+        places = number * length + jnp.arange(length)
+        at = _take(order, places)
+        return (
+            lax.div(at, per_cluster),
+            _take(members, at),
+            _take(shares, at) * (places < len(order))[:, None],
+        )
+
+    return -(-(_most((~idle).sum()) if skip else len(order)) // length), tile
+
+
+def _take(array: Array, places: Array, axis: int = 0) -> Array:
+    return jnp.take(array, places, axis, mode="clip")
+
+
+def _differentiable(method: Callable) -> Callable:
+    """A loop whose length follows the data has no gradient, so derivatives visit every block."""
+
+    @wraps(method)
+    def call(*arguments: Any, **fixed: Any) -> Any:
+        quick, whole = (partial(method, **fixed, skip=skip) for skip in (True, False))
+        function = jax.custom_jvp(lambda *given: quick(*given))
+        function.defjvp(lambda primals, tangents: jax.jvp(whole, primals, tangents))
+        return function(*arguments)
+
+    return call
 
 
 @pytree
@@ -47,24 +124,19 @@ class ChunkedCells:
         inputs["exposure"] = cut(self.sizes[0][:, None]) * cut(self.sizes[1][None, :])
         return values, inputs, seen
 
-    def _table(self, params: Params, window: tuple) -> Float[Array, "K L count d"]:
-        values, inputs, seen = window
+    def _table(self, params: Params, diagonal: Array, cells: Window) -> Float[Array, "G h w"]:
+        """Each of G groups has h lines of w cells, and a block for each of the w places."""
 
-        def block(params: Params, diagonal: Array) -> Array:
-            def cell(value: Array, inputs: dict) -> Array:
-                return self.family.log_density(params, value, inputs | {"diagonal": diagonal})
+        def cell(params: Params, diagonal: Array, value: Array, inputs: dict) -> Array:
+            return log_density(self.family, params, value, inputs | {"diagonal": diagonal})
 
-            return jax.vmap(jax.vmap(cell))(values, inputs)
+        values, inputs, seen = cells
+        own = 0 if seen.ndim == 3 else None  # or all the groups have the same cells
+        each = jax.vmap(jax.vmap(jax.vmap(cell), (None, None, 0, 0)), (0, 0, own, own))
+        return jnp.where(seen, finite(each(params, diagonal, values, inputs)), 0)
 
-        return jnp.where(seen, finite(per_block(block, params)), 0)
-
-    def _average_table(self, law: Law, window: tuple) -> Array:
-        tables = jax.vmap(self._table, (0, None))(law[0], window)
-        return (tables * law[1][..., None, None]).sum(0)
-
-    def _count(self, axis: int, tables: int) -> int:
-        fit = _TABLE // (tables * len(self.sizes[1 - axis]) * self.stand_in.size)
-        return max(1, min(fit, len(self.sizes[axis])))
+    def _width(self, axis: int, tables: int) -> int:
+        return _length(len(self.sizes[axis]), min(_WIDEST, _TABLE // (tables * self.stand_in.size)))
 
     def law(self, params: Params) -> Law:
         shape = jax.tree.leaves(params)[0].shape[:2]
@@ -76,60 +148,119 @@ class ChunkedCells:
     def view(self, axis: int, other: Array) -> Array:
         return other
 
-    def _scores(self, axis: int, start: Array, count: int, other: Array, law: Law) -> Array:
-        table = self._average_table(law, self.window(axis, start, count))
-        return (table.swapaxes(0, axis) * other.T[:, None]).sum((1, 3)).T
+    def _scores(self, axis: int, start: Array, count: int, tiles: tuple, law: Law) -> Array:
+        window, size = self.window(axis, start, count), law[1].shape[1 + axis]
+        law = jax.tree.map(lambda x: x.swapaxes(1, 1 + axis), law)
 
-    def scores(self, axis: int, view: Array, law: Law) -> Array:
-        n, count = len(self.sizes[axis]), self._count(axis, law[1].size)
+        def add(number: Array, scores: Array) -> Array:
+            clusters, members, shares = tiles[1](number)
+            cells = jax.tree.map(lambda x: _take(x, members[:, 0], 1), window)
+            nodes, weights = jax.tree.map(lambda x: _take(x, clusters, 2), law)
+            diagonal = jnp.arange(size)[:, None] == clusters
+            tables = jax.vmap(self._table, (0, None, None))(nodes, diagonal, cells)
+            return scores + einsum("qkcw,qkw->ck", tables, weights * shares[:, 0])
+
+        return lax.fori_loop(0, tiles[0], add, jnp.zeros((count, size)))
+
+    @_differentiable
+    def _all_scores(self, other: Array, law: Law, *, axis: int, skip: bool) -> Array:
+        n, size = len(self.sizes[axis]), law[1].shape[1 + axis]
+        tables = len(law[1]) * size
+        width = self._width(1 - axis, tables)
+        fit = min(_TABLE // (tables * width), _WINDOW // len(other)) // self.stand_in.size
+        count, tiles = _even(n, fit), _tiles(other, 1, width, skip)
 
         def fill(number: Array, scores: Array) -> Array:
             start = jnp.minimum(number * count, n - count)
-            part = self._scores(axis, start, count, view, law)
+            part = self._scores(axis, start, count, tiles, law)
             return lax.dynamic_update_slice_in_dim(scores, part, start, 0)
 
-        return lax.fori_loop(0, -(-n // count), fill, jnp.zeros((n, law[1].shape[1 + axis])))
+        return lax.fori_loop(0, -(-n // count), fill, jnp.zeros((n, size)))
+
+    def scores(self, axis: int, view: Array, law: Law) -> Array:
+        return self._all_scores(view, law, axis=axis)
 
     def line_scores(self, axis: int, index: Array, other: Array, total: Array, law: Law) -> Array:
-        return self._scores(axis, index, 1, other, law)[0]
+        # Listing the members for one line would cost more than it saves.
+        d, size = other.shape
+        every = jnp.arange(size).repeat(d), jnp.tile(jnp.arange(d), size)[:, None]
+        tiles = 1, lambda _: (*every, other.T.reshape(-1, 1))
+        return self._scores(axis, index, 1, tiles, law)[0]
 
     def statistics(self, axis: int, view: Array, own: Array) -> Memberships:
         return (view, own) if axis else (own, view)
 
-    def _sum(self, statistics: Memberships, tables: int, term: Callable) -> Any:
-        """Add `term(window, reduce)` over the rows; `reduce` sums a table by block."""
+    def _sum(self, statistics: Memberships, tables: int, term: Callable, skip: bool = True) -> Any:
+        """Add `term(table, reduce)` over tiles of cells; `reduce` sums a table by block."""
         rows, columns = statistics
-        n, count = len(rows), self._count(0, tables)
+        (n, K), L = rows.shape, columns.shape[1]
+        count = _even(n, _WINDOW // (len(columns) * self.stand_in.size))
+        group = min(_GROUP, max(1, count // (3 * K)))
+        width = self._width(1, tables * group)
+        height = _length(
+            -(-count // group) + K // 2, _TABLE // (tables * group * width * self.stand_in.size)
+        )
+        across, column_tile = _tiles(columns, 1, width, skip)
 
-        def add(number: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        @jit()  # traced once, for its shapes and for the loop
+        def part(window: Window, row_tile: tuple, column_tile: tuple) -> Any:
+            (k, i, own), (l, j, other) = row_tile, column_tile
+            cells = jax.tree.map(lambda x: _take(_take(x, i), j[:, 0], 2), window)
+            marks = jax.nn.one_hot(k, K, dtype=own.dtype), other * jax.nn.one_hot(l, L)
+
+            def spread(x: Array) -> Array:
+                return _take(_take(x, k), l, 1)
+
+            def table(params: Params) -> Array:
+                return self._table(jax.tree.map(spread, params), k[:, None] == l, cells)
+
+            def reduce(table: Array) -> Array:
+                # One cell's NaN would reach every block.
+                sums = (without_nan(table) * own[..., None]).sum(1)
+                return einsum("gk,gl->kl", marks[0], einsum("gw,wl->gl", sums, marks[1]))
+
+            return term(table, reduce)
+
+        def prepare(number: Any) -> tuple[Window, Any, Callable]:
             start = jnp.minimum(number * count, n - count)
             fresh = start + jnp.arange(count) >= number * count
             own = lax.dynamic_slice_in_dim(rows, start, count) * fresh[:, None]
+            return self.window(0, start, count), *_tiles(own, group, height, skip)
 
-            def reduce(table: Array) -> Array:
-                return einsum("klc,ck->kl", (table * columns.T[:, None]).sum(-1), own)
+        def walk(number: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+            window, down, row_tile = prepare(number)
 
-            # Compensated summation: thousands of float32 additions would blur the total.
-            total, lost = carry
-            part = jax.tree.map(jnp.subtract, term(self.window(0, start, count), reduce), lost)
-            new = jax.tree.map(jnp.add, total, part)
-            return new, jax.tree.map(lambda a, b, c: (a - b) - c, new, total, part)
+            def add(place: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+                # Compensated summation: thousands of float32 additions would blur the total.
+                total, lost = carry
+                found = part(window, row_tile(place // across), column_tile(place % across))
+                found = jax.tree.map(jnp.subtract, found, lost)
+                new = jax.tree.map(jnp.add, total, found)
+                return new, jax.tree.map(lambda a, b, c: (a - b) - c, new, total, found)
 
-        first = self.window(0, jnp.asarray(0), count)
-        shapes = jax.eval_shape(lambda: term(first, lambda table: table.sum((2, 3))))
-        zeros = jax.tree.map(jnp.zeros_like, shapes)
-        return lax.fori_loop(0, -(-n // count), add, (zeros, zeros))[0]
+            return lax.fori_loop(0, down * across, add, carry)
+
+        def first(number: Array) -> Any:
+            window, _, row_tile = prepare(number)
+            return part(window, row_tile(number), column_tile(number))
+
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(first, jnp.zeros((), int)))
+        if count == n:
+            return walk(jnp.zeros((), int), (zeros, zeros))[0]
+        return lax.fori_loop(0, -(-n // count), walk, (zeros, zeros))[0]
+
+    @_differentiable
+    def _log_likelihood(self, statistics: Memberships, law: Law, *, skip: bool) -> Array:
+        def term(table: Callable, reduce: Callable) -> Array:
+            return jax.vmap(lambda node, weights: reduce(table(node)) * weights)(*law).sum(0)
+
+        return self._sum(statistics, len(law[1]), term, skip)
 
     def log_likelihood(self, statistics: Memberships, law: Law) -> Array:
-        return self._sum(
-            statistics, law[1].size, lambda window, reduce: reduce(self._average_table(law, window))
-        )
+        return self._log_likelihood(statistics, law)
 
     def accumulate(self, statistics: Memberships, function: Callable) -> Any:
-        def term(window: tuple, reduce: Callable) -> Any:
-            return without_nan(function(lambda params: self._table(params, window), reduce))
-
-        return self._sum(statistics, 2 * statistics[0].shape[1] * statistics[1].shape[1], term)
+        return self._sum(statistics, 2, function)
 
 
 # `ProductCells` or `ChunkedCells`. Each has its own laws and views, which a union cannot say.

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Dense
 from lbmx.data.stacking import Placement, stack_statistics
@@ -33,7 +34,7 @@ from lbmx.studies.stacking import over, stacked
 Ending = tuple[np.ndarray, bool] | None
 
 
-@jax.jit(static_argnums=(0, 1, 4))
+@jit(0, 1, 4, quick=False)
 def _run_starts(
     engine: Engine, sizes: tuple[int, ...], steps: int, batch: Any, wide: bool
 ) -> tuple:
@@ -138,7 +139,7 @@ def _block_models(model: LatentBlockModel, matrices: Sequence[Any], seeds: Seque
     return [end and _best_start(*end) for end in stacked(run, inputs, spread=task.exact)]
 
 
-@jax.jit(static_argnums=(0, 1, 2, 5))
+@jit(0, 1, 2, 5, quick=False)
 def _run_mixtures(
     size: int, covariance_type: str, n_init: int, settings: dict, batch: Any, wide: bool
 ) -> tuple:

@@ -1,0 +1,114 @@
+"""Tiles of cells add up to the whole table, and the quick densities are NumPyro's."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import lbmx
+from lbmx.data.compiling import jit
+from lbmx.inference import metropolis
+from lbmx.inference.blocks import Blocks
+from lbmx.models.densities import log_density
+
+
+@lbmx.family
+def overdispersed(exposure):
+    rate = numpyro.sample("rate", dist.Gamma(1.0, 1.0))
+    concentration = numpyro.sample("concentration", dist.Gamma(2.0, 0.5))
+    return dist.NegativeBinomial2(rate * exposure, concentration)
+
+
+@lbmx.family
+def inflated(exposure):
+    return dist.ZeroInflatedDistribution(overdispersed.declaration(exposure), gate=0.3)
+
+
+@pytest.mark.parametrize("family", [overdispersed, inflated])
+def test_the_negative_binomial_and_its_derivatives_over_many_scales(family):
+    rng = np.random.default_rng(0)
+    points = rng.uniform([-6, -5], [7, 12], (400, 2))
+    mean, size = np.exp(points).T
+    values = rng.negative_binomial(size, size / (size + mean)) + rng.integers(2, size=400)
+
+    def expansions(density):
+        def at(x, value):
+            params = dict(zip(("rate", "concentration"), jnp.exp(x), strict=True))
+            return density(params, value, {"exposure": 1.0})
+
+        steps = at, jax.jacfwd(at), jax.hessian(at)
+        return jit()(jax.vmap(lambda *x: [f(*x) for f in steps]))(points, values * 1.0)
+
+    found = expansions(lambda *given: log_density(family, *given))
+    with jax.enable_x64(True):
+        expected = jax.device_get(expansions(family.log_density))
+    for own, exact in zip(found, expected, strict=True):
+        assert own.dtype == np.float32
+        assert_allclose(own, exact, 2e-4, 2e-3)
+
+
+def cells_of(X):
+    model = lbmx.LatentBlockModel(1, family=overdispersed)
+    return model._set_up(X, None, None)[1].problem.parts[0]
+
+
+def test_tiles_skip_only_what_has_no_weight_and_keep_gradients(monkeypatch):
+    monkeypatch.setattr("lbmx.models.chunked._WIDEST", 27)
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((53, 37)) < 0.1, np.nan, rng.poisson(4, (53, 37)))
+    cells, params = (
+        cells_of(X),
+        dict(zip(("rate", "concentration"), rng.gamma(3, 0.4, (2, 2, 3, 3)), strict=True)),
+    )
+    # Two starts side by side: one mostly sure, with an empty cluster, and one unsure.
+    rows, columns = (
+        np.stack([rng.dirichlet([0.01, 0.01], n) @ np.eye(2, 3), rng.dirichlet([1, 1, 1], n)])
+        for n in X.shape
+    )
+
+    def sums(params, rows, columns):
+        def total(params):
+            return cells.log_likelihood((rows, columns), cells.law(params)).sum()
+
+        scores = (
+            cells.scores(0, columns, cells.law(params)),
+            cells.scores(1, rows, cells.law(params)),
+        )
+        return *scores, total(params), jax.grad(total)(params)["rate"]
+
+    found = jit()(jax.vmap(sums))(params, rows, columns)
+    mean = np.outer(*cells.sizes)[..., None, None, None] * params["rate"]
+    size, x = params["concentration"], X[..., None, None, None]
+    table = np.nan_to_num(stats.nbinom.logpmf(x, size, size / (size + mean)))
+    slope = np.nan_to_num(size * (x - mean) / (size + mean) / params["rate"])
+    assert_allclose(found[0], np.einsum("ijskl,sjl->sik", table, columns), 1e-5)
+    assert_allclose(found[1], np.einsum("ijskl,sik->sjl", table, rows), 1e-5)
+    assert_allclose(found[2], np.einsum("ijskl,sik,sjl->s", table, rows, columns), 1e-5)
+    assert_allclose(found[3], np.einsum("ijskl,sik,sjl->skl", slope, rows, columns), 1e-4, 1e-3)
+
+
+def test_a_chain_leaves_a_start_far_out_in_the_prior_s_tail():
+    """Counts that are nearly Poisson put the likelihood's maximum there."""
+    X = np.random.default_rng(0).poisson(20, (12, 9))
+    blocks = Blocks(
+        cells_of(X), tuple(jnp.ones((n, 1)) for n in X.shape), jnp.ones((1, 1)), 1.0, False
+    )
+
+    def step(params, key):
+        return (params := metropolis.draw(key, blocks, params)), params["concentration"][0, 0]
+
+    start = {"rate": jnp.ones((1, 1)), "concentration": jnp.full((1, 1), 2e3)}
+    keys = jax.random.split(jax.random.key(0), 630)
+    draws = np.asarray(jit()(lambda: jax.lax.scan(step, start, keys)[1])())[30:]
+    size, rate = np.meshgrid(np.linspace(5, 80, 150), np.linspace(0.85, 1.15, 40))
+    mean = np.outer(*blocks.cells.sizes).reshape(-1, 1, 1) * rate
+    logs = stats.nbinom.logpmf(X.reshape(-1, 1, 1), size, size / (size + mean)).sum(0)
+    logs += stats.gamma.logpdf(size, 2, scale=2) - rate
+    weights = np.exp(logs - logs.max())
+    centre = np.average(size, weights=weights)
+    assert draws.mean() == pytest.approx(centre, rel=0.04)
+    assert draws.var() == pytest.approx(np.average((size - centre) ** 2, weights=weights), rel=0.3)
