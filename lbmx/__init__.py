@@ -32,6 +32,7 @@ _HOMES = {
     "NamedMatrix": "lbmx.data.named",
     "annotate": "lbmx.files.annotations",
     "compare": "lbmx.comparison",
+    "compare_models": "lbmx.comparison",
     "family": "lbmx.models.family",
     "load": "lbmx.files.saved",
     "read": "lbmx.files.readers",

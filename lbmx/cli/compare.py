@@ -8,14 +8,15 @@ from typer import Option, echo
 import lbmx
 from lbmx.cli import flags
 
-TABLE = "comparison.csv"
+TABLE, LATEX, FIGURE = "comparison.csv", "comparison.tex", "comparison.png"
 
 
 @flags.groups(modelling=flags.modelling, reading=flags.reading)
 def compare(
     file: flags.File,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help=f"A folder in which to write {TABLE} too.")
+        Path | None,
+        Option(metavar="DIR", help=f"A folder in which to write {TABLE}, {LATEX} and {FIGURE}."),
     ] = None,
     rows: flags.Rows = "auto",
     columns: flags.Columns = "auto",
@@ -28,36 +29,53 @@ def compare(
             help="Such as vem,cem,gibbs; cem+vem chains two. By default, all seven.",
         ),
     ] = None,
+    seeds: Annotated[
+        int, Option(metavar="N", min=1, help="Fit each engine N times, and give the spread.")
+    ] = 1,
+    held_out: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Hide this share of the cells, and score each fit on them."),
+    ] = None,
     *,
     modelling: flags.Modelling,
     reading: dict[str, Any],
 ) -> None:
     """Fit one model with several engines, from the same starts, and print a line for each.
 
-    A range or auto is settled first, by one search.
+    A range or auto is settled first, by one search. Ctrl-C keeps the fits that have finished.
     """
+    import numpy as np
+
     from lbmx.cli import results
     from lbmx.files import output
 
     size = flags.cluster_counts(rows, columns)
     chains = [name.split("+") for name in flags.words(",".join(engines or []))]
     if out is not None:
-        results.check_destination(out, file, [TABLE])
+        results.check_destination(out, file, [TABLE, LATEX, FIGURE])
     matrix, settings = modelling(lbmx.read(file, **reading))
     if matrix.graph:
         size, settings["directed"] = flags.node_count(size, file), matrix.directed
     estimator = lbmx.StochasticBlockModel if matrix.graph else lbmx.LatentBlockModel
     results.announce(estimator(**settings), matrix, str(file))
-    table = lbmx.compare(matrix, size, chains or None, **settings)
+    labels = None
+    if matrix.classes is not None and (known := matrix.classes.astype(str) != "").any():
+        labels = np.where(known, matrix.classes.astype(str).astype(object), None)
+    table = lbmx.compare(
+        matrix, size, chains or None, labels=labels, n_seeds=seeds, held_out=held_out, **settings
+    )
     from lbmx.files.report import texts
 
-    models = table.pop("model")
-    scores = [results.scores(matrix.classes, model.labels_) for model in models]
-    for name in ("ari", "nmi") if scores[0] else ():
-        table.insert(table.columns.get_loc("agreement") + 1, name, [x and x[name] for x in scores])
-    echo(f"With {texts.clusters(models[0])}:")
-    echo(table.round(3).round({"elbo": 1, "icl": 1}).to_string(index=False))
+    echo(f"With {texts.clusters(table['model'][0])}:")
+    figures = table.drop(columns="model")
+    echo(figures.round(3).round({"elbo": 1, "icl": 1}).to_string(index=False))
     if out is not None:
+        from matplotlib.figure import Figure
+
+        figure = Figure((6.4, 4.2), layout="constrained")
+        lbmx.plot.engines(table, ax=figure.add_subplot())
         with output.staged(out) as folder:
-            output.write_csv(table, folder / TABLE)
-        echo(f"Wrote {out / TABLE}")
+            output.write_csv(figures, folder / TABLE)
+            figures.to_latex(folder / LATEX)
+            figure.savefig(folder / FIGURE, dpi=200)
+        echo(f"Wrote {TABLE}, {LATEX} and {FIGURE} in {out}")

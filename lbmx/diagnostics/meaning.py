@@ -10,6 +10,7 @@ from lbmx.data.arrays import one_hot
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.estimators.features import feature_labels, features
 from lbmx.estimators.fitted import Part
+from lbmx.estimators.sets import levels_of
 from lbmx.inference.criteria import item_scores
 from lbmx.inference.engines.base import at_least
 
@@ -133,21 +134,34 @@ def separation(model: BlockModel, X: Any) -> pd.DataFrame:
     return table.drop(columns=[] if model._fitted.mixed else "set").reset_index(drop=True)
 
 
-def markers(model: BlockModel, X: Any, top: int = 10) -> pd.DataFrame:
-    """For each row cluster, the `top` columns that are most above their level in the other rows.
+def _specificity(
+    model: BlockModel, X: Any, found: dict, counts: np.ndarray, others: np.ndarray
+) -> dict:
+    """The further scores of counts; none for other cells."""
+    fitted = model._fitted
+    part, matrix = fitted.parts[0], model._rows(X, None, whole=True, values_only=True).matrices[0]
+    counted = part.family.discrete and matrix.profile.low >= 0 and not matrix.profile.binary
+    if fitted.mixed or feature_labels(part.family) != [""] or levels_of(part.family):
+        return {}
+    if not (counted or part.encoding.sizes):
+        return {}
+    marks = one_hot(model.labels_, fitted.solution.sizes[0]).astype(float)
+    having = matrix.holding(np.sign(matrix.stored)).sums(1, marks)[0]
+    counts, others = np.maximum(counts, 1), np.maximum(others, 1)
+    # Half a count on either side, so that a column that is absent elsewhere is finitely specific.
+    profile = matrix.profile
+    half = (1 if profile.whole else profile.mean * profile.observed / profile.nonzero) / 2
+    fold = (found["inside"] + half / counts) / (np.maximum(found["outside"], 0) + half / others)
+    return {
+        "fold_change": fold,
+        "share_inside": having / counts,
+        "share_outside": (having.sum(1, keepdims=True) - having) / others,
+        "specificity": having / counts * np.log2(fold),
+    }
 
-    `effect` is Cohen's d: `inside` less `outside`, the two means, over their pooled deviation. It
-    is infinite where neither varies. For unordered levels, the means are a `level`'s shares.
 
-    Examples
-    --------
-    >>> import lbmx, numpy as np
-    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
-    >>> markers(lbmx.LatentBlockModel(2).fit(X), X, top=1)["position"].tolist()
-    [0, 4]
-    """
-    at_least(1, top=top)
-    frames = []
+def column_scores(model: BlockModel, X: Any) -> Iterator[tuple[Part, str, dict[str, np.ndarray]]]:
+    """For each feature, scores by column and row cluster. The last of them ranks the columns."""
     for part, _, label, counts, inside, squares in _moments(model, X):
         total = counts.sum(1, keepdims=True)
         others = total - counts
@@ -158,13 +172,45 @@ def markers(model: BlockModel, X: Any, top: int = 10) -> pd.DataFrame:
         spread = spread - counts * others / np.maximum(total, 1) * (inside - outside) ** 2
         with np.errstate(divide="ignore", invalid="ignore"):
             effect = (inside - outside) / np.sqrt(np.maximum(spread, 0) / np.maximum(total - 2, 1))
-        j, k = np.nonzero((effect > 0) & (counts > 0.5) & (others > 0.5))
+        effect = np.where((counts > 0.5) & (others > 0.5), effect, np.nan)
+        found = {"inside": inside, "outside": outside, "effect": effect}
+        yield part, label, found | _specificity(model, X, found, counts, others)
+
+
+def markers(model: BlockModel, X: Any, top: int = 10) -> pd.DataFrame:
+    """For each row cluster, the columns that best set it apart from the other rows.
+
+    Parameters
+    ----------
+    model : fitted block model
+    X : the data that it was fitted on
+    top : int
+        The most columns to give for each cluster.
+
+    Returns
+    -------
+    DataFrame
+        `inside` and `outside` are the column's means in the cluster and in the other rows, at equal
+        row sizes if the model has sizes. For unordered levels they are a `level`'s shares. `effect`
+        is Cohen's d: their difference over the pooled deviation, infinite where neither varies.
+
+        Counts are ranked by `specificity`, which is `share_inside`, the share of the cluster's rows
+        that have the column, times the log2 of `fold_change`. That is `inside` over `outside`, with
+        half a count added to each total. Other cells, and mixed tables, are ranked by `effect`.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
+    >>> markers(lbmx.LatentBlockModel(2).fit(X), X, top=1)["position"].tolist()
+    [0, 4]
+    """
+    at_least(1, top=top)
+    frames = []
+    for part, label, scores in column_scores(model, X):
+        j, k = np.nonzero(scores["effect"] > 0)
         found = {"cluster": k, "position": model._fitted.columns(part)[j], "level": label}
-        frames.append(
-            pd.DataFrame(
-                found | {"inside": inside[j, k], "outside": outside[j, k], "effect": effect[j, k]}
-            )
-        )
-    table = _leading(pd.concat(frames), ["cluster"], "effect", top)
+        frames.append(pd.DataFrame(found | {name: x[j, k] for name, x in scores.items()}))
+    table = _leading(pd.concat(frames), ["cluster"], frames[0].columns[-1], top)
     table.insert(1, "name", model._fitted.names(1)[table["position"]])
     return table if (table["level"] != "").any() else table.drop(columns="level")

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lbmx.data.arrays import one_hot
 from lbmx.data.matrix import Matrix
+from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.sets import levels_of
 from lbmx.models.family import Family
 
@@ -44,3 +47,33 @@ def features(family: Family, matrix: Matrix) -> Iterator[tuple[Matrix, float]]:
         )
     else:
         yield matrix, 0.0
+
+
+def has_effects(fitted: Fitted) -> bool:
+    return any(part.encoding.sizes for part in fitted.parts)
+
+
+def check_relative(fitted: Fitted) -> None:
+    if not has_effects(fitted):
+        raise ValueError(
+            "relative=True takes out a model's sizes and effects, and this one has none: fit it "
+            "with `degree_corrected=True` or with `effects`."
+        )
+
+
+def relative_means(fitted: Fitted, rows: Prepared, means: np.ndarray) -> np.ndarray:
+    """The rows' `means` over the groups of columns, with the sizes and effects taken out.
+
+    Counts become observed over expected, and 1 where a row has no cell in a group.
+    """
+    check_relative(fitted)
+    solution, means, start = fitted.solution, means.copy(), 0
+    for part, side, matrix in zip(rows.parts, fitted.sides, rows.matrices, strict=True):
+        marks = one_hot(solution.partition.labels[side], solution.sizes[side]).astype(float)
+        own = slice(start, start := start + marks.shape[1] * len(feature_labels(part.family)))
+        if part.encoding.sizes and not matrix.cell_shape:
+            row_sizes, column_sizes = part.encoding.smoothed_sizes(matrix.shape)
+            totals, counts = matrix.sums(0, marks)
+            expected = row_sizes[:, None] * matrix.sums(0, marks * column_sizes[:, None])[1]
+            means[:, own] = np.divide(totals, expected, np.ones_like(totals), where=counts > 0.5)
+    return means

@@ -33,6 +33,8 @@ def matrix(
     ordered: bool = True,
     names: bool | tuple[bool | None, bool | None] | None = None,
     classes: Any = None,
+    relative: bool = False,
+    equal_widths: bool = False,
     bins: int = 450,
     colorbar: bool = True,
     ax: Axes | None = None,
@@ -51,6 +53,11 @@ def matrix(
         has names and at most 50.
     classes : array or False, optional
         Known classes, drawn beside the rows; by default those that `lbmx.read` found.
+    relative : bool
+        Whether to take out the fitted sizes and effects. Counts become observed over expected,
+        where 1 is what the sizes of their rows and columns alone would give.
+    equal_widths : bool
+        Whether every group of columns is as wide, so that small groups show.
     bins : int
         The most pixels a side. A pixel is the mean of its observed cells, or a blend of levels.
     colorbar : bool
@@ -68,9 +75,9 @@ def matrix(
     [1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0]
     """
     fitted = fitted_of(model)
-    shown = picture(model, X, bins, ordered, classes)
+    shown = picture(model, X, bins, ordered, classes, relative, equal_widths)
     ax, (n, d) = axes(ax, (6.8, 5.2)), fitted.shape
-    rows, columns = cluster_edges(fitted)
+    rows, columns = cluster_edges(fitted)[0], shown.cluster_edges
     drawn = [
         (panel, _image(ax, panel, style, Rectangle((own[0], 0), own[-1] - own[0], n)))
         for panel, own in zip(shown.panels, columns, strict=True)
@@ -81,7 +88,7 @@ def matrix(
         extent = left, left / 3, strip.row_edges[-1], 0
         ax.imshow(strip.colours(), extent=extent, aspect="auto", interpolation="nearest")
         drawn.append((strip, None))
-    _frame(ax, fitted, line_colour(shown.panels) if ordered else None)
+    _frame(ax, fitted, line_colour(shown.panels) if ordered else None, columns)
     ax.set_xlim(left, d)
     wanted = names if isinstance(names, tuple) else (names, names)
     for side, axis, order, own in (
@@ -91,10 +98,9 @@ def matrix(
         has_names = (fitted.column_names if side else fitted.row_names) is not None
         if (has_names and len(order) <= _MOST_NAMED) if wanted[side] is None else wanted[side]:
             labels = list(map(short, fitted.names(side)[order]))
+            places = shown.places if side else np.arange(n) + 0.5
             size = float(np.clip(points(ax)[1 - side] / len(order), 3, 9))
-            axis.set_ticks(
-                np.arange(len(order)) + 0.5, labels, size=size, rotation=90 * side, **PLAIN
-            )
+            axis.set_ticks(places, labels, size=size, rotation=90 * side, **PLAIN)
             axis.set_tick_params(length=0)
         elif ordered:
             label_clusters(axis, own)
@@ -129,9 +135,10 @@ def _noun(fitted: Fitted, side: int) -> str:
     return "Cluster" if fitted.graph else ("Row cluster", "Column cluster")[side]
 
 
-def _frame(ax: Axes, fitted: Fitted, colour: str | None) -> None:
+def _frame(ax: Axes, fitted: Fitted, colour: str | None, columns: list | None = None) -> None:
     """Lines between the clusters, and the sets' names above them."""
-    (n, d), (rows, columns) = fitted.shape, cluster_edges(fitted)
+    (n, d), (rows, whole) = fitted.shape, cluster_edges(fitted)
+    columns = columns or whole
     if colour:
         inner = np.concatenate([own[1:-1] for own in columns])
         width = 0.8 if max(len(rows), len(inner)) < 20 else 0.4
@@ -175,7 +182,13 @@ def blocks(
     ['1.00', '0.00', '0.00', '1.00']
     """
     fitted = fitted_of(model)
-    panels = block_panels(fitted, parameter)
+    return block_grid(fitted, block_panels(fitted, parameter), colorbar, ax, style)
+
+
+def block_grid(
+    fitted: Fitted, panels: list[Panel], colorbar: bool, ax: Axes | None, style: dict[str, Any]
+) -> Axes:
+    """A rectangle for each block, with its value written in it."""
     ax, drawn = axes(ax, (6.4, 4.8)), []
     for panel in panels:
         mesh = _bands(ax, panel) if panel.shares else _mesh(ax, panel, style, fitted.shape)
@@ -196,7 +209,7 @@ def _mesh(ax: Axes, panel: Panel, style: dict[str, Any], shape: tuple[int, int])
     needed = 5.5 * np.vectorize(len)(texts) + 2
     tall, wide = np.diff(rows)[:, None] * height / shape[0], np.diff(columns) * width / shape[1]
     level, upright = (tall > 10) & (wide > needed), (wide > 10) & (tall > needed)
-    for k, l in zip(*(level | upright).nonzero(), strict=True):
+    for k, l in zip(*((level | upright) & ~np.isnan(panel.values)).nonzero(), strict=True):
         colour = mesh.to_rgba(panel.values[k, l])
         shade = "white" if colour[3] and is_dark(colour) else "black"
         x, y = columns[l : l + 2].mean(), rows[k : k + 2].mean()

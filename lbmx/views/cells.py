@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from lbmx.data.intake import as_matrix, as_named, take_columns
 from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
+from lbmx.estimators.features import check_relative
 from lbmx.estimators.fitted import Fitted, Part
 from lbmx.estimators.sets import levels_of, read_cells
 from lbmx.views.panel import Panel, edges
@@ -20,20 +21,37 @@ _PIECE = 2**21  # stored cells at a time
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """`rows` and `columns` are positions in the data, in the order shown."""
+    """`rows` and `columns` are positions in the data, in the order shown.
+
+    `places` are where those columns are drawn, and `cluster_edges` where their groups are.
+    """
 
     panels: list[Panel]
     rows: np.ndarray
     columns: np.ndarray
     classes: Panel | None
+    places: np.ndarray
+    cluster_edges: list[np.ndarray]
 
 
-def picture(model: Any, X: Any, bins: int, ordered: bool = True, classes: Any = None) -> Picture:
+def picture(
+    model: Any,
+    X: Any,
+    bins: int,
+    ordered: bool = True,
+    classes: Any = None,
+    relative: bool = False,
+    equal_widths: bool = False,
+) -> Picture:
     """At most `bins` a side in each set. Within a cluster, rows of a known class go together."""
     fitted, named = model._fitted, as_named(X)
     check_same(fitted, named.shape, named.row_names, named.column_names)
     if bins < 1:
         raise ValueError(f"`bins` must be 1 or more; got {bins!r}.")
+    if equal_widths and (fitted.graph or not ordered):
+        raise ValueError("`equal_widths` is for the ordered columns of a matrix, not of a graph.")
+    if relative:
+        check_relative(fitted)
     labels, n = fitted.solution.partition.labels, fitted.shape[0]
     codes, names = _coded(named.classes if classes is None else classes, n)
     rows = np.lexsort((codes, labels[0])) if ordered else np.arange(n)
@@ -41,13 +59,25 @@ def picture(model: Any, X: Any, bins: int, ordered: bool = True, classes: Any = 
     if sp.issparse(named.data):
         named = replace(named, data=named.data.tocsr())
 
-    panels, shown = [], np.zeros(0, int)
+    panels, shown, places, groups = [], np.zeros(0, int), [], []
     for part, side in zip(fitted.parts, fitted.sides, strict=True):
         own = np.argsort(labels[side], kind="stable") if ordered else np.arange(len(labels[side]))
         own = rows if fitted.graph else own
+        counts, start = fitted.solution.partition.counts[side], len(shown)
         column_bins, column_edges = _bins(own, bins)
-        values = _means(_pieces(named, part, model.unstored), part, row_bins, column_bins)
+        groups.append(edges(counts, start))
+        repeated: Any = slice(None)
+        if equal_widths:
+            column_bins, repeated = _even_bins(own, counts, bins)
+            column_edges = np.linspace(0, len(own), len(repeated) + 1)
+            groups[-1] = start + np.linspace(0, len(own), len(counts) + 1)
+        places.append(np.interp(np.arange(len(own)) + 0.5, edges(counts), groups[-1]))
+        pieces, sizes = _pieces(named, part, model.unstored), None
         title = "" if part.name is None else str(part.name)
+        if relative and part.encoding.sizes:
+            sizes = part.encoding.smoothed_sizes((n, len(own)))
+            title = title or "observed / expected"
+        values = _means(pieces, part, row_bins, column_bins, sizes)[:, repeated]
         panels.append(
             Panel(title, values, row_edges, column_edges + len(shown), levels_of(part.family))
         )
@@ -59,7 +89,7 @@ def picture(model: Any, X: Any, bins: int, ordered: bool = True, classes: Any = 
         strip = Panel(
             "class", _ratio(counts, counts.sum(2, keepdims=True)), row_edges, edges(1), names
         )
-    return Picture(panels, rows, shown, strip)
+    return Picture(panels, rows, shown, strip, np.concatenate(places), groups)
 
 
 def check_same(fitted: Fitted, shape: tuple[int, ...], rows: Any, columns: Any) -> None:
@@ -92,6 +122,18 @@ def _bins(order: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     return places, np.arange(places.max() + 2) * step
 
 
+def _even_bins(order: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's bin, and each pixel's, when every cluster has as many pixels."""
+    width, start = max(1, most // len(counts)), 0
+    bins, pixels = [], []
+    for count in counts:
+        own = min(count, width)
+        bins.append(start + np.arange(count) * own // count)
+        pixels.append(start + (2 * np.arange(width) + 1) * own // (2 * width))
+        start += own
+    return np.concatenate(bins)[np.argsort(order)], np.concatenate(pixels)
+
+
 def _pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[slice, Matrix]]:
     data, n = named.data, named.shape[0]
     step = max(1, n * _PIECE // max(data.size, 1))
@@ -106,13 +148,20 @@ def _pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[sli
 
 
 def _means(
-    pieces: Iterator[tuple[slice, Matrix]], part: Part, rows: np.ndarray, columns: np.ndarray
+    pieces: Iterator[tuple[slice, Matrix]],
+    part: Part,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    sizes: tuple | None,
 ) -> np.ndarray:
-    """Each bin's mean over its observed cells; or, for unordered levels, each level's share."""
+    """Each bin's mean over its observed cells; or, for unordered levels, each level's share.
+
+    With `sizes`, a cell counts for its row's times its column's.
+    """
     levels, shape = levels_of(part.family), (rows.max() + 1, columns.max() + 1)
     unordered = levels and not part.family.declaration.ordered  # type: ignore[attr-defined]
     depth, size = len(levels or ()) if unordered else 1, shape[0] * shape[1]
-    sums, counts = np.zeros(size * depth), np.zeros(size)
+    sums, whole, absent = np.zeros(size * depth), np.zeros(size), np.zeros(size)
     for span, matrix in pieces:
         i, j = matrix.positions()
         at = (rows[span][i] * shape[1] + columns[j]).ravel()
@@ -121,18 +170,21 @@ def _means(
             values = _ratio(np.nansum(values, 2), np.isfinite(values).sum(2))
         values = values.ravel()
         # Every cell counts as observed, unless the unstored ones are missing; gaps are taken off.
+        own, other = (sizes[0][span], sizes[1]) if sizes else (None, None)
+        weights = (sizes[0][span][i] * sizes[1][j]).ravel() if sizes else None
         if matrix.fill == 0:
-            heights = np.bincount(rows[span], minlength=shape[0])
-            counts += np.outer(heights, np.bincount(columns)).ravel()
+            heights = np.bincount(rows[span], own, shape[0])
+            whole += np.outer(heights, np.bincount(columns, other)).ravel()
         else:
-            counts += np.bincount(at, minlength=size)
+            whole += np.bincount(at, weights, size)
         if (gaps := np.isnan(values)).any():
-            counts -= np.bincount(at[gaps], minlength=size)
+            absent += np.bincount(at[gaps], None if weights is None else weights[gaps], size)
             at, values = at[~gaps], values[~gaps]
         if unordered:
             sums += np.bincount(at * depth + values.astype(int), minlength=len(sums))
         else:
             sums += np.bincount(at, values, size)
+    counts = np.where(absent < (1 - 1e-12) * whole, whole - absent, 0)
     means = _ratio(sums.reshape(*shape, depth), counts.reshape(*shape, 1))
     if not unordered:
         return means[..., 0]

@@ -99,7 +99,8 @@ def written(panel: Panel) -> np.ndarray:
         return names[values.argmax(2)] + np.char.mod(" %.0f%%", 100 * values.max(2)).astype(object)
     if panel.levels:
         return names[values.astype(int)]
-    spread = np.ptp(values) or np.abs(values).max() or 1
+    seen = values[~np.isnan(values)]
+    spread = np.ptp(seen) or np.abs(seen).max() or 1
     decimals = 2 - int(np.rint(np.log10(spread))) if np.isfinite(spread) else 2
     form = f"z,.{max(decimals, 0)}f" if -7 < decimals < 7 else ".3g"
     return np.vectorize(lambda value: format(value, form), [object])(values)

@@ -18,6 +18,8 @@ def test_two_engines(run, command, counts, tmp_path):
     assert list(table["engine"]) == ["vem", "cem > vem"]
     assert list(table["nmi"]) == list(table["agreement"]) == [1, 1]
     assert list(table["elbo"]) == pytest.approx([counts.model.elbo_] * 2, abs=0.01)
+    assert "cem > vem" in (tmp_path / "out/comparison.tex").read_text()
+    assert (tmp_path / "out/comparison.png").stat().st_size
     assert said.count(f"{counts.model.elbo_:.1f}") == 2
 
 

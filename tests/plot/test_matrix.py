@@ -1,6 +1,8 @@
 """The picture of the data holds the right cells, whatever their storage."""
 
+import copy
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -125,3 +127,33 @@ def test_other_data_is_refused(counts):
         plot.matrix(model, X, classes=[0, 1])
     with pytest.raises(TypeError, match="first argument is a fitted block model; got DataFrame"):
         plot.matrix(X, model)
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_observed_over_expected(counts, form, ax):
+    model, X = counts.model, counts.X.to_numpy(float)
+    expected = np.outer(X.sum(1), X.sum(0)) / X.sum()
+    X[3, 4] = expected[3, 4] = np.nan
+    X, expected = (x[model.row_order_][:, model.column_order_] for x in (X, expected))
+    given = form(X[np.argsort(model.row_order_)][:, np.argsort(model.column_order_)])
+    assert_allclose(
+        plot.matrix(model, given, relative=True, ax=ax).images[0].get_array().data, X / expected
+    )
+    binned = cells.picture(model, given, 6, relative=True).panels[0].values
+    observed, expected = (np.nansum(x.reshape(6, 7, 6, 2), (1, 3)) for x in (X, expected))
+    assert_allclose(binned, observed / expected)
+
+
+def test_groups_of_equal_width(counts, graph):
+    model, X = copy.copy(counts.model), counts.X
+    solution = model._fitted.solution
+    uneven = solution.memberships[0], np.eye(2)[1 * (np.arange(12) == 5)]
+    outcome = replace(model._fitted.outcome, solution=replace(solution, memberships=uneven))
+    model._adopt(replace(model._fitted, outcome=outcome))
+    shown = cells.picture(model, X, 44, equal_widths=True)
+    ordered = X.to_numpy()[shown.rows][:, shown.columns]
+    assert_array_equal(shown.panels[0].values, ordered.repeat([2] * 11 + [22], 1))
+    assert shown.cluster_edges[0].tolist() == [0, 6, 12]
+    assert shown.places[-1] == 9
+    with pytest.raises(ValueError, match="not of a graph"):
+        plot.matrix(*graph, equal_widths=True)

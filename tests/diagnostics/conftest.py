@@ -1,0 +1,1 @@
+from tests.fitted_models import counts, graph, mixed  # noqa: F401
