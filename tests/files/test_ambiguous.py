@@ -91,6 +91,15 @@ def test_a_time_is_no_weight(read, times, name):
     assert read(table, bool(name), graph=True, values=3).data.max() == times.max()
 
 
+def test_times_are_no_cells(read):
+    few = pd.DataFrame({"who": range(900, 0, -90), "what": np.arange(10) ** 3, "mark": 3})
+    for times in 881250949 + np.arange(10) ** 5, pd.date_range("2020", periods=10):
+        with pytest.raises(ValueError, match=r"--layout long.*--drop 4"):
+            read(few.assign(when=times))
+    with pytest.warns(UserWarning, match="'sent' could be keys or times"):
+        read(pd.DataFrame(COUNTS, ROWS, list("abcd")).assign(sent=1.7e9), True, True)
+
+
 def test_a_time_or_a_size_is_no_node(read):
     table = events(0, "from 1")
     with pytest.raises(ValueError, match=r"column 1 does not seem to hold nodes.*--drop 1"):

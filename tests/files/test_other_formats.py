@@ -74,6 +74,15 @@ def test_declared_sizes_keep_empty_rows_and_side_files_name_them(read, tmp_path)
     assert (dense(matrix).tolist(), list(matrix.classes)) == ([[1, 0], [0, 0], [0, 7]], list("pqp"))
 
 
+def test_gct_and_adjacency_lists(read):
+    text = "#1.2\n3\t2\nName\tDescription\tA\tB\ng\tna\t1\t2\nh\tna\t3\t4\n"
+    with pytest.raises(ValueError, match="declares 3 lines"):
+        read(text, drop=2)
+    assert read(text + "i\tna\t5\t6\n", drop=2).shape == (3, 2)
+    matrix = read("\n".join(nx.generate_adjlist(nx.star_graph(4))), "g.adjlist")
+    assert_array_equal(dense(matrix), nx.to_numpy_array(nx.star_graph(4)))
+
+
 def test_svmlight_labels_are_classes_and_never_cells(read):
     assert list(read(SAME["a1a"]).classes) == ["1", "-1", "1", "-1"]
     assert read("2 0:1 2:2\n1 1:3\n").classes is None
@@ -184,6 +193,7 @@ def test_declared_levels(read):
         ["3", "1", "2"],
     ]
     assert frame.isna().sum().tolist() == [1, 0, 0]
+    assert read(head + "maybe,NA,1\ny,EU,2\n", "t.arff", categorical="a,b,c").shape == (2, 3)
     with pytest.raises(ValueError, match="line 7 has more than the 3 values"):
         read(head + "y,NA,1\nn,EU,2,5\n", "t.arff")
 

@@ -49,6 +49,7 @@ _FORMATS = {
     ".h5ad": _Format("annotated.read_h5ad", {"select"}),
     ".gml": _Format("networks.read_gml", _NETWORK | {"encoding"}, gzip=True),
     ".graphml": _Format("networks.read_graphml", _NETWORK, gzip=True),
+    ".adjlist": _Format("networks.read_adjlist", {"encoding"}, gzip=True),
     ".gexf": _Format("networks.read_gexf", _NETWORK, gzip=True),
 }
 # Text formats that go by many suffixes, or none, and whose first lines leave no doubt.
@@ -92,8 +93,10 @@ def read(
     """Read a matrix or a graph, with its names. Sparse files stay sparse.
 
     The suffix gives the format: .xlsx, .parquet, .arff, .mtx (or a 10x folder), .npy, .npz, .mat,
-    .h5ad, .rds, .rda, .gml, .graphml or .gexf. Pajek, svmlight and CLUTO are known by their first
-    lines, and any other file is delimited text. What is left as None is worked
+    .h5ad, .rds, .rda, .gml, .graphml, .gexf or .adjlist. Pajek, svmlight and CLUTO are known by
+    their first lines, and any other file is delimited text.
+
+    What is left as None is worked
     out from the file, and where the file is ambiguous the error names the flag that settles it:
     `--row-names` is `row_names` here. A column is given by its name, or its number from 1.
 
@@ -245,6 +248,8 @@ def _from_table(table: Table, options: Options) -> NamedMatrix:
     table = replace(table, frame=table.frame.drop(columns=dropped, errors="ignore"))
     if table.frame.empty:
         raise ValueError("--drop leaves no column" if dropped else "it has no rows of data")
+    if not options.skip_lines:
+        table.declared.check_lines(len(table.frame))
     pairs = without_counter(table)
     layout = options.layout or find_layout(pairs, options)
     return read_wide(table, options) if layout == "table" else read_pairs(pairs, layout, options)

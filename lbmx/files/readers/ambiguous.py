@@ -1,15 +1,15 @@
-"""Signs that a table's cells are not all data. None chooses a reading: each names the flags."""
+"""Signs that columns hold ids or times. None chooses a reading: each names the flags."""
 
+import re
 import warnings
-from itertools import combinations, groupby, pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
 
 from lbmx.files.readers import cells, vocabulary
 from lbmx.files.readers.cells import Kind
-from lbmx.files.readers.header import SAMPLE_COLUMNS, SAMPLE_ROWS, are_names
-from lbmx.files.readers.options import Options
+from lbmx.files.readers.header import SAMPLE_COLUMNS
 from lbmx.files.readers.table import Table
 
 LAYOUTS = (
@@ -20,6 +20,7 @@ _MOST_FIELDS = 10  # of a list of pairs
 _SAMPLE = 20_000  # lines
 # Seconds, milliseconds and so on from 1973 to 2096, and dates such as 20240131.
 _CLOCKS = *((1e8 * unit, 4e9 * unit) for unit in (1, 1e3, 1e6, 1e9)), (19e6, 21e6)
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}")
 
 
 def numbers(column: pd.Series) -> np.ndarray:
@@ -33,7 +34,11 @@ def holds_times(table: Table, j: int) -> bool:
         return True
     if table.has_header and vocabulary.word(table.names[j]) in vocabulary.WEIGHTS:
         return False
-    values = numbers(table.frame[j])
+    dates = all(map(_DATE.match, cells.texts(table.frame[j].iloc[:50])))
+    return dates or _on_a_clock(numbers(table.frame[j]))
+
+
+def _on_a_clock(values: np.ndarray) -> bool:
     low, high = values.min(), values.max()
     return any(first <= low <= high <= min(last, 4 * low) for first, last in _CLOCKS)
 
@@ -83,7 +88,9 @@ def check_not_pairs(table: Table) -> None:
     clocks = [j for j in columns if holds_times(table, j)]
     ids = {j: x for j in columns[:4] if (x := _ids(table.frame[j])) is not None}
     twins, variety = ({j: f(x) for j, x in ids.items()} for f in (_twins, lambda x: len(set(x))))
-    if len(columns) > 3 and twins.get(columns[0]) == 0 and columns[0] not in clocks:
+    # With no header, a time after two columns of ids is a log of events, however few repeat.
+    log = not table.has_header and len(columns) <= 5 and 0 < len(clocks) < len(columns) - 1
+    if len(columns) > 3 and twins.get(columns[0]) == 0 and columns[0] not in clocks and not log:
         return  # each line has its own name
     for a, b in combinations(ids, 2):
         both, least = np.concatenate([ids[a], ids[b]]), min(variety[a], variety[b])
@@ -94,13 +101,18 @@ def check_not_pairs(table: Table) -> None:
         keyed = chance >= 8 and _twins(ids[a], ids[b]) <= (chance - 8) / 20
         others = [j for j in columns if j not in (a, b)]
         narrow = repeating and len(columns) <= 6 and least >= 5
-        timed = narrow and {a, b}.isdisjoint(clocks) and clocks and not table.has_header
+        timed = {a, b}.isdisjoint(clocks) and (
+            (log and b < max(clocks)) or (narrow and clocks and not table.has_header)
+        )
         bare = len(columns) == 2 and least > 5 and (shared > least / 2 or not table.has_header)
         scattered = narrow and (
             (_scattered(ids[a]) and _scattered(ids[b])) or (shared > 1 and _scattered(both))
         )
         worded = narrow and least >= 10 and ids[a].dtype == ids[b].dtype == object
-        if keyed or timed or bare or scattered or (worded and b == columns[1] and clocks):
+        linked = worded and (
+            (b == columns[1] and clocks) or (len(others) < 2 and shared > least / 2)
+        )
+        if keyed or timed or bare or scattered or linked:
             extra = [table.handle(j) for j in others if j in clocks]
             raise ValueError(
                 f"{table.column(a)} and {table.column(b)} look like pairs of ids; {LAYOUTS}"
@@ -139,85 +151,6 @@ def _unlike(table: Table, a: int, b: int, left: np.ndarray, right: np.ndarray) -
     return bool(runs or (hinted and all(apart(numbers(table.frame[j])) for j in others)))
 
 
-def check_one_header(table: Table, options: Options) -> None:
-    """Stop where the first rows under the header are more of it. Told by a flag, only warn."""
-    frame = table.frame.iloc[:SAMPLE_ROWS, :SAMPLE_COLUMNS]
-    if table.unit != "line" or len(frame) < 3 or frame.shape[1] < 2:
-        return
-    grid = cells.texts(frame.to_numpy(object).ravel()).reshape(frame.shape)
-    names = [table.names[j] for j in frame] if table.has_header else None
-    count = _header_rows(names, grid, options)
-    if not count:
-        return
-    first, last = frame.index[0], frame.index[count - 1]
-    span = f"{first}" if first == last else f"{first}-{last}"
-    text = (
-        f"the header seems to take several rows, down to line {last}; leave out all but one, "
-        f"as --skip-lines {span} does"
-    )
-    if options.header is None:
-        flag = "--header" if table.has_header else "--no-header"
-        raise ValueError(f"{text}, or use {flag} if those lines are data")
-    warnings.warn(text, stacklevel=2)
-
-
-def _header_rows(names: list[str] | None, grid: np.ndarray, options: Options) -> int:
-    """How many of the first rows stand apart from those below, as headers do."""
-    most = min(5, len(grid) // 2)
-    codes, distinct = pd.factorize(grid.ravel())
-    kinds = np.array([cells.kind(x, options.missing) for x in distinct])[codes].reshape(grid.shape)
-    count = 0
-    # Rows with no name, above rows that all have one.
-    if grid[0, 0] == "" and 0 < (unnamed := int(np.argmax(grid[:, 0] != ""))) <= most:
-        below = grid[unnamed:, 0]
-        worded = (kinds[unnamed:, 0] == Kind.TEXT).all()
-        corner = names is not None and not names[0]
-        count = unnamed if (worded or corner) and are_names(below) else 0
-    # A second level, which goes through the same values under each name of the first.
-    top, rest = (names, grid) if names else (grid[0], grid[1:])
-    for start in 0, 1:
-        nested = [_nests(top[start:], row[start:]) for row in rest]
-        if nested[0] and sum(nested[most:]) <= len(nested) / 50:
-            count = max(count, 1 if names else 2)
-    # Words over columns of numbers, or words that their columns of categories never hold again.
-    lower, filled = kinds[most:], kinds != Kind.MISSING
-    settled = np.array(
-        [
-            (own == Kind.NUMBER).sum() > (own == Kind.TEXT).sum()
-            or len(set(column)) <= len(column) / 3
-            for own, column in zip(lower.T, grid[most:].T, strict=True)
-        ]
-    )
-    while names and count < most and (judged := np.flatnonzero(settled & filled[count])).size > 1:
-        row, later = grid[count], grid[most:]
-        if (
-            np.mean([kinds[count, j] == Kind.TEXT and row[j] not in later[:, j] for j in judged])
-            < 0.8
-        ):
-            break
-        count += 1
-    # pandas ends such a header with the name of the index alone.
-    levels = count or (names and len(set(names)) < len(names) - 1 and grid[0, 0])
-    return count + bool(levels and not (grid[count, 1:] != "").any())
-
-
-def _nests(upper: list[str] | np.ndarray, lower: np.ndarray) -> bool:
-    """Whether `upper` runs in groups, as a,a,b,b or a,,b, do, and `lower` counts within each."""
-    if len(upper) < 4 or not upper[0] or not all(lower):
-        return False
-    spread, last = [], ""
-    for name in upper:
-        spread.append(last := name or last)
-    ends = np.cumsum([len(list(run)) for _, run in groupby(spread)])
-    groups = sorted(map(list, np.split(lower, ends[:-1])), key=len)
-    longest = groups[-1]
-    return (
-        1 < len(groups) == len(set(spread)) <= len(upper) / 2
-        and len(set(longest)) == len(longest)
-        and all(group == longest[: len(group)] for group in groups)
-    )
-
-
 def warn_of_keys(table: Table, values: np.ndarray, columns: list[int], named: bool) -> None:
     """A first column of numbers that tells the rows apart, and is unlike the others."""
     j, first, others = columns[0], values[:1000, 0], values[:1000, 1:SAMPLE_COLUMNS]
@@ -226,11 +159,13 @@ def warn_of_keys(table: Table, values: np.ndarray, columns: list[int], named: bo
     n, known, steps = len(first), np.abs(others[np.isfinite(others)]), np.diff(first)
     whole, distinct = not (first % 1).any(), len(set(first)) == n
     far = np.median(first) > 20 * np.quantile(known, 0.9) or first.min() > 2 * known.max()
+    far = far or (n >= 8 and 10 * first.max() < np.median(known))
     rare = np.median([len(set(x)) for x in others.T]) < n / 2 or np.mean(known % 1 > 0) > 0.5
     padded = any(x[:1] == "0" and x[1:].isdecimal() for x in cells.texts(table.frame[j].iloc[:n]))
     ordered = (steps > 0).all() or (steps < 0).all()
     signs = (
         whole and vocabulary.names_key(table.names[j]),
+        whole and distinct and vocabulary.word(table.names[j]) in vocabulary.PLACES,
         whole and padded and first.max() > 99,
         not named and distinct and whole and (far or (rare and n >= 10) or (ordered and n >= 8)),
         not named
@@ -246,3 +181,19 @@ def warn_of_keys(table: Table, values: np.ndarray, columns: list[int], named: bo
             else f"say which with --row-names {handle} or --no-row-names"
         )
         warnings.warn(f"{table.column(j)} could be ids, but is read as data; {cure}", stacklevel=2)
+
+
+def warn_of_stamps(table: Table, values: np.ndarray, columns: list[int]) -> None:
+    """Keys and times after the first column, which exports put near an edge of the table."""
+    width, sample = len(columns), values[:1000]
+    edges = [k for k in sorted({1, 2, width - 2, width - 1}) if 0 < k < width]
+    small = len(sample) >= 5 and np.mean(np.abs(sample[:, :SAMPLE_COLUMNS]) < 1e6) >= 0.5
+    for k in edges:
+        j, own = columns[k], sample[:, k]
+        called = vocabulary.names_key(table.names[j]) and not (own % 1).any()
+        if called or (small and _on_a_clock(own)):
+            warnings.warn(
+                f"{table.column(j)} could be keys or times, but is read as data; leave it out "
+                f"with --drop {table.handle(j)}",
+                stacklevel=2,
+            )

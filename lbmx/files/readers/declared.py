@@ -1,4 +1,4 @@
-"""What the opening lines of a list of pairs declare, in the conventions of three collections."""
+"""What the opening lines of a text file declare about its layout and its size."""
 
 import re
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ _KONECT = re.compile(
     r"% *(bip|sym|asym)\b.*\n(?:% *(\d+)[ \t]+(\d+)(?:[ \t]+(\d+))?[ \t]*$)?", re.MULTILINE
 )
 _BAG_OF_WORDS = re.compile(r"(\d+) *\n(\d+) *\n(\d+) *\n(?=\d+[ \t]+\d+[ \t]+\d+ *$)", re.MULTILINE)
+_GCT = re.compile(r"#1\.2\s*\n(\d+)\t(\d+)")
 _SNAP_SIZE = re.compile(r"(?m)^# *Nodes: *(\d+),?\s+Edges: *(\d+)")
 _SNAP_KIND = re.compile(r"(?m)^# *(Directed|Undirected) graph\b")
 
@@ -21,6 +22,16 @@ class Declared:
     shape: tuple[int, int] | None = None
     lines: int | None = None
 
+    def check_lines(self, count: int) -> None:
+        if self.lines is None or count == self.lines:
+            return
+        # Collections count an undirected edge once, whether it has one line or two.
+        if not (self.layout == "edges" and self.lines < count <= 2 * self.lines):
+            raise ValueError(
+                f"it is truncated or damaged: it declares {self.lines:,} lines of data, and has "
+                f"{count:,}. If that is intended, remove the declared sizes"
+            )
+
 
 def find_declared(text: str) -> tuple[Declared, str]:
     """The declaration, and the text with any bare numbers of it blanked out."""
@@ -33,6 +44,8 @@ def find_declared(text: str) -> tuple[Declared, str]:
         n, d, lines = map(int, found.groups())
         blanked = "\n\n\n" + text[found.end() :]
         return Declared("UCI bag of words", "long", None, (n, d), lines), blanked
+    if found := _GCT.match(text):
+        return Declared("GCT", "table", lines=int(found[1])), text
     head = text[:2000] if text.startswith("#") else ""
     counts, kind = _SNAP_SIZE.search(head), _SNAP_KIND.search(head)
     if not (counts or kind):

@@ -1,4 +1,4 @@
-"""GML, GraphML and GEXF."""
+"""GML, GraphML, GEXF and networkx's adjacency lists."""
 
 import io
 import re
@@ -63,6 +63,15 @@ def read_gexf(path: Path, options: Options) -> NamedMatrix:
     with parsing("GEXF"):
         graph = nx.read_gexf(io.BytesIO(content))
     return from_graph(graph, options, "GEXF")
+
+
+def read_adjlist(path: Path, options: Options) -> NamedMatrix:
+    lines = filter(str.strip, read_text(path, options.encoding).split("\n"))
+    with parsing("an adjacency list"):
+        graph = nx.parse_adjlist(lines, create_using=nx.DiGraph)
+    if options.directed is None:  # as in an edge list
+        options = replace(options, directed=graph.size() > 0 and 0 < nx.reciprocity(graph) < 1)
+    return from_graph(graph, options, "an adjacency list")
 
 
 def _weights(graph: Any, edges: list, options: Options) -> tuple[str | None, np.ndarray | None]:

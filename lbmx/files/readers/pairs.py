@@ -149,14 +149,6 @@ def _declared(table: Table, layout: str, options: Options) -> Declared:
     if declared.directed is False and options.directed:
         raise ValueError("--directed: the file declares an undirected graph")
     limits.check_shape(declared.shape or (1, 1), 0)
-    if declared.lines is not None and not options.skip_lines:
-        # Collections count an undirected edge once, whether it has one line or two.
-        twice = layout == "edges" and declared.lines < lines <= 2 * declared.lines
-        if lines != declared.lines and not twice:
-            raise ValueError(
-                f"it is truncated or damaged: it declares {declared.lines:,} entries, and has "
-                f"{lines:,}. If that is intended, remove the declared sizes"
-            )
     if not (declared.layout or table.has_header or options.header is False) and lines > 3:
         columns = [ambiguous.numbers(table.frame[j]) for j in table.frame.columns[:3]]
         largest = max(x[0] for x in columns[:2])

@@ -25,6 +25,11 @@ KEYS = {
     "key",
     "pmid",
 }
+# These are keys only where no two rows share a value.
+PLACES = {
+    *("code", "no", "nr", "number", "plot", "station", "district", "county", "tract", "region"),
+    *("school", "store", "participant", "case", "probe", "run", "day", "week", "month", "date"),
+}
 TIMES = {"time", "timestamp", "date", "datetime", "unixtime", "unix_time", "ts", "year", "epoch"}
 # What featureCounts and BED-like tables put before their counts.
 POSITIONS = {"chr", "chrom", "chromosome", "start", "end", "strand", "length"}

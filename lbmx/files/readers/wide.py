@@ -14,13 +14,14 @@ from lbmx.files.readers.categories import find_categories, has_units
 from lbmx.files.readers.cells import Kind
 from lbmx.files.readers.header import SAMPLE_COLUMNS
 from lbmx.files.readers.options import Options, listing, locate, locate_one
+from lbmx.files.readers.subheaders import check_one_header
 from lbmx.files.readers.table import Table
 
 
 def read_wide(table: Table, options: Options) -> NamedMatrix:
     limits.check_shape(table.frame.shape)
     options.refuse({"values"}, "a plain table; add --graph or --layout long")
-    ambiguous.check_one_header(table, options)
+    check_one_header(table, options)
     forced = set(locate(options.categorical, table.names, "--categorical"))
     label = None
     if options.label is not None and not options.transpose:
@@ -49,6 +50,7 @@ def read_wide(table: Table, options: Options) -> NamedMatrix:
     _warn_of_totals(table, values, row_names, columns)
     if options.row_names is None and 0 not in categories:
         ambiguous.warn_of_keys(table, values, columns, named is not None)
+    ambiguous.warn_of_stamps(table, values, columns)
     if len(empty := np.flatnonzero(~kinds.any(axis=0))) and kinds.any():
         j = columns[empty[0]]
         warnings.warn(
@@ -127,6 +129,8 @@ def _identifies(table: Table, j: int, leading: bool) -> bool:
         return False
     names = cells.texts(sample)
     distinct = len(set(names)) / len(names)
+    if column.dtype == "category" and not called and (distinct < 1 or len(names) <= 5):
+        return False  # Declared levels are no names.
     worded = np.sum(kinds == Kind.TEXT)
     if (called and worded and distinct > 0.5) or worded > np.sum(kinds != Kind.MISSING) / 2:
         if leading and called and distinct <= 0.5:
