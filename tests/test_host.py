@@ -1,10 +1,12 @@
 """lbmx inside another program: its compiler, its settings, its threads and its processes."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -42,6 +44,16 @@ def test_that_sum_is_wrong_without_the_guard(monkeypatch):
     monkeypatch.setattr(xla, "SAFE_SUMS", {})
     if sum_is_right(jit()(fused_sum)):
         pytest.skip("the fault does not show on this processor")
+
+
+def test_every_program_is_compiled_through_the_guard():
+    package = Path(lbmx.__file__).parent
+    bare = [
+        path.relative_to(package).as_posix()
+        for path in package.rglob("*.py")
+        if re.search(r"(?<!`)\b(jax|nn|nnx)\.jit\b|from jax import.*\bjit\b", path.read_text())
+    ]
+    assert bare == ["data/compiling.py"]
 
 
 def test_a_guarded_program_may_be_called_inside_a_users_own():

@@ -5,6 +5,7 @@ import datetime
 import json
 import pickle
 import pkgutil
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -131,8 +132,8 @@ def test_sparse_arrays_and_generators():
 
 
 def test_other_names_become_text():
-    with pytest.warns(UserWarning, match="Period are saved as text"):
-        assert again(pd.period_range("2020", periods=1, freq="Y").to_numpy())[0] == "2020"
+    with pytest.warns(UserWarning, match="Fraction are saved as text"):
+        assert again(np.array([Fraction(1, 3)]))[0] == "1/3"
 
 
 def test_a_setting_that_is_code_is_left_out(counts, path):
