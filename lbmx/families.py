@@ -1,11 +1,14 @@
 """The built-in families. Each function takes a family's settings and returns the family."""
 
+from collections.abc import Callable
+
 from lbmx.models.categorical import bernoulli, categorical
 from lbmx.models.family import Family
 from lbmx.models.gaussian import gaussian
 from lbmx.models.multivariate import multivariate_gaussian
 from lbmx.models.ordinal import ordinal
 from lbmx.models.poisson import poisson
+from lbmx.models.robust import negative_binomial, student_t
 
 __all__ = [
     "Family",
@@ -13,13 +16,24 @@ __all__ = [
     "categorical",
     "gaussian",
     "multivariate_gaussian",
+    "negative_binomial",
     "ordinal",
     "poisson",
+    "student_t",
 ]
 
-BY_NAME = {
+BY_NAME: dict[str, Callable[..., Family]] = {
     make.__name__: make
-    for make in (gaussian, bernoulli, poisson, categorical, ordinal, multivariate_gaussian)
+    for make in (
+        gaussian,
+        bernoulli,
+        poisson,
+        categorical,
+        ordinal,
+        multivariate_gaussian,
+        negative_binomial,
+        student_t,
+    )
 }
 
 

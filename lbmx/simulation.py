@@ -106,7 +106,7 @@ class _Blocks:
             if self.symmetric:
                 i, j, values = np.r_[i, j], np.r_[j, i], np.r_[values, values]
             return sp.csr_array((values, (i, j)), (n, d))
-        if isinstance(forms, Bernoulli | Poisson):
+        if isinstance(forms, Bernoulli | Poisson) and "column_scale" not in self.covariates:
             sizes = self.sizes if isinstance(forms, Poisson) else None
             masses = [
                 np.bincount(*each)
@@ -116,7 +116,9 @@ class _Blocks:
             if sparse is None:
                 sparse = n * d > 10**6 and density < 0.1 and not missing
             if sparse and density < 1:
-                return scatter(rng, self.labels, table, sizes, self.graph, self.symmetric)
+                drawn = scatter(rng, self.labels, table, sizes, self.graph, self.symmetric)
+                # A law that differs from its Poisson family is that of links.
+                return drawn if type(self.family) is Family else drawn.sign()
         values = self.at(rng, n * d, lambda at: np.divmod(at, d)).reshape(
             n, d, *self.family.cell_shape
         )
@@ -178,6 +180,17 @@ def _true_params(
     return params
 
 
+def _true_effects(family: Family, given: Mapping, shape: tuple[int, int]) -> dict[str, np.ndarray]:
+    """The sites of scope "row" or "column", shaped as covariates."""
+    for name, axis in family.held.items():
+        if np.shape(given.get(name, 0))[:1] != shape[axis : axis + 1]:
+            raise ValueError(
+                f"The site {name!r} is an effect, so `params` must give its value for each of the "
+                f"{shape[axis]} {('rows', 'columns')[axis]}."
+            )
+    return {x: np.expand_dims(np.asarray(given[x], float), 1 - a) for x, a in family.held.items()}
+
+
 def simulate(
     shape: Any,
     n_clusters: Any,
@@ -204,6 +217,7 @@ def simulate(
         As in the estimators. By default Gaussian for a matrix, and Bernoulli for a graph.
     params : dict, optional
         Site name -> array shaped (K, L, ...), or as its scope says. By default, from the prior.
+        A site of scope "row" or "column" must be given, with a value for each.
     row_weights, column_weights : array, optional
         The clusters' proportions, equal by default. A graph's are the rows'.
     row_sizes, column_sizes : array, optional
@@ -262,9 +276,11 @@ def simulate(
         if symmetric:
             check_undirected(own, given)
         columns = rows if graph else side(weights, L, len(places), "column_weights")
+        asked = params if each.name is None else (params or {}).get(each.name)
+        effects = _true_effects(own, asked or {}, (n, len(places)))
         true = _true_params(
             own,
-            params if each.name is None else (params or {}).get(each.name),
+            asked and {name: x for name, x in asked.items() if name not in own.held},
             (K, L),
             symmetric,
             rng,
@@ -274,7 +290,7 @@ def simulate(
             true,
             (rows[0], columns[0]),
             (sizes[0], sizes[1][places]),
-            own_covariates(own, each.columns, given),
+            own_covariates(own, each.columns, given) | effects,
             graph,
             symmetric,
         )
@@ -324,11 +340,11 @@ def replicate(fitted: Fitted, shape: Any, covariates: Any, rng: np.random.Genera
         )
         sizes = rows[picks[0]], columns[picks[side]]
         blocks = _Blocks(
-            part.family,
+            part.encoding.law,
             params,
             (labels[0], labels[side]),
             sizes,
-            part.covariates(given),
+            part.covariates(given) | part.encoding.effects.pick(picks[0], picks[side]).inputs,
             fitted.graph,
             fitted.symmetric,
         )
@@ -337,9 +353,7 @@ def replicate(fitted: Fitted, shape: Any, covariates: Any, rng: np.random.Genera
         _join(data, [part.columns for part in fitted.parts]),
         labels[0],
         fitted.keyed(labels[side] for side in fitted.sides),
-        fitted.keyed(
-            part.family.by_scope(x) for part, x in zip(fitted.parts, fitted.params, strict=True)
-        ),
+        fitted.keyed(map(fitted.reported, range(len(fitted.parts)))),
         solution.weights[0],
         fitted.keyed(solution.weights[side] for side in fitted.sides),
     )

@@ -14,6 +14,7 @@ import typer
 from lbmx import __version__
 from lbmx.cli import cache, flags
 from lbmx.cli.compare import compare
+from lbmx.cli.cut import cut
 from lbmx.cli.demo import demo
 from lbmx.cli.fit import fit
 from lbmx.cli.predict import predict
@@ -67,7 +68,7 @@ def _register(command: Callable[..., None]) -> None:
     app.command()(run)
 
 
-for _command in (demo, fit, predict, compare, simulate, words):
+for _command in (demo, fit, cut, predict, compare, simulate, words):
     _register(_command)
 
 

@@ -30,7 +30,8 @@ def advice(model: Any, prepared: Prepared) -> Iterator[str]:
             )
     names = np.arange(1, named.shape[1] + 1) if columns is None else columns
     for part, matrix in zip(prepared.parts, prepared.matrices, strict=True):
-        if part.family.name == "gaussian" and isinstance(matrix.values, np.ndarray):
+        scaled = "column_scale" in part.encoding.effects.columns
+        if part.family.name == "gaussian" and isinstance(matrix.values, np.ndarray) and not scaled:
             own = names if part.columns is None else names[part.columns]
             yield from _measurements(matrix.values, own, model.family == "auto")
 
@@ -53,5 +54,5 @@ def _measurements(cells: np.ndarray, names: np.ndarray, chosen_by_values: bool) 
             yield (
                 f"column {quoted(names[high])} varies {spread[high] / spread[low]:,.0f} times as "
                 f"much as {quoted(names[low])}, so columns will group by their units and the small "
-                "ones count for little; standardise them first"
+                "ones count for little; use --effects column,column_scale"
             )

@@ -21,8 +21,6 @@ def demo(out: flags.Out = Path("lbmx-demo"), seed: flags.Seed = 0) -> None:
         classes=digits.target,
         source="8 x 8 images, a row each",
     )
-    # With a variance per block, the always-blank border pixels would take the fit over.
-    family = lbmx.families.gaussian(shared_variance=True)
-    model = lbmx.LatentBlockModel((10, 16), family=family, random_state=seed)
+    model = lbmx.LatentBlockModel(random_state=seed)
     with results.noting_warnings() as noted:
         results.fit_and_write(model, matrix, "scikit-learn's digits", out, noted)

@@ -23,9 +23,16 @@ def fit(
         ),
     ] = "vem",
     criterion: Annotated[
-        Literal["icl", "icl_exact", "icl_bic", "bic"],
-        Option(help="What chooses the numbers of clusters."),
-    ] = "icl",
+        Literal["auto", "icl", "icl_exact", "icl_bic", "bic", "held_out"],
+        Option(
+            help="What chooses the numbers of clusters. auto is ICL where the model fits, and "
+            "elsewhere the elbow of the likelihood."
+        ),
+    ] = "auto",
+    max_time: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Stop the search then, and keep the best model so far."),
+    ] = None,
     *,
     modelling: flags.Modelling,
     reading: dict[str, Any],
@@ -41,7 +48,8 @@ def fit(
     results.check_destination(out, file)
     with results.noting_warnings() as noted:
         matrix, settings = modelling(lbmx.read(file, **reading))
-        settings |= {"engine": chain[0] if len(chain) == 1 else chain, "criterion": criterion}
+        settings |= {"engine": chain[0] if len(chain) == 1 else chain}
+        settings |= {"criterion": criterion, "max_time": max_time}
         if matrix.graph:
             size = flags.node_count(counts, file)
             model = lbmx.StochasticBlockModel(size, directed=matrix.directed, **settings)

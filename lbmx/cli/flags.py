@@ -56,6 +56,11 @@ _AS_FLAGS = {
     r"`(engine|criterion|family|unstored)` must": r"--\1 must",
     r"\bengine='([\w-]+)'": r"--engine \1",
     r"\bdtype='(\w+)'": r"--dtype \1",
+    r"`effects` must be 'auto', None,": "--effects must be auto, none,",
+    r"`(family|effects)`": r"--\1",
+    r"`max_time`": "--max-time",
+    r"use `cut`": "use lbmx cut",
+    r"with n_clusters='auto'": "without --rows",
     r"`n_clusters`": "--rows or --columns",
     r" \((n_samples|n_features)\)": "",
     r"use X\[X\.index\]": "use --graph, which orders them",
@@ -192,8 +197,17 @@ def modelling(
         str,
         Option(
             metavar="NAME",
-            help="The cells' distribution: gaussian, bernoulli, poisson, categorical or ordinal. "
-            "auto chooses from the values, and mixed chooses for each column.",
+            help="The cells' distribution: gaussian, student_t, bernoulli, poisson, "
+            "negative_binomial, categorical or ordinal. auto chooses from the values, and mixed "
+            "chooses for each column.",
+        ),
+    ] = "auto",
+    effects: Annotated[
+        str,
+        Option(
+            metavar="NAMES",
+            help="What each row or column has of its own: some of row, column and column_scale, "
+            "with commas; or none. auto is none, unless --family is auto.",
         ),
     ] = "auto",
     shared_variance: Annotated[
@@ -205,7 +219,7 @@ def modelling(
         Option(
             "--degree-corrected/--no-degree-corrected",
             help="Allow for rows and columns of unequal size. By default, on for a Poisson "
-            "matrix and off for a graph.",
+            "matrix, and for a graph with hubs.",
         ),
     ] = None,
     unstored: Annotated[
@@ -230,6 +244,7 @@ def modelling(
             matrix = with_order(matrix, _level_names(levels))
         return matrix, {
             "family": named_family(family, None if by_column else levels, shared_variance),
+            "effects": {"auto": "auto", "none": None}.get(effects.strip().lower(), words(effects)),
             "degree_corrected": degree_corrected,
             "unstored": unstored,
             "max_iter": max_iter,

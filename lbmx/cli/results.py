@@ -74,22 +74,18 @@ def fit_and_write(model: Any, matrix: NamedMatrix, name: str, out: Path, noted: 
             typer.echo("Stopped before any model was fitted; nothing was written.", err=True)
             raise typer.Exit(_INTERRUPTED) from None
         interrupted = True
-    summary: dict[str, Any] = _summary(model, matrix, name) | {
+    summary: dict[str, Any] = summarise(model, matrix, name) | {
         "interrupted": interrupted,
         "seconds": round(time.perf_counter() - started, 2),
         "warnings": noted,
     }
-    with output.staged(out, stale=FILES) as folder:
-        _write(folder, model, matrix, summary)
-        written = [file for file in FILES if (folder / file).exists()]
-
     found = "Stopped early; the best so far has" if interrupted else "Found"
     typer.echo(
         f"{found} {texts.clusters(model)} (ICL {model.icl_:,.1f}, {summary['seconds']:.1f} s)."
     )
-    if summary["scores"]:
-        typer.echo(f"Against the known classes: {agreement(summary['scores'])}.")
-    typer.echo(f"Wrote {', '.join(written)} in {out}")
+    if model.explanation_:
+        typer.echo(flags.in_flags(model.explanation_))
+    write(out, model, matrix, summary)
     if interrupted:
         raise typer.Exit(_INTERRUPTED)
 
@@ -110,34 +106,50 @@ def describe(matrix: NamedMatrix) -> str:
     return ", ".join(parts) + (f" ({matrix.source})" if matrix.source else "")
 
 
-def _write(folder: Path, model: Any, matrix: NamedMatrix, summary: dict[str, Any]) -> None:
-    output.write_csv(model.row_table(), folder / "rows.csv", PROBABILITY)
-    if not matrix.graph:
-        output.write_csv(model.column_table(), folder / "columns.csv", PROBABILITY)
-    output.write_csv(model.summary(), folder / "blocks.csv", "%.10g")
-    output.write_json(summary, folder / "summary.json")
-    model.save(folder / MODEL)
+def write(out: Path, model: Any, matrix: NamedMatrix | None, summary: dict[str, Any]) -> None:
+    """Write every result file. Without the data, the report has only the blocks."""
+    from lbmx.files.report import brief
+
     facts = {"Input": summary["input"], "Read as": summary["read_as"]}
     if summary["scores"]:
         facts["Against the known classes"] = agreement(summary["scores"])
     title, noted = Path(summary["input"]).name or summary["input"], summary["warnings"]
-    lbmx.report(model, matrix, folder / "report.html", title=title, facts=facts, warnings=noted)
+    with output.staged(out, stale=FILES) as folder:
+        output.write_csv(model.row_table(), folder / "rows.csv", PROBABILITY)
+        if not model._fitted.graph:
+            output.write_csv(model.column_table(), folder / "columns.csv", PROBABILITY)
+        output.write_csv(model.summary(), folder / "blocks.csv", "%.10g")
+        output.write_json(summary, folder / "summary.json")
+        model.save(folder / MODEL)
+        page = folder / "report.html"
+        if matrix is None:
+            brief(model, page, title)
+        else:
+            lbmx.report(model, matrix, page, title=title, facts=facts, warnings=noted)
+        written = [file for file in FILES if (folder / file).exists()]
+    if summary["scores"]:
+        typer.echo(f"Against the known classes: {agreement(summary['scores'])}.")
+    typer.echo(f"Wrote {', '.join(written)} in {out}")
 
 
-def _summary(model: Any, matrix: NamedMatrix, name: str) -> dict[str, Any]:
+def summarise(model: Any, matrix: NamedMatrix | None, name: str) -> dict[str, Any]:
     from lbmx.files.report import texts
+    from lbmx.views.blocks import deciding
 
-    search = model.search_
+    search, levels, fitted = model.search_, model.levels_, model._fitted
     return {
         "lbmx": lbmx.__version__,
         "input": name,
-        "read_as": describe(matrix),
-        "shape": matrix.shape,
+        "read_as": None if matrix is None else describe(matrix),
+        "shape": fitted.shape,
         "model": type(model).__name__,
         "family": model._fitted.keyed(part.family.name for part in model._fitted.parts),
         "engine": texts.engine(model),
         "degree_corrected": model.degree_corrected_,
-        "criterion": model.criterion,
+        "effects": fitted.keyed(list(fitted.effects(part)) for part in fitted.parts),
+        "explanation": flags.in_flags(model.explanation_),
+        "criterion": deciding(model),
+        "dispersion": model.dispersion_,
         "unstored": model.unstored,
         "seed": model.random_state,
         "n_clusters": model.n_clusters_,
@@ -146,8 +158,9 @@ def _summary(model: Any, matrix: NamedMatrix, name: str) -> dict[str, Any]:
         "criteria": model.criteria_,
         "converged": model.converged_,
         "n_iter": model.n_iter_,
-        "scores": scores(matrix.classes, model.labels_),
+        "scores": None if matrix is None else scores(matrix.classes, model.labels_),
         "search": None if search is None else search.to_dict("records"),
+        "levels": None if levels is None else levels.to_dict("records"),
     }
 
 

@@ -170,6 +170,23 @@ class Matrix:
         found = np.unique(self.gather(found))
         return found if len(found) <= limit else None
 
+    def sample(self, count: int) -> np.ndarray:
+        """The observed values among `count` stored ones, drawn with a fixed seed."""
+        flat = self.stored.reshape(-1)
+        drawn = (
+            flat[np.random.default_rng(0).integers(flat.size, size=count)] if flat.size else flat
+        )
+        drawn = self.gather(drawn)
+        return drawn[~np.isnan(drawn)]
+
+    def some_rows(self, count: int, columns: Any = slice(None)) -> np.ndarray:
+        """At most `count` rows, dense and in float64, drawn with a fixed seed."""
+        n = self.shape[0]
+        rows = np.sort(np.random.default_rng(0).choice(n, min(n, count), replace=False))
+        rows = rows[(rows >= self.first_row) & (rows < self.first_row + self.values.shape[0])]
+        own = Matrix(self.values[rows - self.first_row][:, columns], self.fill)
+        return self.gather(own.to_dense().values.astype(float))
+
     def first(self, wrong: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float] | None:
         """The row, column and value of the first observed cell for which `wrong` holds."""
         found = []

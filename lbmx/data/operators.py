@@ -1,6 +1,6 @@
 """A stack of M matrices of one shape, seen only through its products."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax.numpy as jnp
 import numpy as np
@@ -63,6 +63,37 @@ class Dense:
 
     def signs(self) -> "Dense":
         return Dense(jnp.sign(self.values))
+
+
+@pytree
+class PlusLowRank:
+    """Matrix m is `inner[m] + left @ right[m]`, so that a sparse one can be shifted everywhere."""
+
+    inner: Operator
+    left: Float[Array, "n R"]
+    right: Float[Array, "M R d"]
+
+    @property
+    def depth(self) -> int:
+        return self.inner.depth
+
+    @property
+    def entries(self) -> int:
+        return self.inner.entries
+
+    def _items(self, axis: int, start: Any, count: int, other: Array) -> Array:
+        if axis == 0:
+            left = lax.dynamic_slice_in_dim(self.left, start, count)
+            return einsum("nr,mrl->nml", left, einsum("mrd,dl->mrl", self.right, other))
+        right = lax.dynamic_slice_in_dim(self.right, start, count, 2)
+        return einsum("mrd,rk->dmk", right, einsum("nr,nk->rk", self.left, other))
+
+    def product(self, axis: int, other: Array) -> Array:
+        stored = self.inner.product(axis, other)
+        return stored + self._items(axis, 0, len(stored), other)
+
+    def line(self, axis: int, index: Array, other: Array) -> Array:
+        return self.inner.line(axis, index, other) + self._items(axis, index, 1, other)[0]
 
 
 @jit(1, quick=False)

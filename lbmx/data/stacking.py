@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from lbmx.data.matrix import Matrix
-from lbmx.data.operators import Dense, Operator
+from lbmx.data.operators import Dense, Operator, PlusLowRank
 from lbmx.data.sparse import Sparse, to_csr
 
 Statistics = Callable[[np.ndarray], Iterable[np.ndarray]]
@@ -103,6 +103,30 @@ def stack_statistics(
         for m, layer in enumerate(layers(piece, row_sizes[rows])):
             dense[rows, m] = layer
     return placement.dense(matrix, dense), background
+
+
+def stack_shifted(
+    matrix: Matrix,
+    offsets: tuple[np.ndarray, np.ndarray],
+    centre: float,
+    scale: float,
+    placement: Placement,
+) -> tuple[Operator, np.ndarray]:
+    """`stack_statistics` for y and its square, where y is `(cell - offsets - centre) / scale`.
+
+    The matrix's unstored cells are zeros. Their statistics are of rank 3, and are left unstored.
+    """
+    p, q = offsets[0] / scale, (offsets[1] + centre) / scale
+    rows, columns = matrix.positions()
+    shift, gaps = p[matrix.first_row :][rows] + q[columns], np.isnan(matrix.stored)
+    y = np.where(gaps, 0, matrix.stored / scale - shift)
+    layers = [-1.0 * gaps, y + shift, y**2 - shift**2]
+    zero, one = np.zeros(len(q)), np.ones(len(q))
+    right = np.array([[zero, zero, zero], [-q, -one, zero], [q**2, 2 * q, one]])
+    first, dtype = int(not matrix.profile.gaps), jnp.result_type(float)
+    inner = placement.sparse(matrix, [_nonzero(matrix, layer) for layer in layers[first:]])
+    factors = (p[:, None] ** np.arange(3)).astype(dtype), right[first:].astype(dtype)
+    return PlusLowRank(inner, *jax.device_put(factors)), np.eye(3)[0]  # type: ignore[return-value]
 
 
 def _nonzero(matrix: Matrix, stored: np.ndarray) -> Any:

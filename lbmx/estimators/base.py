@@ -1,10 +1,12 @@
 """What the two estimators share."""
 
 import copy
+import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -18,12 +20,15 @@ from sklearn.utils.validation import check_is_fitted
 from lbmx.data.alignment import labels_by_name
 from lbmx.data.arrays import one_host_thread, own_settings
 from lbmx.data.hosts import exchange, spans_processes
-from lbmx.estimators import prediction, settings, tables
+from lbmx.estimators import levels, prediction, settings, tables
 from lbmx.estimators.cautions import cautions
 from lbmx.estimators.doubts import check_memory, doubts
+from lbmx.estimators.explanation import explain
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.preparation import Prepared, prepare, prepare_rows
+from lbmx.estimators.recommending import recommend
 from lbmx.inference import fitting
+from lbmx.inference.criteria import NAMES
 from lbmx.inference.task import Task
 from lbmx.progress import progress
 from lbmx.simulation import Simulation, replicate
@@ -39,6 +44,7 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
     n_clusters_: Any
     init: Any
     criterion: str
+    max_time: float | None = None
     dtype: Any
     verbose: Any
     mesh: Any
@@ -95,14 +101,26 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
             raise ValueError(
                 "Exact ICL needs a conjugate built-in family: use criterion='icl_bic'."
             )
-        return prepared, prepared.task(self, self._graph, known), plan
+        return prepared, prepared.task(self, self._graph, known), prepared.advise(plan)
+
+    def _clock(self) -> Callable[[], bool]:
+        """Whether `max_time` has passed. Over several processes, the first one's clock decides."""
+        if self.max_time is None:
+            return lambda: False
+        end, several = time.monotonic() + self.max_time, spans_processes(self.mesh)
+
+        def late() -> bool:
+            past = np.array([time.monotonic() > end])
+            return bool((exchange(past)[0] if several else past)[0])
+
+        return late
 
     def fit(
         self, X: Any, y: Any = None, *, covariates: Covariates = None, known_labels: Any = None
     ) -> Self:
         """Find the clusters and the blocks' parameters.
 
-        Ctrl-C during a search leaves the best model so far in the attributes.
+        Ctrl-C during a search leaves the best model so far in the attributes, with a warning.
 
         Parameters
         ----------
@@ -119,8 +137,19 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         if self.random_state is None and spans_processes(self.mesh):
             rng = np.random.default_rng(exchange(rng.integers(2**63, size=1))[0])
         with self._precision(), one_host_thread(), progress(self.verbose) as report:
+            late = self._clock()
+
+            def tick(text: str) -> bool:
+                report(text, 0, None)
+                return late()
+
             prepared, task, plan = self._set_up(X, covariates, known_labels)
-            outcome = fitting.fit(task, plan, rng, lambda text: report(text, 0, None))
+            if plan.criterion == "held_out" and max(map(len, plan.allowed)) > 1:
+                known = list(task.problem.known)
+                make_task = partial(Prepared.task, model=self, graph=self._graph, known=known)
+                outcome = levels.by_held_out(prepared, task, plan, make_task, rng, tick)
+            else:
+                outcome = fitting.fit(task, plan, rng, tick)
         named = prepared.named
         self._adopt(
             Fitted(
@@ -131,10 +160,11 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
                 self._graph,
                 prepared.symmetric,
                 outcome,
+                explanation=explain(prepared.parts, prepared.models, outcome),
             )
         )
         for caution in (
-            *cautions(self._fitted, prepared.matrices),
+            *cautions(self._fitted, prepared),
             *map(UserWarning, doubts(self, prepared)),
         ):
             warnings.warn(caution, stacklevel=2)
@@ -147,9 +177,13 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         solution, parts = fitted.solution, fitted.parts
         self._fitted = fitted
         self.family_ = fitted.keyed(part.family for part in parts)
-        self.params_ = fitted.keyed(
-            part.family.by_scope(x) for part, x in zip(parts, fitted.params, strict=True)
-        )
+        self.params_ = fitted.keyed(map(fitted.reported, range(len(parts))))
+        self.effects_ = fitted.keyed(map(fitted.effects, parts))
+        outcome, self.explanation_ = fitted.outcome, fitted.explanation
+        # A file of format 1 does not say which criterion chose, but its settings do.
+        self.criterion_ = outcome.criterion or (self.criterion if outcome.visited else None)
+        self.dispersion_ = float("nan") if outcome.chosen else outcome.dispersion
+        self.levels_ = tables.levels(fitted)
         self.degree_corrected_ = any(part.encoding.sizes is not None for part in parts)
         self.criteria_ = {name: x for name, x in solution.criteria.items() if name != "elbo"}
         self.elbo_, self.icl_ = solution.criteria["elbo"], solution.criteria["icl"]
@@ -179,10 +213,11 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         return prepare_rows(self, X, covariates, **options)
 
-    def _scores(self, rows: Prepared) -> tuple[np.ndarray, float]:
+    def _scores(self, rows: Prepared, fitted: Fitted | None = None) -> tuple[np.ndarray, float]:
+        fitted = fitted or self._fitted
         with self._precision():
-            scores, constant = prediction.row_scores(self._fitted, rows)
-        return scores + np.log(self._fitted.solution.weights[0]), constant
+            scores, constant = prediction.row_scores(fitted, rows)
+        return scores + np.log(fitted.solution.weights[0]), constant
 
     def predict_proba(self, X: Any, *, covariates: Covariates = None) -> np.ndarray:
         """The memberships of new rows; in a graph, of new nodes from their links to the old."""
@@ -217,12 +252,51 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
     def impute(self, X: Any, *, covariates: Covariates = None) -> Any:
         """A copy of X, or of the fitted graph, with the expected value in each missing cell."""
         rows = self._rows(X, covariates, whole=self._graph)
-        memberships = (
-            self._fitted.solution.memberships[0]
-            if self._graph
-            else softmax(self._scores(rows)[0], 1)
-        )
+
+        def memberships(fitted: Fitted) -> np.ndarray:
+            if self._graph:
+                return fitted.solution.memberships[0]
+            return softmax(self._scores(rows, fitted)[0], 1)
+
         return prediction.impute(self._fitted, rows, memberships)
+
+    def recommend(
+        self, rows: Any = None, n: int = 10, exclude: Any = None, *, covariates: Covariates = None
+    ) -> pd.DataFrame:
+        """Each row's columns of highest expected value; in a graph, each node's likeliest links.
+
+        Parameters
+        ----------
+        rows : positions or names, optional
+            Rows of the fit. By default, all of them.
+        n : int
+            The most columns for each row.
+        exclude : matrix or graph, optional
+            Shaped as the fitted data, and as a rule those data. Its ratings, and its counts or
+            links other than 0, are not recommended.
+        covariates : dict, optional
+            As in `fit`.
+
+        Returns
+        -------
+        DataFrame
+            A line for each recommendation: `row`, `rank` from 1, `column`, and `score`, which is
+            the cell's expected value.
+
+        Examples
+        --------
+        >>> import lbmx, networkx as nx
+        >>> graph = nx.caveman_graph(3, 6)
+        >>> graph.remove_edge(0, 1)
+        >>> model = lbmx.StochasticBlockModel(random_state=0).fit(graph)
+        >>> model.recommend([0], n=1, exclude=graph)["column"].tolist()
+        [1]
+        """
+        check_is_fitted(self)
+        taken = None
+        if exclude is not None:
+            taken = self._rows(exclude, None, whole=True, values_only=True).matrices[0]
+        return recommend(self._fitted, rows, n, taken, covariates)
 
     def sample(
         self, shape: Any = None, *, covariates: Covariates = None, random_state: Any = None
@@ -262,17 +336,61 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
     def select(self, n_clusters: Any) -> Self:
         """The model that the search visited at this size, with no refit. See `search_`."""
         check_is_fitted(self)
-        fitted = self._fitted
-        wanted = tuple(self._sizes_by_side(n_clusters, [part.name for part in fitted.parts]))
-        visited = {each.sizes: each for each in fitted.outcome.visited or [fitted.solution]}
-        if wanted not in visited:
-            raise ValueError(
-                f"No model of size {n_clusters} was visited; there are {list(visited)}."
+        fitted, wanted = self._fitted, self._wanted(n_clusters)
+        visited = levels.visited(fitted)
+        if wanted in visited:
+            return self._at(visited[wanted])
+        if self.criterion_ not in (*NAMES, None):  # that search visited the hierarchy
+            return self.cut(
+                (n_clusters,) * 2 if np.isscalar(n_clusters) and not self._graph else n_clusters
             )
+        raise ValueError(f"No model of size {n_clusters} was visited; there are {list(visited)}.")
+
+    def cut(self, n_clusters: Any) -> Self:
+        """The model at another level of its hierarchy, with no refit and no need of the data.
+
+        Levels are nested. At the chosen size this is the fitted model. At any other, each item is
+        wholly in one cluster, and the parameters are the most likely ones for those labels.
+
+        Parameters
+        ----------
+        n_clusters : int or (K, L)
+            One number is the rows', and the columns' is then that of its line in `levels_`. Each
+            can be at most the finest level's.
+
+        Returns
+        -------
+        A fitted copy of the estimator, which can be cut again.
+
+        Examples
+        --------
+        >>> import lbmx, networkx as nx
+        >>> model = lbmx.StochasticBlockModel(random_state=0).fit(nx.caveman_graph(3, 6))
+        >>> model.n_clusters_, np.bincount(model.cut(2).labels_).tolist()
+        (3, [12, 6])
+        """
+        check_is_fitted(self)
+        sizes = self._wanted(n_clusters)
+        if not all(isinstance(size, Integral) and not isinstance(size, bool) for size in sizes):
+            raise ValueError(f"`cut` takes whole numbers of clusters; got {n_clusters!r}.")
+        if isinstance(n_clusters, Integral):
+            sizes = levels.level_sizes(self._fitted, int(n_clusters))
+        solution = levels.solution_at(self._fitted, tuple(map(int, sizes)))
+        if np.isnan(solution.criteria["icl"]):
+            warnings.warn(
+                "This size is not a line of `levels_`, and the family has no closed forms. So the "
+                "parameters are averages of the finer blocks', and there are no criteria: refit "
+                "from these labels, with `init`, for exact ones.",
+                stacklevel=2,
+            )
+        return self._at(solution)
+
+    def _wanted(self, n_clusters: Any) -> tuple:
+        return tuple(self._sizes_by_side(n_clusters, [part.name for part in self._fitted.parts]))
+
+    def _at(self, solution: Any) -> Self:
         other = copy.copy(self)
-        other._adopt(
-            replace(fitted, outcome=replace(fitted.outcome, solution=visited[wanted], asked=wanted))
-        )
+        other._adopt(levels.moved(self._fitted, solution))
         return other
 
     @abstractmethod

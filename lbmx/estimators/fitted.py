@@ -1,7 +1,7 @@
 """All that an estimator learns. Its attributes, methods and saved file derive from this."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,7 +34,7 @@ def own_covariates(
     family: Family, columns: np.ndarray | None, covariates: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """Those that a family takes, on its own columns."""
-    taken = {name: covariates[name] for name, *_ in family.covariates}
+    taken = {name: covariates[name] for name, *_ in family.covariates if name not in family.held}
     return {k: x if columns is None or x.shape[1] == 1 else x[:, columns] for k, x in taken.items()}
 
 
@@ -47,6 +47,7 @@ class Fitted:
     graph: bool
     symmetric: bool
     outcome: Outcome
+    explanation: str = field(default="", kw_only=True)
 
     @property
     def solution(self) -> Solution:
@@ -100,3 +101,47 @@ class Fitted:
             part.encoding.restore(x)
             for part, x in zip(self.parts, self.solution.params, strict=True)
         )
+
+    @property
+    def ensemble(self) -> list["Fitted"]:
+        """The fits whose predictions of cells are averaged: as a rule, this one alone."""
+        others = [] if self.outcome.chosen else self.outcome.ensemble
+        return [replace(self, outcome=replace(self.outcome, solution=x)) for x in others] or [self]
+
+    def effects(self, part: Part) -> dict[str, np.ndarray]:
+        """Each effect by name, with the sizes as "row" and "column"."""
+        encoding = part.encoding
+        sizes = zip(("row", "column"), encoding.sizes or (), encoding.sized, strict=False)
+        return (
+            {name: x for name, x, on in sizes if on}
+            | encoding.effects.rows
+            | encoding.effects.columns
+        )
+
+    def reported(self, i: int) -> Params:
+        """A part's `params_`. Under family="auto", each kind of data always has the same keys."""
+        part, params = self.parts[i], self.params[i]
+        encoding, own = part.encoding, part.family.by_scope(params)
+        if encoding.cells is None or "probability" in own:
+            return own
+        labels = self.solution.partition.labels[0], self.solution.partition.labels[self.sides[i]]
+
+        def mean(axis: int, values: Any) -> np.ndarray:
+            values = np.broadcast_to(values, len(labels[axis]))
+            return np.expand_dims(
+                np.bincount(labels[axis], values) / np.bincount(labels[axis]), 1 - axis
+            )
+
+        scale, effects = mean(1, encoding.scale), self.effects(part)
+        if "rate" in own:
+            cell = own["rate"] * mean(0, effects.get("row", 1)) * mean(1, effects.get("column", 1))
+        else:
+            shifted = own["mean"] + mean(0, effects.get("row", 0))
+            cell = mean(1, effects.get("column", 0)) + scale * shifted
+            own["variance"] = params["variance"]
+        derived = {
+            "binary": {"probability": np.minimum(cell, 1)},
+            "counts": {"rate": cell},
+            "reals": {"mean": cell, "variance": cell * scale},
+        }
+        return own | {name: x for name, x in derived[encoding.cells].items() if name not in own}

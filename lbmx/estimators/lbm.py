@@ -11,6 +11,7 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from lbmx.estimators import prediction
 from lbmx.estimators.base import BlockModel, Covariates
+from lbmx.estimators.features import relative_means
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.settings import by_side
@@ -95,12 +96,14 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         *,
         family: Any = "auto",
         engine: Any = "vem",
+        effects: Any = "auto",
         degree_corrected: bool | None = None,
         init: Any = "auto",
         n_init: Any = "auto",
         max_iter: int | None = None,
+        max_time: float | None = None,
         tol: float = 1e-5,
-        criterion: str = "icl",
+        criterion: str = "auto",
         search: str = "greedy",
         proportions: str = "free",
         concentration: float = 4.0,
@@ -113,10 +116,12 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         self.n_clusters = n_clusters
         self.family = family
         self.engine = engine
+        self.effects = effects
         self.degree_corrected = degree_corrected
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
+        self.max_time = max_time
         self.tol = tol
         self.criterion = criterion
         self.search = search
@@ -184,19 +189,26 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         """Whether each column is in each block."""
         return np.tile(self._groups(), (self.n_clusters_[0], 1))
 
-    def transform(self, X: Any, *, covariates: Covariates = None) -> np.ndarray:
+    def transform(
+        self, X: Any, *, covariates: Covariates = None, relative: bool = False
+    ) -> np.ndarray:
         """Each row's mean over each group of columns; for unordered levels, each level's share.
 
-        Where a row has no cell in a group, it gets the model's expected value.
+        Where a row has no cell in a group, it gets the model's expected value. With `relative`,
+        the fitted sizes and effects are taken out: counts become observed over expected.
         """
         rows = self._rows(X, covariates, values_only=covariates is None)
-        return prediction.group_means(
+        means = prediction.group_means(
             self._fitted, rows, lambda: softmax(self._scores(self._rows(X, covariates))[0], 1)
         )
+        return relative_means(self._fitted, rows, means) if relative else means
 
-    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, relative: bool = False, **options: Any
+    ) -> np.ndarray:
         """Fit, then `transform` the same rows."""
-        return self.fit(X, **options).transform(X, covariates=options.get("covariates"))
+        self.fit(X, **options)
+        return self.transform(X, covariates=options.get("covariates"), relative=relative)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy.special import logsumexp
 
 from lbmx.data.alignment import covariates_by_name, positions
 from lbmx.data.arrays import one_hot
@@ -29,15 +30,16 @@ from lbmx.models.encoding import encode
 _MOST_IMPUTED = 2**28  # cells of a dense result
 
 
-def row_scores(fitted: Fitted, rows: Prepared) -> tuple[np.ndarray, float]:
+def row_scores(fitted: Fitted, rows: Prepared, axis: int = 0) -> tuple[np.ndarray, float]:
     """Each row's expected log-likelihood in each cluster, with the columns' memberships held.
 
-    The second value is the constant that they leave out, over all the rows.
+    The second value is the constant that they leave out, over all the rows. With `axis=1`, the
+    cells are a directed graph's links into new nodes.
     """
     solution, scores, constant = fitted.solution, 0.0, 0.0
     for i, (part, side) in enumerate(zip(rows.parts, fitted.sides, strict=True)):
         encoded = encode(rows.matrices[i], part.encoding, rows.covariates[i], Placement())
-        own = item_scores(encoded.cells, 0, solution.memberships[side], solution.params[i])
+        own = item_scores(encoded.cells, axis, solution.memberships[side], solution.params[i])
         scores, constant = scores + np.asarray(own, float), constant + encoded.constant
     return np.asarray(scores), constant
 
@@ -56,6 +58,8 @@ def _at_cells(
     other = fitted.solution.memberships[fitted.sides[i]]
     sizes = part.encoding.smoothed_sizes((len(memberships), len(other)))
 
+    inputs = dict(covariates) | part.encoding.effects.inputs
+
     def take(at: np.ndarray) -> dict:
         rows, columns = cells[0][at], cells[1][at]
         shares = (
@@ -64,10 +68,12 @@ def _at_cells(
         given = dict(zip(("rows", "columns"), shares, strict=True)) | {
             k: x[at] for k, x in own.items()
         }
-        return given | {"inputs": cellwise.inputs_at(rows, columns, sizes, covariates)}
+        return given | {"inputs": cellwise.inputs_at(rows, columns, sizes, inputs)}
 
     width = sum(x.size for x in fitted.params[i].values())
-    return cellwise.over_cells(function, part.family, fitted.params[i], len(cells[0]), take, width)
+    return cellwise.over_cells(
+        function, part.encoding.law, fitted.params[i], len(cells[0]), take, width
+    )
 
 
 def _expected(fitted: Fitted, i: int, part: Part, *place: Any, nearest: bool = False) -> np.ndarray:
@@ -80,14 +86,16 @@ def _expected(fitted: Fitted, i: int, part: Part, *place: Any, nearest: bool = F
     return np.array(levels, None if is_numeric(levels) else object)[found.argmax(1)]
 
 
+def _positions(fitted: Fitted, rows: Any, columns: Any) -> tuple[np.ndarray, np.ndarray]:
+    return positions(fitted.names(0), rows, "`rows`"), positions(
+        fitted.names(1), columns, "`columns`"
+    )
+
+
 def _by_part(
-    fitted: Fitted, rows: Any, columns: Any, covariates: Any, find: Callable
+    fitted: Fitted, rows: np.ndarray, columns: np.ndarray, covariates: Any, find: Callable
 ) -> np.ndarray:
     """Put together `find(i, cells, covariates, chosen)` over the parts, in the cells' own shape."""
-    rows, columns = (
-        positions(fitted.names(axis), x, name)
-        for axis, (name, x) in enumerate({"`rows`": rows, "`columns`": columns}.items())
-    )
     try:
         rows, columns = np.broadcast_arrays(rows, columns)
     except ValueError:
@@ -117,10 +125,40 @@ def _by_part(
 
 
 def predict_cells(fitted: Fitted, rows: Any, columns: Any, covariates: Any) -> np.ndarray:
+    return predict_positions(fitted, *_positions(fitted, rows, columns), covariates)
+
+
+def predict_positions(
+    fitted: Fitted, rows: np.ndarray, columns: np.ndarray, covariates: Any
+) -> np.ndarray:
     def find(i: int, cells: tuple, given: Mapping, *_: Any) -> np.ndarray:
-        return _expected(fitted, i, fitted.parts[i], fitted.solution.memberships[0], cells, given)
+        found = [
+            _expected(each, i, each.parts[i], each.solution.memberships[0], cells, given)
+            for each in fitted.ensemble
+        ]
+        return found[0] if len(found) == 1 else np.mean(found, 0)
 
     return _by_part(fitted, rows, columns, covariates, find)
+
+
+def log_predictive(
+    fitted: Fitted, i: int, cells: Sequence[np.ndarray], values: np.ndarray, covariates: Mapping
+) -> np.ndarray:
+    """The log-likelihood of checked values of part i, with levels as their positions."""
+    found = [
+        _at_cells(
+            cellwise.log_predictive,
+            each,
+            i,
+            each.parts[i],
+            each.solution.memberships[0],
+            cells,
+            covariates,
+            value=values.astype(float),
+        )
+        for each in fitted.ensemble
+    ]
+    return logsumexp(found, 0) - np.log(len(found))
 
 
 def score_cells(
@@ -140,22 +178,15 @@ def score_cells(
         if not part.family.covariates:
             check_cells(named, matrix, part.family, {})
         value = matrix.values[:, 0].astype(float)
-        found = _at_cells(
-            cellwise.log_predictive,
-            fitted,
-            i,
-            part,
-            fitted.solution.memberships[0],
-            cells,
-            given,
-            value=value,
-        )
+        found = log_predictive(fitted, i, cells, value, given)
         return np.where(np.isnan(value).reshape(len(value), -1).any(1), np.nan, found)
 
-    return _by_part(fitted, rows, columns, covariates, find)
+    return _by_part(fitted, *_positions(fitted, rows, columns), covariates, find)
 
 
-def impute(fitted: Fitted, rows: Prepared, memberships: np.ndarray) -> Any:
+def impute(fitted: Fitted, rows: Prepared, memberships: Callable[[Fitted], np.ndarray]) -> Any:
+    """`memberships` gives the rows' under each fit of the ensemble."""
+    ensemble = [(each, memberships(each)) for each in fitted.ensemble]
     data = rows.named.data
     if isinstance(data, pd.DataFrame):
         filled: Any = data.copy()
@@ -184,7 +215,11 @@ def impute(fitted: Fitted, rows: Prepared, memberships: np.ndarray) -> Any:
         nearest = frame and any(
             isinstance(t, pd.CategoricalDtype) for t in filled.dtypes.iloc[fitted.columns(part)]
         )
-        values = _expected(fitted, i, part, memberships, cells, rows.covariates[i], nearest=nearest)
+        found = [
+            _expected(each, i, part, own, cells, rows.covariates[i], nearest=nearest)
+            for each, own in ensemble
+        ]
+        values = found[0] if len(found) == 1 else np.mean(found, 0)
         at, columns = cells[0], fitted.columns(part)[cells[1]]
         if frame:
             for j in np.unique(columns):

@@ -1,14 +1,13 @@
 """From a user's data to the task of a fit, or to the cells of new rows."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from lbmx import families
-from lbmx.data.alignment import check_names, covariates_by_name
+from lbmx.data.alignment import check_names, check_nodes, covariates_by_name
 from lbmx.data.graphs import asymmetric_pair, without_loops
 from lbmx.data.hosts import all_names, spans_processes
 from lbmx.data.intake import as_covariates, as_named, finite_covariates, name_cell, take_columns
@@ -17,10 +16,12 @@ from lbmx.data.named import NamedMatrix
 from lbmx.data.sharded import MeshPlacement
 from lbmx.data.stacking import Placement
 from lbmx.estimators.fitted import Fitted, Part, own_covariates
-from lbmx.estimators.sets import ColumnSet, check_cells, column_sets, family_for, read_cells
+from lbmx.estimators.modelling import Model, make_model
+from lbmx.estimators.sets import ColumnSet, check_cells, column_sets, read_cells
+from lbmx.inference.fitting import Plan
 from lbmx.inference.task import Task, make_task
-from lbmx.models.encoding import learn_encoding
 from lbmx.models.family import SUPPLIED, Family
+from lbmx.models.held import LogitBernoulli
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +33,28 @@ class Prepared:
     matrices: tuple[Matrix, ...]
     covariates: tuple[dict[str, np.ndarray], ...]
     symmetric: bool = False
+    models: tuple[Model, ...] = ()  # of a fit, and not of new rows
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.matrices[0].shape[0], sum(matrix.shape[1] for matrix in self.matrices)
+
+    def holding(self, matrices: Sequence[Matrix]) -> "Prepared":
+        """The same model on other cells, from which it learns its effects anew."""
+        each = zip(self.parts, self.models, matrices, self.covariates, strict=True)
+        parts = (replace(p, encoding=model.learn(m, p.family, c)) for p, model, m, c in each)
+        return replace(self, parts=tuple(parts), matrices=tuple(matrices))
+
+    def advise(self, plan: Plan) -> Plan:
+        """Add to a plan what family="auto" found out."""
+        choice, rows = self.models[0].choice, plan.allowed[0]
+        if choice.grouped and plan.criterion == "auto" and len(rows) > 1 and rows[0] == 1:
+            return replace(plan, allowed=(rows[1:],))
+        if plan.criterion == "auto" and not plan.grid and all(model.cells for model in self.models):
+            plan = replace(plan, guided=True)
+        gaps = self.matrices[0].profile.observed < np.prod(self.shape) / 2
+        rated = gaps and len(self.parts) == 1 and "row" in self.parts[0].encoding.effects.rows
+        return replace(plan, averaged=bool(rated and self.parts[0].family.forms))
 
     def task(self, model: Any, graph: bool, known: list | None = None) -> Task:
         return make_task(
@@ -52,16 +71,6 @@ class Prepared:
         )
 
 
-def _corrected(family: Family, asked: bool | None, plain_matrix: bool, mixed: bool) -> bool:
-    takes = "exposure" in family.arguments
-    if asked and not takes and not mixed:
-        raise ValueError(
-            f"degree_corrected=True needs the Poisson family, or one that takes `exposure`; "
-            f"{family.name!r} does not."
-        )
-    return takes and bool((plain_matrix or not family.forms) if asked is None else asked)
-
-
 def _graph_cells(named: NamedMatrix, matrix: Matrix, directed: bool | None) -> tuple[Matrix, bool]:
     """The cells with no diagonal, and whether the graph is undirected."""
     if matrix.shape[0] != matrix.shape[1] or matrix.shape[0] < 2:
@@ -69,15 +78,7 @@ def _graph_cells(named: NamedMatrix, matrix: Matrix, directed: bool | None) -> t
             f"A graph's matrix is square, with 2 nodes at least; got {matrix.shape[0]} sample(s) "
             f"and {matrix.shape[1]} feature(s). LatentBlockModel takes any shape."
         )
-    rows, columns = named.row_names, named.column_names
-    if (
-        rows is not None
-        and columns is not None
-        and rows is not columns
-        and (rows != columns).any()
-        and set(rows) == set(columns)
-    ):
-        raise ValueError("The graph's columns are not in the order of its rows: use X[X.index].")
+    check_nodes(named.row_names, named.column_names)
     matrix, loops = without_loops(matrix)
     if loops:
         warnings.warn(f"{loops} loop(s) were left out: the model has no diagonal.", stacklevel=5)
@@ -91,6 +92,11 @@ def _graph_cells(named: NamedMatrix, matrix: Matrix, directed: bool | None) -> t
 
 
 def check_undirected(family: Family, covariates: Mapping[str, np.ndarray]) -> None:
+    if family.held and not isinstance(family.declaration, LogitBernoulli):
+        raise ValueError(
+            f"The site {next(iter(family.held))!r} belongs to a row or a column, but in an "
+            "undirected graph those are the same: take `exposure`, or use directed=True."
+        )
     for site in family.sites:
         if len(site.axes) == 1:
             raise ValueError(
@@ -128,26 +134,19 @@ def prepare(model: Any, X: Any, covariates: Mapping[str, Any] | None, graph: boo
             raise ValueError(
                 "Every cell is missing" + (f" in the set {each.name!r}." if each.name else ".")
             )
-        chosen = "poisson" if model.degree_corrected else family_for(matrix.profile)
-        family = (family or families.as_family(chosen)).bind(given)
+        chosen = make_model(model, matrix, family, graph, each.name is not None, symmetric)
+        family = chosen.choice.family.bind(given)
         taken = finite_covariates(own_covariates(family, each.columns, given), matrix)
         check_cells(own, matrix, family, taken)
         if symmetric:
             check_undirected(family, taken)
-        mixed = each.name is not None
-        corrected = _corrected(family, model.degree_corrected, not (graph or mixed), mixed)
-        entries.append(
-            (
-                Part(each.name, each.columns, learn_encoding(matrix, family, corrected)),
-                matrix,
-                taken,
-            )
-        )
-    parts, matrices, taken_by_part = zip(*entries, strict=True)
+        part = Part(each.name, each.columns, chosen.learn(matrix, family, taken))
+        entries.append((part, matrix, taken, chosen))
+    parts, matrices, taken_by_part, models = zip(*entries, strict=True)
     for name in set(covariates or ()).difference(*taken_by_part):
         why = "lbmx supplies that name" if name in SUPPLIED else "the family has no such argument"
         raise ValueError(f"The covariate {name!r} would be ignored: {why}.")
-    return Prepared(named, parts, matrices, taken_by_part, symmetric)
+    return Prepared(named, parts, matrices, taken_by_part, symmetric, models)
 
 
 def _check_columns(fitted: Fitted, named: NamedMatrix, owner: str) -> None:
@@ -189,10 +188,35 @@ def prepare_rows(
             check_cells(own, matrix, part.family, taken)
         entries.append(
             (
-                part if whole else replace(part, encoding=part.encoding.for_rows(matrix)),
+                part
+                if whole or (values_only and part.family.covariates)
+                else replace(part, encoding=part.encoding.for_rows(matrix, 0, taken)),
                 matrix,
                 taken,
             )
         )
     parts, matrices, taken_by_part = zip(*entries, strict=True)
     return Prepared(named, parts, matrices, taken_by_part, whole and fitted.symmetric)
+
+
+def prepare_incoming(model: Any, links: Any, count: int) -> Prepared:
+    """A directed graph's links from the fitted nodes, a row each, into `count` new ones."""
+    fitted, named = model._fitted, as_named(links)
+    (part,), shape = fitted.parts, (fitted.shape[0], count)
+    if tuple(named.shape[:2]) != shape:
+        raise ValueError(
+            f"`incoming` has a row for each fitted node and a column for each new one, {shape}; "
+            f"got {named.shape}."
+        )
+    if part.family.covariates or part.encoding.effects.inputs:
+        raise ValueError(
+            "`incoming` cannot be used with covariates, or effects other than degrees."
+        )
+    check_names(fitted.row_names, named.row_names, "row")
+    matrix, _ = read_cells(named, part.family, model.unstored)
+    check_cells(named, matrix, part.family, {})
+    effects, limits = part.encoding.effects, part.encoding.effects.limits
+    if limits is not None:  # in a graph, every column has the same
+        effects = replace(effects, limits=limits[:, :1].repeat(count, 1))
+    encoding = replace(part.encoding, effects=effects).for_rows(matrix, 1)
+    return Prepared(named, (replace(part, encoding=encoding),), (matrix,), ({},))

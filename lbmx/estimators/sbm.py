@@ -1,12 +1,16 @@
 """The stochastic block model."""
 
+import warnings
 from typing import Any
 
+import numpy as np
+from scipy.special import softmax
 from sklearn.utils import Tags
 
-from lbmx.estimators.base import BlockModel
+from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.estimators.fitted import Fitted
-from lbmx.estimators.preparation import Prepared
+from lbmx.estimators.prediction import row_scores
+from lbmx.estimators.preparation import Prepared, prepare_incoming
 
 
 class StochasticBlockModel(BlockModel):
@@ -21,7 +25,8 @@ class StochasticBlockModel(BlockModel):
     directed : bool, optional
         By default what the graph says of itself, or else whether its matrix is asymmetric.
     degree_corrected : bool, optional
-        Whether nodes have their own degrees, which takes the Poisson family. Off by default.
+        Whether nodes have their own degrees, which takes the Poisson family. By default, only
+        where family="auto" finds hubs.
     init : str or array
         As in `LatentBlockModel`, with one array for given labels. So are all other parameters.
 
@@ -47,12 +52,14 @@ class StochasticBlockModel(BlockModel):
         directed: bool | None = None,
         family: Any = "auto",
         engine: Any = "vem",
+        effects: Any = "auto",
         degree_corrected: bool | None = None,
         init: Any = "auto",
         n_init: Any = "auto",
         max_iter: int | None = None,
+        max_time: float | None = None,
         tol: float = 1e-5,
-        criterion: str = "icl",
+        criterion: str = "auto",
         search: str = "greedy",
         proportions: str = "free",
         concentration: float = 4.0,
@@ -66,10 +73,12 @@ class StochasticBlockModel(BlockModel):
         self.directed = directed
         self.family = family
         self.engine = engine
+        self.effects = effects
         self.degree_corrected = degree_corrected
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
+        self.max_time = max_time
         self.tol = tol
         self.criterion = criterion
         self.search = search
@@ -95,6 +104,50 @@ class StochasticBlockModel(BlockModel):
             self.init if isinstance(self.init, str) else [self.init],
             [known_labels],
         )
+
+    def predict_proba(
+        self, X: Any, *, covariates: Covariates = None, incoming: Any = None
+    ) -> np.ndarray:
+        """The memberships of new nodes, from their links with the fitted ones.
+
+        Parameters
+        ----------
+        X : matrix, (new nodes, fitted nodes)
+            The links from the new nodes.
+        covariates : dict, optional
+            As in `fit`, for the cells of X.
+        incoming : matrix, (fitted nodes, new nodes), optional
+            In a directed graph, the links into the new nodes. If the rows of X have the fitted
+            nodes' names, X itself. Without it only outgoing links count, with a warning.
+        """
+        rows = self._rows(X, covariates)
+        scores, fitted = self._scores(rows)[0], self._fitted
+        if not self.directed_:
+            if incoming is not None:
+                raise ValueError("The graph is undirected, so X holds the incoming links too.")
+            return softmax(scores, 1)
+        names, part = rows.named.row_names, fitted.parts[0]
+        same = names is not None and np.array_equal(names, fitted.names(0))
+        if (
+            incoming is None
+            and same
+            and not (part.family.covariates or part.encoding.effects.inputs)
+        ):
+            incoming = X
+        if incoming is None:
+            warnings.warn(
+                "The graph is directed, and these nodes are placed by their outgoing links alone. "
+                "Pass the links into them as `incoming`, shaped (fitted nodes, new nodes).",
+                stacklevel=2,
+            )
+        else:
+            with self._precision():
+                scores += row_scores(fitted, prepare_incoming(self, incoming, len(scores)), 1)[0]
+        return softmax(scores, 1)
+
+    def predict(self, X: Any, *, covariates: Covariates = None, incoming: Any = None) -> np.ndarray:
+        """The most probable cluster of each new node. The arguments are `predict_proba`'s."""
+        return self.predict_proba(X, covariates=covariates, incoming=incoming).argmax(1)
 
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)

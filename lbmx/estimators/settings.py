@@ -24,7 +24,7 @@ def one_of(name: str, value: Any, options: Sequence[Any]) -> None:
 
 def check_settings(model: Any) -> None:
     """What can be checked with no data."""
-    one_of("criterion", model.criterion, NAMES)
+    one_of("criterion", model.criterion, ("auto", *NAMES, "held_out"))
     one_of("proportions", model.proportions, ("free", "equal"))
     one_of("search", model.search, ("greedy", "grid"))
     for name in "degree_corrected", "directed":
@@ -38,6 +38,12 @@ def check_settings(model: Any) -> None:
         at_least(1, max_iter=model.max_iter)
     if model.n_init not in ("auto", None):
         at_least(1, n_init=model.n_init)
+    if model.max_time is not None and not (
+        isinstance(model.max_time, _NUMBER) and model.max_time > 0
+    ):
+        raise ValueError(
+            f"`max_time` must be a positive number of seconds; got {model.max_time!r}."
+        )
     if not (isinstance(model.tol, _NUMBER) and model.tol >= 0):
         raise ValueError(f"`tol` must be a number, 0 or more; got {model.tol!r}.")
     if not (isinstance(model.concentration, _NUMBER) and 0 < model.concentration < np.inf):

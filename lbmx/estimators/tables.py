@@ -108,6 +108,22 @@ def search(fitted: Fitted) -> pd.DataFrame | None:
     return pd.DataFrame(lines) if lines else None
 
 
+def levels(fitted: Fitted) -> pd.DataFrame | None:
+    """A line for each level of the hierarchy, coarsest first. A mixed table's sets add up."""
+    outcome = fitted.outcome
+    if outcome.hierarchy is None:
+        return None
+    lines = [
+        {"rows": sizes[0]}
+        | ({} if fitted.graph else {"columns": sum(sizes[1:])})
+        | criteria
+        | ({outcome.criterion: outcome.scores.get(sizes[0], np.nan)} if outcome.scores else {})
+        | {"chosen": sizes == fitted.solution.sizes}
+        for sizes, criteria in outcome.hierarchy.levels
+    ]
+    return pd.DataFrame(lines)
+
+
 def starts(fitted: Fitted) -> pd.DataFrame | None:
     """A line for each start. Those that found the same clusters have the same `partition`."""
     lines, seen = [], dict[bytes, int]()

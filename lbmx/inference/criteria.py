@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from jax import Array
-from scipy.special import entr
+from scipy.special import entr, xlogy
 
 from lbmx.data.arrays import one_hot
 from lbmx.data.compiling import jit
@@ -70,9 +70,26 @@ def assess(
         logs = np.log(np.maximum(proportions / proportions.sum(dtype=float), 1e-30))
         elbo += each.sum(0) @ logs + entr(each).sum()
         complete += counts @ logs[: len(counts)]
+    return _criteria(task, sizes, elbo, complete, table)
 
-    values = {"icl_bic": complete - penalty(task, sizes), "bic": elbo - penalty(task, sizes)}
+
+def assess_table(task: Task, table: Table) -> tuple[tuple, dict[str, float]]:
+    """The parameters and the criteria of hard labels, from their block sums alone."""
+    complete = task.constant + table.log_likelihood()
+    for counts in table.counts:
+        shares = 1 / len(counts) if task.problem.equal else counts / counts.sum()
+        complete += xlogy(counts, shares).sum()
+    exact = table if task.conjugate else None
+    return table.estimates(), _criteria(task, table.sizes, complete, complete, exact)
+
+
+def _criteria(
+    task: Task, sizes: tuple[int, ...], elbo: float, complete: float, table: Table | None
+) -> dict[str, float]:
+    effects = sum(part.encoding.effects.cost for part in task.encoded)
+    cost = penalty(task, sizes) + effects
+    values = {"icl_bic": complete - cost, "bic": elbo - cost}
     if table:
-        values = {"icl_exact": table.icl() + task.constant} | values
+        values = {"icl_exact": table.icl() + task.constant - effects} | values
     values = {"elbo": elbo, "icl": values.get("icl_exact", values["icl_bic"])} | values
     return {name: float(value) for name, value in values.items()}

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from lbmx.data.compiling import jit
-from lbmx.inference.engines.base import Engine
+from lbmx.inference.engines.base import Engine, Sampler
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
@@ -129,11 +129,15 @@ def _unstack(batch: Any, count: int) -> list[Any]:
 
 @dataclass(frozen=True)
 class Driver:
-    """Runs engines on one problem. `tick` is called after each chunk of iterations."""
+    """Runs engines on one problem.
+
+    `tick` is called after each chunk of iterations. If it says that time is up, runs stop there,
+    but for a sampler's, whose chains must keep one length.
+    """
 
     problem: Problem
     rng: np.random.Generator
-    tick: Callable[[], None]
+    tick: Callable[[], object]
 
     def work(self, capacity: tuple[int, ...]) -> float:
         """The rough cost of one iteration of one start, in multiplications of a sparse product."""
@@ -242,8 +246,7 @@ class Driver:
                             len(finished) + i,
                             jax.tree.map(lambda x, i=i, n=made[i]: x[:n, i], records),
                         )
-                self.tick()
-                if not active.any():
+                if (self.tick() and not isinstance(engine, Sampler)) or not active.any():
                     break
             finished += [
                 Run(one, run.origin, tuple(history), not on)

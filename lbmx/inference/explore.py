@@ -18,7 +18,7 @@ from lbmx.inference.task import Task
 SHORT, LONG = 10, 100  # iterations
 LOOSE = 1e-4  # nats per item: enough to rank optima
 _SMALL = 2e5  # work under which thoroughness is nearly free
-_MOST_ROUNDS = 12
+_MOST_ROUNDS, _MANY_BLOCKS = 12, 64 * 64  # with more blocks than that, one round
 
 Sizes = tuple[int, ...]
 
@@ -37,7 +37,7 @@ class Explorer:
 
     task: Task
     rng: np.random.Generator
-    tick: Callable[[], None]
+    tick: Callable[[], object]  # says whether time is up
     pad: Callable[[Sizes], Sizes] = tuple  # the capacity in which a size is fitted
 
     def __post_init__(self) -> None:
@@ -164,7 +164,9 @@ class Explorer:
         """Try moves until `patience` rounds have failed. With none, only those sure to gain."""
         sizes, failures = run.partition.sizes, 0
         heavy = driver.heavy(sizes)
-        for round_ in range(_MOST_ROUNDS):
+        for round_ in range(_MOST_ROUNDS if np.prod(sizes) <= _MANY_BLOCKS else 1):
+            if self.tick():
+                break
             run = self.refill(driver, VEM(), run, LONG, LOOSE)
             moves = [
                 move
@@ -196,7 +198,8 @@ class Explorer:
         runs = self._climb(guide, [self.starts.mixed(i, sizes) for i in range(direct)], sizes, keep)
 
         # Where different starts agree, more of them would be wasted, unless they cost nothing.
-        if merged and max(sizes) > 1 and (n_init or self.small(sizes) or not self.agreed(runs)):
+        wanted = n_init or self.small(sizes) or not self.agreed(runs)
+        if merged and max(sizes) > 1 and wanted and not self.tick():
             twice = self.doubled(sizes)
             wide = [self.starts.mixed(i, twice, rank=max(sizes)) for i in range(merged)]
             runs += self._climb(

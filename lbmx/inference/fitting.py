@@ -9,11 +9,16 @@ import numpy as np
 from jax import Array
 
 from lbmx.data.compiling import jit
+from lbmx.inference import hierarchy
+from lbmx.inference.automatic import Level, choose_level
+from lbmx.inference.criteria import NAMES
 from lbmx.inference.driver import Run
 from lbmx.inference.engines.base import Engine, Sampler
 from lbmx.inference.engines.vem import VEM
-from lbmx.inference.explore import Explorer, Sizes, ranked
+from lbmx.inference.explore import LOOSE, SHORT, Explorer, Sizes, ranked
+from lbmx.inference.hierarchy import Hierarchy
 from lbmx.inference.information import wald_draws
+from lbmx.inference.misfit import dispersion
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.sampling import Draws, sample, schedule
@@ -26,6 +31,7 @@ from lbmx.models.chunked import ChunkedCells
 
 _MAX_ITER = 500
 _PLAIN_STARTS = 8
+_ENSEMBLE, _ENSEMBLE_SIZE, _ENSEMBLE_STEPS = 8, 8, 60
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,8 @@ class Plan:
     tol: float
     criterion: str
     grid: bool
+    averaged: bool = False  # whether predictions of cells will average several fits
+    guided: bool = False  # whether the guide alone chooses the sizes, which is far quicker
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +67,13 @@ class Outcome:
     starts: list[Start] = field(default_factory=list)
     visited: list[Solution] = field(default_factory=list)
     interrupted: bool = False
+    late: bool = False  # whether time ran out
+    criterion: str | None = None  # the one that chose the sizes
+    scores: dict[int, float] = field(default_factory=dict)  # a level's own rule, by its rows
+    dispersion: float = float("nan")
+    hierarchy: Hierarchy | None = None
+    ensemble: list[Solution] = field(default_factory=list)
+    chosen: Solution | None = None  # the fit's own solution, where `solution` is another size
 
 
 @jit(0, 4)
@@ -129,6 +144,8 @@ class _Fit:
     def from_optimum(self, run: Run) -> Solution:
         """Run the chain from an optimum of VEM. VEM itself just goes on."""
         plan, driver = self.plan, self.explorer.driver
+        if self.explorer.tick():
+            return conclude(self.task, run)
         if list(plan.chain) == [VEM()] and plan.max_iter is None:
             return self.finish(driver.run(VEM(), [run], _MAX_ITER, plan.tol)[0])
         if run.capacity != run.partition.sizes or list(plan.chain) == [VEM()]:
@@ -157,42 +174,125 @@ class _Fit:
         ]
         return Outcome(solution, sizes, starts)
 
+    def _polished(self, level: Level) -> Solution:
+        explorer, partition = self.explorer, level.partition
+        starts = explorer.lift([partition])
+        runs = explorer.driver.fit(VEM(), starts, explorer.pad(partition.sizes), SHORT, LOOSE)
+        return self.from_optimum(
+            self.refilled(ranked(runs)[0]) if self.task.exact else ranked(runs)[0]
+        )
+
+    def _chosen(self, search: Search) -> Outcome:
+        plan, task = self.plan, self.task
+        if plan.grid:
+            search.grid(plan.n_init)
+        else:
+            if level := plan.criterion == "auto" and choose_level(search):
+                solution = self._polished(level)
+                # A guide's misfit may be just what the family itself allows for.
+                if task.exact or not dispersion(task, solution).fits:
+                    return Outcome(solution, solution.sizes, criterion="elbow", scores=level.elbows)
+                search.visit([solution.partition])
+            search.greedy()
+        if search.leader is None:  # the data cannot fill even the fewest clusters allowed
+            return self.fixed(search.least)
+        if list(plan.chain) == [VEM()] and plan.max_iter is None:
+            solution = search.settle(_MAX_ITER, plan.tol)
+        else:
+            solution = self.from_optimum(search.leader)
+        return Outcome(solution, solution.sizes, criterion=search.criterion)
+
     def searched(self, search: Search) -> Outcome:
         try:
-            if self.plan.grid:
-                search.grid(self.plan.n_init)
-            else:
-                search.greedy()
-            if search.leader is None:  # the data cannot fill even the fewest clusters allowed
-                return self.fixed(search.least)
-            if list(self.plan.chain) == [VEM()] and self.plan.max_iter is None:
-                solution = search.settle(_MAX_ITER, self.plan.tol)
-            else:
-                solution = self.from_optimum(search.leader)
+            outcome = self._chosen(search)
         except KeyboardInterrupt:
             if not search.solutions:
                 raise
-            return Outcome(
-                search.best, search.best.sizes, [], list(search.solutions.values()), True
+            outcome = Outcome(
+                search.best, search.best.sizes, interrupted=True, criterion=search.criterion
             )
-        visited = search.solutions | {solution.sizes: solution}
-        return Outcome(solution, solution.sizes, [], list(visited.values()))
+        if outcome.criterion is None:
+            return outcome
+        visited = search.solutions | {outcome.solution.sizes: outcome.solution}
+        return replace(outcome, visited=[visited[sizes] for sizes in sorted(visited)])
+
+    def ensemble(self) -> list[Solution]:
+        """Fits from embeddings of several ranks. Their errors differ, so their mean is better."""
+        explorer = self.explorer
+        sizes = tuple(min(_ENSEMBLE_SIZE, length) for length in self.task.problem.lengths)
+        starts = [explorer.starts.make("spectral", i, sizes, 18 - 2 * i) for i in range(_ENSEMBLE)]
+        runs = explorer.driver.fit(VEM(), starts, explorer.pad(sizes), _ENSEMBLE_STEPS, LOOSE)
+        return [conclude(self.task, run) for run in runs]
+
+    def completed(self, outcome: Outcome, fine: Partition | None) -> Outcome:
+        """Add what a fitted model needs beside its solution."""
+        task, explorer, solution = self.task, self.explorer, outcome.solution
+        late = bool(explorer.tick())
+        hurried = late or outcome.interrupted
+        found = dispersion(task, solution).dispersion
+        outcome = replace(outcome, late=late, dispersion=found)
+        # Without closed forms each level is fitted on the data, which only a search can afford.
+        cheap = task.exact or (outcome.visited and not hurried)
+        if cheap and not task.paired and max(solution.sizes) <= hierarchy.MOST:
+            fine = fine if fine and max(fine.sizes) <= hierarchy.MOST else None
+            levels = hierarchy.build(
+                explorer.driver, task, solution, fine, explorer.pad(solution.sizes)
+            )
+            outcome = replace(outcome, hierarchy=levels)
+        if self.plan.averaged and outcome.visited and not hurried:
+            outcome = replace(outcome, ensemble=self.ensemble())
+        return outcome
 
 
-def fit(task: Task, plan: Plan, rng: np.random.Generator, report: Callable[[str], None]) -> Outcome:
+def refit(
+    task: Task,
+    plan: Plan,
+    found: Outcome,
+    rng: np.random.Generator,
+    report: Callable[[str], object],
+) -> Outcome:
+    """Fit the task from what a search found on a stand-in for it, and keep that search's rule."""
+    sizes, levels = found.solution.sizes, found.hierarchy
+    plan = replace(plan, init=found.solution.partition.labels)
+    fitter = _Fit(task, plan, Explorer(task, rng, partial(report, "Fitting")))
+    solution = fitter.fixed(sizes).solution
+    outcome = Outcome(
+        solution,
+        solution.sizes,
+        [],
+        [solution],
+        found.interrupted,
+        criterion=found.criterion,
+        scores=found.scores,
+    )
+    return fitter.completed(outcome, levels.partition(levels.finest) if levels else None)
+
+
+def fit(
+    task: Task, plan: Plan, rng: np.random.Generator, report: Callable[[str], object]
+) -> Outcome:
+    """`report` is told how the fit is going, and answers whether time is up."""
     if all(len(sizes) == 1 for sizes in plan.allowed):
-        explorer = Explorer(task, rng, partial(report, "Fitting"))
-        return _Fit(task, plan, explorer).fixed(tuple(sizes[0] for sizes in plan.allowed))
+        fitter = _Fit(task, plan, Explorer(task, rng, partial(report, "Fitting")))
+        return fitter.completed(fitter.fixed(tuple(sizes[0] for sizes in plan.allowed)), None)
 
-    def tick() -> None:
+    if plan.guided and not task.exact:
+        rough = replace(plan, chain=[VEM()], max_iter=None, guided=False)
+        found = fit(replace(task, problem=task.guide), rough, rng, report)
+        return refit(task, plan, found, rng, report)
+
+    def tick() -> object:
         best = " x ".join(map(str, search.best.sizes)) if search.solutions else "none yet"
-        report(f"Searching: {len(search.solutions)} sizes visited, best {best}")
+        return report(f"Searching: {len(search.solutions)} sizes visited, best {best}")
 
     # In chunks every padded block costs as much as a live one.
     chunked = any(isinstance(cells, ChunkedCells) for cells in task.problem.parts)
     explorer = Explorer(task, rng, tick, partial(padded, least=4 if chunked else 8))
     explorer.starts.kind = plan.init if plan.init in KINDS else "mixed"
-    search = Search(explorer, plan.allowed, plan.criterion)
+    search = Search(explorer, plan.allowed, plan.criterion if plan.criterion in NAMES else "icl")
     fitter = _Fit(task, plan, explorer)
     outcome = fitter.searched(search)
-    return replace(outcome, visited=sorted(outcome.visited, key=lambda solution: solution.sizes))
+    try:
+        return fitter.completed(outcome, search.finest)
+    except KeyboardInterrupt:
+        return replace(outcome, interrupted=True)

@@ -36,6 +36,7 @@ def guide_parts(matrix: Matrix, encoded: Encoded, placement: Placement) -> list[
     free = sum(site.size for site in family.sites)
     if family.forms:
         return [cells]
+    matrix = encoded.encoding.adjusted(matrix)
     if isinstance(family.declaration, Levelled):
         return [part(matrix, categorical(family.declaration.n_levels))]
     if (
@@ -61,11 +62,7 @@ def guide_parts(matrix: Matrix, encoded: Encoded, placement: Placement) -> list[
 
 def _normal_scores(matrix: Matrix) -> Matrix:
     """Cells as the normal quantiles of their ranks, so that outliers lose their pull."""
-    flat = matrix.stored.reshape(-1)
-    sample = matrix.gather(
-        flat[np.random.default_rng(0).integers(flat.size, size=20_000)] if flat.size else flat
-    )
-    sample = sample[~np.isnan(sample)]
+    flat, sample = matrix.stored.reshape(-1), matrix.sample(20_000)
     if not sample.size:
         return matrix
     levels = (np.arange(200) + 0.5) / 200

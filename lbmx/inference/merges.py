@@ -39,6 +39,10 @@ class Table:
             block_sums(cast(ProductCells, cells), marks[0], marks[side])
             for cells, side in zip(problem.parts, problem.sides, strict=True)
         )
+        return cls.given(problem, partition, sums)
+
+    @classmethod
+    def given(cls, problem: Problem, partition: Partition, sums: tuple) -> "Table":
         return cls(
             problem, partition, sums, partition.counts, tuple(map(np.arange, partition.sizes))
         )
@@ -50,6 +54,39 @@ class Table:
     def partition(self, origin: str) -> Partition:
         labels = tuple(group[z] for group, z in zip(self.groups, self.base.labels, strict=True))
         return Partition(labels, self.sizes, origin)
+
+    def coarsened(self, partition: Partition) -> "Table":
+        """The table of a partition whose clusters are unions of this one's."""
+        maps = []
+        for own, labels, size, coarse in zip(
+            self.partition("").labels, partition.labels, self.sizes, partition.sizes, strict=True
+        ):
+            maps.append(np.zeros((size, coarse)))
+            maps[-1][own, labels] = 1
+        pairs = zip(self.sums, self.problem.sides, strict=True)
+        return Table.given(
+            self.problem, partition, tuple(maps[0].T @ x @ maps[s] for x, s in pairs)
+        )
+
+    def one_row(self) -> "Table":
+        """The table with all the rows in one cluster."""
+        partition = self.partition("")
+        return self.coarsened(partition.relabel(0, 0 * partition.labels[0], 1))
+
+    def estimates(self) -> tuple[dict[str, np.ndarray], ...]:
+        """Each part's most likely parameters."""
+        return tuple(
+            cells.family.forms.estimate(sums, np.ones(sums.shape[1:]), "likelihood")
+            for cells, sums in zip(self.problem.parts, self.sums, strict=True)
+        )
+
+    def log_likelihood(self) -> float:
+        """That of the cells at those parameters, less their constant."""
+        each = zip(self.problem.parts, self.sums, self.estimates(), strict=True)
+        total = sum(
+            (sums * cells.family.forms.natural(params)).sum() for cells, sums, params in each
+        )
+        return float(total) / (2 if self.problem.symmetric else 1)
 
     def _parts(self) -> Iterator[tuple[Any, int, np.ndarray, np.ndarray]]:
         """Each part's closed forms, column side, sums, and evidence terms by block."""
@@ -70,8 +107,11 @@ class Table:
         cells = sum(forms.evidence(terms.sum((1, 2))) for forms, _, _, terms in self._parts())
         return float(cells + sum(map(self._labels, self.counts)))
 
-    def gains(self, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """What merging each pair of a side's clusters adds to ICL, best first; and the pairs."""
+    def gains(self, side: int, labelled: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """What merging each pair of a side's clusters adds to ICL, best first; and the pairs.
+
+        If not `labelled`, only the cells count, and not the labels' prior.
+        """
         counts = self.counts[side]
         by_part = list(zip(self.problem.sides, self.sums, strict=True))
         a, b = merge_candidates(
@@ -90,6 +130,7 @@ class Table:
             )
             first = _join(counts, 0, 0, 1)[0], counts[0], counts[1]
             gain += own - gammaln(np.add(first, prior)) @ [1, -1, -1]
+        gain *= labelled
         for forms, own_side, sums, terms in self._parts():
             if self.problem.graph:
                 change = self._graph_change(forms, sums, terms, a, b)
@@ -133,7 +174,7 @@ class Table:
         return replace(self, sums=tuple(sums), counts=tuple(counts), groups=tuple(groups))
 
     def path(
-        self, least: tuple[int, ...], stride: int = 5, lazy: bool = False
+        self, least: tuple[int, ...], stride: int = 5, lazy: bool = False, labelled: bool = True
     ) -> Iterator["Table"]:
         """This table, then the result of each greedy merge, down to `least` clusters.
 
@@ -146,7 +187,7 @@ class Table:
         while sides := [s for s, size in enumerate(table.sizes) if size > least[s]]:
             side = sides[leads[sides].argmax()]
             if side not in ranked:
-                gains, ranked[side] = table.gains(side)
+                gains, ranked[side] = table.gains(side, labelled)
                 leads[side] = gains[0]
                 continue
             pairs, ranked, leads = ranked[side], {}, np.where(lazy, leads, np.inf)

@@ -33,6 +33,8 @@ class Search:
     criterion: str
     solutions: dict[Sizes, Solution] = field(default_factory=dict)
     leader: Run | None = None
+    finest: Partition | None = None  # the largest overfit, from which finer levels come
+    _wide: Sizes = ()
     _tried: set[int] = field(default_factory=set)
 
     @property
@@ -81,6 +83,8 @@ class Search:
         for partition in explorer.lift(fresh):
             groups.setdefault(explorer.pad(partition.sizes), []).append(partition)
         for capacity, group in groups.items():
+            if self.solutions and explorer.tick():
+                return
             dear = explorer.driver.heavy(capacity)
             runs = explorer.driver.fit(VEM(), group, capacity, _GLANCE if dear else _SCREEN, LOOSE)
             best = max(runs, key=self.record)
@@ -89,42 +93,55 @@ class Search:
                 self.record(runs[-1])
             self.visit(run.partition for run in runs if run.partition.empty)
 
-    def _peak(self, table: Table) -> Partition:
-        """The best admitted partition on the greedy merges of a table."""
+    def peak(self, table: Table) -> Table:
+        """The best admitted table on the greedy merges of a table."""
         best, score = table, -float("inf")
         for step in table.path(self.least):
             if self.admits(step.sizes) and (value := step.icl()) >= score:
                 best, score = step, value
-        return best.partition("merged")
+        return best
 
-    def _overfit(self) -> None:
-        """Merge down from too many clusters, doubling them while nearly all are kept."""
-        explorer, lengths = self.explorer, self.explorer.task.problem.lengths
-        limit = tuple(
-            min(n, 2 * most if most > 1 else 1) for n, most in zip(lengths, self.most, strict=True)
-        )
-        wide = tuple(map(min, explorer.pad(tuple(size + size // 2 for size in self.least)), limit))
-        while True:
-            count = 2 if explorer.guide.heavy(wide) else 4
-            starts = [
-                explorer.starts.mixed(i, wide, max(1, max(wide) // (1 + i // 2)))
-                for i in range(count)
-            ]
-            if self.leader and count > 2:
-                starts[-1] = explorer.grow(self.leader.partition, wide)
-            tables = explorer.overfit(starts, wide)
-            self.visit(map(self._peak, tables))
-            if sum(self.least) == len(self.least) or not self.solutions:
-                self.visit([tables[0].reduce(self.least)])
-            if not self.solutions:
-                return
+    @property
+    def _limit(self) -> Sizes:
+        pairs = zip(self.explorer.task.problem.lengths, self.most, strict=True)
+        return tuple(min(n, 2 * most if most > 1 else 1) for n, most in pairs)
+
+    def _overfit(self, wide: Sizes) -> Table:
+        """Merge down from short fits with too many clusters. Return the best table on the way."""
+        explorer, self._wide = self.explorer, wide
+        count = 2 if explorer.guide.heavy(wide) else 4
+        starts = [
+            explorer.starts.mixed(i, wide, max(1, max(wide) // (1 + i // 2))) for i in range(count)
+        ]
+        if self.leader and count > 2:
+            starts[-1] = explorer.grow(self.leader.partition, wide)
+        tables = explorer.overfit(starts, wide)
+        peaks = list(map(self.peak, tables))
+        self.finest = max(tables, key=Table.icl).partition("merged").compact()
+        self.visit(peak.partition("merged") for peak in peaks)
+        if sum(self.least) == len(self.least) or not self.solutions:
+            self.visit([tables[0].reduce(self.least)])
+        return max(peaks, key=Table.icl)
+
+    def pilot(self) -> Table:
+        """The first and smallest overfit."""
+        padding = self.explorer.pad(tuple(size + size // 2 for size in self.least))
+        return self._overfit(tuple(map(min, padding, self._limit)))
+
+    def _widen(self) -> None:
+        """Double the overfit's clusters while nearly all of them are kept."""
+        if not self._wide:
+            self.pilot()
+        while self.solutions and not self.explorer.tick():
+            wide = tuple(map(max, self._wide, self.finest.sizes if self.finest else self._wide))
             crowded = [size > _CROWDED * k for size, k in zip(self.best.sizes, wide, strict=True)]
             wider = tuple(
-                min(k * (1 + full), top) for k, full, top in zip(wide, crowded, limit, strict=True)
+                min(k * (1 + full), top)
+                for k, full, top in zip(wide, crowded, self._limit, strict=True)
             )
-            if wider == wide:
+            if all(new <= old for new, old in zip(wider, wide, strict=True)):
                 return
-            wide = wider
+            self._overfit(wider)
 
     def _neighbours(self, here: Partition, round_: int) -> Iterable[Partition]:
         explorer, table = self.explorer, self.explorer.table(here)
@@ -161,15 +178,18 @@ class Search:
             twice = explorer.doubled(tuple(max(size, 2) for size in here.sizes))
             grown = [explorer.grow(here, twice, embedded=i == 0) for i in range(3)]
             grown.append(explorer.starts.mixed(round_, twice, max(here.sizes)))
-            yield from map(self._peak, explorer.overfit(grown, twice))
+            for overfit in explorer.overfit(grown, twice):
+                yield self.peak(overfit).partition("merged")
 
     def greedy(self) -> None:
-        self._overfit()
+        self._widen()
         if not self.solutions:
             self.record(self.explorer.explore(self.least, None)[0])
         failures, margin = 0, 10 * LOOSE * self.explorer.items
         for round_ in itertools.count():
             if not self.leader or failures >= (3 if self.explorer.small(self.best.sizes) else 1):
+                return
+            if self.explorer.tick():
                 return
             if not self.leader.converged:
                 self.record(self.explorer.driver.run(VEM(), [self.leader], LONG, LOOSE)[0])
@@ -184,7 +204,8 @@ class Search:
 
     def grid(self, n_init: int | None) -> None:
         for sizes in itertools.product(*self.allowed):
-            self.record(self.explorer.explore(sizes, n_init)[0])
+            if not (self.solutions and self.explorer.tick()):
+                self.record(self.explorer.explore(sizes, n_init)[0])
 
     def settle(self, steps: int, tol: float) -> Solution:
         """Run the leader to convergence, and then any solution that it has fallen behind."""

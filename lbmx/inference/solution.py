@@ -87,6 +87,16 @@ def _select_draws(task: Task, orders: list[np.ndarray], draws: Draws | None) -> 
     return Draws(*_select(task, orders, draws.params, draws.weights, 2), labels)
 
 
+def ordered(
+    task: Task, partition: Partition, memberships: tuple, weights: tuple, params: tuple
+) -> tuple[tuple, tuple, tuple]:
+    """Memberships, proportions and parameters, with the clusters in their final order."""
+    orders = _orders(task, partition)
+    params, weights = _select(task, orders, params, weights, 0)
+    pairs = zip(memberships, orders, strict=True)
+    return tuple(np.asarray(each)[:, order] for each, order in pairs), weights, params
+
+
 def conclude(
     task: Task, run: Run, draws: Draws | None = None, spread: Draws | None = None
 ) -> Solution:
@@ -97,9 +107,8 @@ def conclude(
             "declaration, and the scale of the data and of any covariates."
         )
     state, orders = run.state, _orders(task, run.partition)
-    params, weights = _select(task, orders, state.params, state.weights, 0)
-    memberships = tuple(
-        np.asarray(each)[:, order] for each, order in zip(state.memberships, orders, strict=True)
+    memberships, weights, params = ordered(
+        task, run.partition, state.memberships, state.weights, state.params
     )
     if run.partition.empty:
         memberships = tuple(each / each.sum(1, keepdims=True) for each in memberships)

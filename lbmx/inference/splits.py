@@ -38,14 +38,15 @@ class Splits:
         )
 
 
-def _views(problem: Problem, partition: Partition, side: int) -> list[tuple[Any, np.ndarray]]:
-    """Closed forms beside each item's statistics by cluster of the other axis."""
-    views = []
+def item_sums(
+    problem: Problem, partition: Partition, side: int, memberships: list | None = None
+) -> list[tuple[Any, np.ndarray]]:
+    """Closed forms beside each item's statistics, (n, M, L), by cluster of the other axis."""
+    views, marks = [], memberships or list(map(one_hot, partition.labels, partition.sizes))
     for cells, own in zip(problem.parts, problem.sides, strict=True):
         for axis in problem.axes if problem.graph else [0] if side == 0 else [1] * (side == own):
-            other = 0 if axis else own
-            marks = one_hot(partition.labels[other], partition.sizes[other])
-            views.append((cells.family.forms, tally(cast(ProductCells, cells), axis, marks)))
+            other = marks[0 if axis else own]
+            views.append((cells.family.forms, tally(cast(ProductCells, cells), axis, other)))
     return views
 
 
@@ -97,7 +98,7 @@ def by_likelihood(
     start towards the direction in which the cluster is widest.
     """
     views, labels, size = (
-        _views(problem, partition, side),
+        item_sums(problem, partition, side),
         partition.labels[side],
         partition.sizes[side],
     )
@@ -128,4 +129,4 @@ def by_embedding(
     for cluster in range(partition.sizes[side]):
         members = np.flatnonzero(labels == cluster)
         moved[members] = kmeans(points[members], 2, rng, tries=2)
-    return _rate(problem, partition, side, _views(problem, partition, side), moved)
+    return _rate(problem, partition, side, item_sums(problem, partition, side), moved)

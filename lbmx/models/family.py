@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 
 from lbmx.models.forms import ClosedForms
@@ -27,6 +28,9 @@ from lbmx.models.sites import (
 
 Params = dict[str, Any]
 SUPPLIED = ("exposure", "diagonal")
+_HELD = ("row", "column")  # the scopes of effects, by axis
+# What family="auto" may add to `params_`, beside the sites of the family that it chose.
+_DERIVED = {"probability", "rate", "mean", "variance"}
 
 
 class Point(NamedTuple):
@@ -78,6 +82,27 @@ class Family:
         return bool(self.forms and self.forms.conjugate)
 
     @property
+    def held(self) -> dict[str, int]:
+        """The axis of each site that is an effect. Such a site is an input, and not in `sites`."""
+        return {name: _HELD.index(scope) for name, scope in self.scope if scope in _HELD}
+
+    @property
+    def whole(self) -> "Family":
+        """The same declaration with its effects as sites of the block."""
+        return Family(
+            self.declaration,
+            tuple(each for each in self.scope if each[0] not in self.held),
+            tuple(each for each in self.covariates if each[0] not in self.held),
+        )
+
+    @property
+    def _story(self) -> Callable:
+        """The declaration, with the effects among its arguments."""
+        return (
+            partial(_holding, self.declaration, tuple(self.held)) if self.held else self.declaration
+        )
+
+    @property
     def arguments(self) -> Mapping[str, inspect.Parameter]:
         return _arguments(self.declaration)
 
@@ -104,22 +129,34 @@ class Family:
                 )
         given = sorted((name, covariates[name]) for name in wanted if name in covariates)
         kinds = {"b": "bool", "i": "int", "u": "int", "f": "float"}
-        return replace(
-            self, covariates=tuple((name, x.shape[2:], kinds[x.dtype.kind]) for name, x in given)
-        )
+        bound = tuple((name, x.shape[2:], kinds[x.dtype.kind]) for name, x in given)
+        if self.held:
+            sites = {site.name: site for site in replace(self, covariates=bound).whole.sites}
+            for name in self.held:
+                if name not in sites or not sites[name].size:
+                    raise ValueError(
+                        f"`scope` makes {name!r} an effect, so it must be a continuous site of "
+                        f"{self.name!r}, whose sites are {list(sites)}."
+                    )
+                bound += ((name, sites[name].shape, "float"),)
+        return replace(self, covariates=bound)
 
     def _inputs(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The declaration's arguments, with placeholders where only the priors are wanted."""
         types = {"bool": bool, "int": int, "float": float}
         inputs: dict[str, Any] = {
-            name: jnp.ones(shape, types[kind]) for name, shape, kind in self.covariates
+            name: jnp.ones(shape, types[kind])
+            for name, shape, kind in self.covariates
+            if name not in self.held
         }
         inputs |= {"exposure": 1.0, "diagonal": jnp.asarray(True), **given}
-        return {name: x for name, x in inputs.items() if name in self.arguments}
+        return {
+            name: x for name, x in inputs.items() if name in self.arguments or name in self.held
+        }
 
     def cell(self, params: Params, **inputs: Any) -> Any:
         """The NumPyro distribution of a cell."""
-        return run(self.declaration, self._inputs(inputs), lambda site: params[site["name"]])[0]
+        return run(self._story, self._inputs(inputs), lambda site: params[site["name"]])[0]
 
     def prior(self, name: str, params: Params, diagonal: Array) -> Any:
         """A site's prior, given those of the sites before it that are in `params`."""
@@ -127,7 +164,7 @@ class Family:
         def value(site: dict) -> Any:
             return params[site["name"]] if site["name"] in params else placeholder(site)
 
-        return run(self.declaration, self._inputs({"diagonal": diagonal}), value)[1][name]["fn"]
+        return run(self._story, self._inputs({"diagonal": diagonal}), value)[1][name]["fn"]
 
     def log_density(self, params: Params, value: Array, inputs: Mapping[str, Any]) -> Array:
         cell = self.cell(params, **inputs)
@@ -155,14 +192,14 @@ class Family:
             jacobians[name] = transform.log_abs_det_jacobian(parts[name], image).sum()
             return image
 
-        trace = run(self.declaration, self._inputs({"diagonal": diagonal}), value)[1]
+        trace = run(self._story, self._inputs({"diagonal": diagonal}), value)[1]
         values = {name: trace[name]["value"] for name in parts}
         priors = {name: trace[name]["fn"].log_prob(values[name]).sum() for name in parts}
         return Point(values, priors, jacobians)
 
     def unconstrain(self, params: Params, diagonal: Array) -> Array:
         inputs = self._inputs({"diagonal": diagonal})
-        trace = run(self.declaration, inputs, lambda site: params[site["name"]])[1]
+        trace = run(self._story, inputs, lambda site: params[site["name"]])[1]
         parts = [
             jnp.ravel(biject_to(trace[site.name]["fn"].support).inv(params[site.name]))
             for site in self.sites
@@ -174,7 +211,7 @@ class Family:
         """Where the numerical search for a block's parameters begins."""
         discrete = {s.name: jnp.asarray(s.choices[0]) for s in self.sites if s.choices is not None}
         trace = run(
-            self.declaration,
+            self._story,
             self._inputs({"diagonal": diagonal}),
             lambda site: (
                 discrete[site["name"]] if site["name"] in discrete else central_value(site)
@@ -205,7 +242,8 @@ class Family:
 
     def by_block(self, params: Params, rows: int, columns: int) -> Params:
         """The inverse of `by_scope`. A value with fewer axes is broadcast."""
-        if set(params) != {site.name for site in self.sites}:
+        names = {site.name for site in self.sites}
+        if not names <= set(params) <= names | _DERIVED:
             raise ValueError(
                 f"The family {self.name!r} has the parameters {[s.name for s in self.sites]}; "
                 f"got {list(params)}."
@@ -215,6 +253,8 @@ class Family:
             value = params[site.name]
             xp = jnp if isinstance(value, jax.Array) else np
             own = tuple(size for a, size in enumerate((rows, columns)) if a not in site.axes)
+            if site.scope == "shared" and np.shape(value) == (rows, columns, *site.shape):
+                value = value[0][0] if xp is np and np.ptp(value, (0, 1)).max() == 0 else value
             try:
                 value = xp.broadcast_to(xp.asarray(value), own + site.shape)
             except ValueError:
@@ -233,6 +273,18 @@ def per_block(function: Callable, *arguments: Any) -> Any:
     return jax.vmap(jax.vmap(function))(*arguments, jnp.eye(shape[0], shape[1], dtype=bool))
 
 
+def _holding(declaration: Callable, names: tuple[str, ...], /, **inputs: Any) -> Any:
+    """Call a declaration with some sites taken from the inputs, and hidden from the caller."""
+
+    def value(site: dict) -> Any:
+        if site.get("name") not in names:
+            return None
+        return inputs[site["name"]] if site["name"] in inputs else placeholder(site)
+
+    with handlers.block(hide=list(names)), handlers.substitute(substitute_fn=value):
+        return declaration(**{name: x for name, x in inputs.items() if name not in names})
+
+
 def _find(module: str, name: str, covariates: tuple) -> Family:
     return replace(getattr(__import__(module, fromlist=[name]), name), covariates=covariates)
 
@@ -245,7 +297,7 @@ def _arguments(declaration: Callable) -> Mapping[str, inspect.Parameter]:
 @lru_cache(256)
 def _read(family: Family) -> tuple[tuple[Site, ...], tuple[int, ...], bool]:
     with jax.core.eval_context():
-        return read_sites(family.name, family.declaration, family._inputs({}), dict(family.scope))
+        return read_sites(family.name, family._story, family._inputs({}), dict(family.whole.scope))
 
 
 def family(declaration: Callable | None = None, *, scope: Mapping[str, str] | None = None) -> Any:
@@ -258,7 +310,8 @@ def family(declaration: Callable | None = None, *, scope: Mapping[str, str] | No
         covariates, but for two that lbmx supplies: `exposure`, the row's size times the column's,
         and `diagonal`, whether the row and column clusters have the same number.
     scope : dict, optional
-        Site name -> "block" (the default), "row_cluster", "column_cluster" or "shared".
+        Site name -> "block" (the default), "row_cluster", "column_cluster" or "shared". A site
+        of scope "row" or "column" has a value for each row or column, found in `effects_`.
 
     Examples
     --------
@@ -274,6 +327,6 @@ def family(declaration: Callable | None = None, *, scope: Mapping[str, str] | No
     if declaration is None:
         return partial(family, scope=scope)
     for name, value in (scope or {}).items():
-        if value not in SCOPES:
-            raise ValueError(f"The scope of {name!r} must be one of {list(SCOPES)}; got {value!r}.")
+        if value not in (scopes := [*SCOPES, *_HELD]):
+            raise ValueError(f"The scope of {name!r} must be one of {scopes}; got {value!r}.")
     return Family(declaration, tuple(sorted((scope or {}).items())))

@@ -94,6 +94,10 @@ class ClosedForms(ABC):
         """The part of the log-likelihood that no parameter enters."""
         return 0.0
 
+    def noise(self, params: dict[str, Any]) -> Any:
+        """The variance of T_1 in each block, for a unit of exposure; None if it is an indicator."""
+        return None
+
     def salience(self) -> Any:
         """The weight of T_1 to T_(M-1) in a spectral embedding."""
         return 1.0

@@ -28,6 +28,8 @@ class Gaussian(ClosedForms):
     scale: float | None
     variance_floor: float
 
+    located = True
+
     def __call__(self) -> dist.Distribution:
         rate = _RATE * (self.scale or 1.0) ** 2
         variance = numpyro.sample("variance", dist.InverseGamma(_SHAPE, rate))
@@ -52,6 +54,9 @@ class Gaussian(ClosedForms):
 
     def constant(self, matrix: Matrix, units: Units, sizes: tuple[np.ndarray, ...]) -> float:
         return -matrix.profile.observed * math.log(math.sqrt(2 * math.pi) * units.scale)
+
+    def noise(self, params: Params) -> Any:
+        return params["variance"]
 
     def salience(self) -> Any:
         return np.array([1.0, 0.0 if self.shared_variance else 0.3])
@@ -115,8 +120,16 @@ class Gaussian(ClosedForms):
 
     def warning(self, matrix: Matrix, params: Params) -> str | None:
         floored = np.count_nonzero(params["variance"] <= 1.001 * self.variance_floor)
-        if self.shared_variance or not floored:
+        if not floored:
             return None
+        if self.shared_variance:
+            if matrix.distinct(params["mean"].size) is not None:
+                return None  # the blocks are constant, and no floor is low enough
+            return (
+                "The variance is held at its floor, a share of the whole matrix's, so it is "
+                "overstated. Lower it: family=lbmx.families.gaussian(shared_variance=True, "
+                f"variance_floor={self.variance_floor / 1000:.0e}), with dtype='float64'."
+            )
         return (
             f"{floored} of the blocks are constant, or nearly: their variance is held at its "
             "floor, and such blocks can take the fit over. Consider "

@@ -87,6 +87,9 @@ class Poisson(ClosedForms):
         prior = self.shape * math.log(self.shape) - math.lgamma(self.shape)
         return (prior + special.gammaln(shape) - shape * xp.log(inverse_scale))[None]
 
+    def noise(self, params: Params) -> Any:
+        return params["rate"]
+
     def warning(self, matrix: Matrix, params: Params) -> str | None:
         if matrix.profile.whole:
             return None

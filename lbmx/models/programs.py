@@ -115,6 +115,8 @@ def _cells(
 ) -> Array:
     given = {name: jnp.asarray(x) for name, x in (covariates or {}).items()}
     family = family.bind(given)  # type: ignore[arg-type]
+    if absent := set(family.held) - set(given):
+        raise ValueError(f"Give the effects {sorted(absent)} as covariates, (n, 1) or (1, d).")
     params = parameters(family, *sizes, symmetric)
 
     def law(i: Array, j: Array) -> Any:

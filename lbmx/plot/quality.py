@@ -16,7 +16,7 @@ from lbmx.plot.common import (
     side_number,
     whole_numbers,
 )
-from lbmx.views.blocks import visited
+from lbmx.views.blocks import deciding, visited
 from lbmx.views.panel import distinct, edges, short
 
 _BINS = 1000
@@ -45,7 +45,7 @@ def criterion(model: Any, name: str | None = None, *, ax: Axes | None = None) ->
     fitted_of(model)
     if model.search_ is None:
         raise ValueError("The model has made no search: fit it with n_clusters='auto' or a range.")
-    name = name or model.criterion
+    name = name or deciding(model)
     table, sizes = visited(model, name)
     ax, title = axes(ax), name.upper().replace("_", " ")
     x, y = table[sizes[0]], table["value"]

@@ -62,12 +62,25 @@ def block_panels(fitted: Fitted, parameter: str | None = None) -> list[Panel]:
     return panels
 
 
+def deciding(model: Any) -> str:
+    """The criterion that chose the numbers of clusters, or that would have."""
+    name = model.criterion_ or model.criterion
+    return (
+        name if name in model.criteria_ or name in getattr(model.levels_, "columns", ()) else "icl"
+    )
+
+
 def visited(model: Any, criterion: str) -> tuple[pd.DataFrame, list[str]]:
     """The search by size, and the names of the one or two sizes that varied.
 
     A mixed table's sets are added up, and the best model stands for each total.
     """
-    search = model.search_
+    search, levels = model.search_, model.levels_
+    if criterion not in model.criteria_ and criterion == deciding(model):
+        size = model._fitted.side_names[0].replace("_", " ") + "clusters"
+        table = levels.rename(columns={"rows": size, criterion: "value"})
+        table["chosen"] = table[size] == model._fitted.solution.sizes[0]
+        return table[[size, "value", "chosen"]].dropna(), [size]
     if criterion not in model.criteria_:
         raise ValueError(f"`criterion` must be one of {list(model.criteria_)}; got {criterion!r}.")
     rows, *columns = (name + "clusters" for name in model._fitted.side_names)

@@ -78,9 +78,9 @@ def test_yes_and_no_among_measurements_are_pointed_out(unfitted):
 def test_unlike_units_are_pointed_out(unfitted):
     frame = mixed_table()
     assert "times as much" not in unfitted(frame)
-    said = unfitted(
-        frame.assign(size2=frame["size0"] * 1000)[["size0", "size2", "habit0", "habit1"]]
-    )
+    frame = frame.assign(size2=frame["size0"] * 1000)[["size0", "size2", "habit0", "habit1"]]
+    assert "times as much" not in unfitted(frame)  # the default gives each column its scale
+    said = unfitted(frame, "--effects", "none")
     assert "column 'size2' varies 1,000 times as much as 'size0'" in said
 
 

@@ -10,7 +10,7 @@ import jinja2
 import lbmx
 from lbmx.files.output import replacing
 from lbmx.files.report import drawings, texts
-from lbmx.views.blocks import fitted_of
+from lbmx.views.blocks import deciding, fitted_of
 from lbmx.views.cells import picture
 from lbmx.views.panel import MISSING
 
@@ -27,6 +27,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"count": "{:,}".format, "decimal": "{:,.1f}".format}
+    environment.filters["figure"] = lambda x: f"{x:,.1f}" if abs(x) >= 10 or not x else f"{x:.3g}"
     environment.globals.update(WIDTH=drawings.WIDTH, HEIGHT=drawings.HEIGHT)
     return environment
 
@@ -83,13 +84,20 @@ def report(
         numbered=fitted.column_names is None,
         graph=fitted.graph,
         blocks=drawings.block_tables(fitted),
-        criterion=model.criterion.upper().replace("_", " "),
+        criterion=deciding(model).upper().replace("_", " "),
         search=drawings.search(model),
         facts={**(facts or {}), **texts.facts(model)},
         version=lbmx.__version__,
     )
     with replacing(path) as file:
         file.write(text.encode(errors="replace"))
+
+
+def brief(model: Any, path: Path, title: str) -> None:
+    """Write a page that needs no data: what a notebook shows."""
+    page = _templates().get_template("parts.html").module
+    with replacing(path) as file:
+        file.write(str(page.brief(title, notebook(model))).encode(errors="replace"))  # type: ignore[attr-defined]
 
 
 def notebook(model: Any) -> str:

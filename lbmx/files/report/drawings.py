@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from lbmx.estimators.fitted import Fitted
-from lbmx.views.blocks import block_panels, cluster_edges, visited
+from lbmx.views.blocks import block_panels, cluster_edges, deciding, visited
 from lbmx.views.cells import Picture
 from lbmx.views.panel import (
     SEQUENTIAL,
@@ -128,7 +128,9 @@ def search(model: Any) -> dict[str, Any] | None:
     """The criterion: a curve over one number of clusters, or a map over two."""
     if model.search_ is None:
         return None
-    table, sizes = visited(model, model.criterion)
+    table, sizes = visited(model, deciding(model))
+    if table.empty:
+        return None
     curve, value, height = len(sizes) == 1, table["value"].to_numpy(), 260
     x, x_ticks = _scale(table[sizes[-1]].to_numpy(), WIDTH, True)
     y, y_ticks = _scale(value if curve else table[sizes[0]].to_numpy(), height, not curve)
@@ -148,5 +150,5 @@ def search(model: Any) -> dict[str, Any] | None:
         "points": points,
         "radius": 4 if curve else np.clip(110 / max(np.ptp(table[size]) for size in sizes), 2.5, 8),
         "x": (sizes[-1], x_ticks),
-        "y": (model.criterion.upper().replace("_", " ") if curve else sizes[0], y_ticks),
+        "y": (deciding(model).upper().replace("_", " ") if curve else sizes[0], y_ticks),
     }

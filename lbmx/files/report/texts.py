@@ -69,19 +69,28 @@ def facts(model: Any) -> dict[str, str]:
     engines = (x if isinstance(x, str) else getattr(x, "name", "") or repr(x) for x in chain)
     steps = _counted(model.n_iter_, "iteration")
     ended = "converged" if model.converged_ else "not converged"
-    return {
+    if model._fitted.outcome.chosen and not model.n_iter_:
+        ran = "none; this level is cut from the hierarchy"
+    else:
+        ran = f"{', then '.join(engines)}; {ended} after {steps}"
+    lines = {
         "Model": "stochastic block model" if model._fitted.graph else "latent block model",
         "Family": family(model._fitted.parts),
-        "Engine": f"{', then '.join(engines)}; {ended} after {steps}",
+        "Why": model.explanation_.replace("`", ""),
+        "Engine": ran,
         "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",
+        "Dispersion": f"{model.dispersion_:.2f} (about 1 where the model fits)"
+        if np.isfinite(model.dispersion_)
+        else "",
     }
+    return {name: text for name, text in lines.items() if text}
 
 
 def doubts(model: Any) -> Iterator[str]:
     """What a reader should know before trusting the clusters."""
     fitted = model._fitted
     solution, sets = fitted.solution, [part.name for part in fitted.parts]
-    if fitted.outcome.interrupted:
+    if fitted.outcome.interrupted or fitted.outcome.late:
         yield "The search was stopped early. This is the best model so far; a better one may exist."
     elif not model.converged_:
         yield "The fit had not settled when it ended, so the clusters may still change."

@@ -1,0 +1,93 @@
+"""The family and the effects that `family="auto"` takes, with the reason in words."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lbmx import families
+from lbmx.data.matrix import Matrix
+from lbmx.estimators import evidence
+from lbmx.models.effects import clipped
+from lbmx.models.family import Family
+
+_SIZES = "row", "column"
+_WILD = 6.0  # robust deviations from its column's median, past which a cell is an outlier
+_MOST_STUDENT = 10**5  # cells; the family has no closed forms
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`reasons` are clauses about the data. Cells are pulled in to `limits`, if there are any."""
+
+    family: Family
+    reasons: tuple[str, ...] = ()
+    effects: tuple[str, ...] = ()
+    limits: np.ndarray | None = None
+    wild: int = 0  # the number of cells that lie far from all the others
+    grouped: bool = False  # whether there are surely two clusters or more
+
+
+def choose(matrix: Matrix, graph: bool, sized: bool, robust: bool) -> Choice:
+    """`sized` allows the degree correction, and `robust` a family with no exact ICL."""
+    profile = matrix.profile
+    axes = [axis for axis in (0, 1) if sized and matrix.shape[1 - axis] > 10]
+    if profile.binary:
+        if profile.mean < 0.2 and any(evidence.has_hubs(matrix, axis) for axis in axes):
+            reason = "the cells are 0 or 1, and some rows or columns are hubs, with far more ones"
+            grouped = graph and evidence.has_communities(matrix)
+            return Choice(families.poisson(), (reason,), _SIZES, grouped=grouped)
+        return Choice(families.bernoulli(), ("the cells are 0 or 1",))
+    mostly_zero = profile.nonzero < profile.observed / 3
+    if profile.counts and not mostly_zero and (why := evidence.not_counts(matrix)):
+        return _measures(matrix, graph, robust, f"the cells are whole numbers that {why}", True)
+    if not (profile.counts or (mostly_zero and profile.low >= 0)):
+        return _measures(matrix, graph, robust, "the cells are real numbers", False)
+
+    reason = "the cells are " + ("counts" if profile.whole else "weights, most of them 0")
+    choice = Choice(families.poisson(), (reason,))
+    if graph:
+        if any(evidence.has_hubs(matrix, axis) for axis in axes):
+            return replace(choice, reasons=(reason, "some nodes are hubs"), effects=_SIZES)
+        return choice if profile.whole else _measures(matrix, graph, robust, reason, False)
+    if not profile.whole:
+        return replace(choice, effects=("column_scale",))
+    if ratio := evidence.overdispersed(matrix):
+        excess = f"they vary {ratio:.1f} times as much as Poisson's law allows"
+        return replace(choice, reasons=(reason, excess), effects=("column_scale",))
+    return choice
+
+
+def _measures(matrix: Matrix, graph: bool, robust: bool, reason: str, stepped: bool) -> Choice:
+    """Numbers on a scale. On one with a few steps, blocks can be constant, so share a variance."""
+    profile, (n, d) = matrix.profile, matrix.shape
+    choice = Choice(families.gaussian(shared_variance=stepped), (reason,))
+    if profile.nonzero < profile.observed / 2 or profile.high == profile.low:
+        return choice
+    if profile.observed < n * d / (2 if stepped else 4):
+        names = tuple(x for axis, x in enumerate(_SIZES) if evidence.has_own_levels(matrix, axis))
+        if "row" in names and not graph:
+            own = "most are missing, and each row has a level of its own, as raters do"
+            return Choice(families.gaussian(shared_variance=True), (reason, own), names)
+
+    median, spread, common = evidence.spreads(matrix)
+    floor = np.median(spread) if common else 0
+    reach = (_WILD + 60 / np.maximum(matrix.margins[1][1], 1)) * np.maximum(spread, floor)
+    limits = np.array([median - reach, median + reach])
+    if graph:
+        limits[0], limits[1] = limits[0].min(), limits[1].max()
+    under, over = evidence.outliers(matrix, limits)
+    heavy = min(under, over) > 3 + profile.observed / 2000
+    if under + over:
+        tails = "their tails are heavy" if heavy else f"{under + over:,} of them lie far out"
+        choice = replace(choice, reasons=(reason, tails), limits=limits, wild=under + over)
+    if not graph and evidence.unlike_columns(clipped(matrix, choice.limits)):
+        unlike = "each column has its own " + ("level" if common else "units")
+        choice = replace(
+            choice,
+            family=families.gaussian(shared_variance=True),
+            reasons=(*choice.reasons, unlike),
+            effects=("column",) if common else ("column", "column_scale"),
+        )
+    if heavy and robust and n * d <= _MOST_STUDENT:
+        return replace(choice, family=families.student_t(), wild=0)
+    return choice

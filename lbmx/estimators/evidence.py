@@ -1,0 +1,195 @@
+"""What the cells say of their own law, before any fit. Each test reads margins or a sample."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+from scipy.special import logsumexp, pdtrc, softmax
+
+from lbmx.data.matrix import Matrix
+from lbmx.models.effects import at_cells, column_moments, dispersions
+
+_ITEMS, _COLUMNS, _CELLS = 1000, 400, 2**22  # the most that a sample holds
+_LEVELS = 96  # on which a row's or a column's own level is tried
+
+
+def _in_bands(log_likelihood: np.ndarray, most: int) -> bool:
+    """Whether items sit at a few shared levels, as clusters put them, and not each at its own.
+
+    `log_likelihood` is (items, equally spaced levels). A mixture of at most `most` levels must beat
+    clearly, by BIC, the best smooth law of levels: a normal one, or an exponential one either way.
+    """
+    n, grid = len(log_likelihood), np.linspace(0, 1, _LEVELS)
+    log_likelihood = log_likelihood - log_likelihood.max(1, keepdims=True)
+    shapes: list[Callable] = [
+        lambda x: -(x**2) / 2,
+        lambda x: -np.abs(x) - 20 * np.maximum(-x, 0),
+        lambda x: -np.abs(x) - 20 * np.maximum(x, 0),
+    ]
+    options = product(shapes, grid[::3], np.geomspace(0.02, 1, 14))
+    priors = softmax([shape((grid - place) / spread) for shape, place, spread in options], 1)
+    smooth = np.log(np.exp(log_likelihood) @ priors.T + 1e-300).sum(0).max() - np.log(n)
+
+    levels, best = [int(log_likelihood.sum(0).argmax())], -np.inf
+    for size in range(2, most + 1):
+        held = log_likelihood[:, levels].max(1, keepdims=True)
+        levels = [*levels, int(np.maximum(log_likelihood, held).sum(0).argmax())]
+        weights = np.full(size, 1 / size)
+        for _ in range(15):
+            joint = log_likelihood[:, levels] + np.log(weights + 1e-12)
+            shares = softmax(joint, 1)
+            levels, weights = list((shares.T @ log_likelihood).argmax(1)), shares.mean(0)
+        best = max(best, logsumexp(joint, 1).sum() - (size - 0.5) * np.log(n))
+    return bool(best > smooth + 2 + 0.02 * n)
+
+
+def _some(*arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    n = len(arrays[0])
+    kept = np.random.default_rng(0).choice(n, min(n, _ITEMS), replace=False)
+    return tuple(each[kept] for each in arrays)
+
+
+def has_hubs(matrix: Matrix, axis: int) -> bool:
+    """Whether the totals of the rows (axis 0) or columns vary widely, and not in a few bands."""
+    total, count = matrix.margins[axis]
+    total, count = total[count > 0], count[count > 0]
+    expected = count * matrix.profile.mean
+    excess = np.sum((total - expected) ** 2 - expected)
+    if excess <= 0.2 * np.sum(expected**2) + 4 * np.sqrt(2 * np.sum(expected**2)):
+        return False
+    total, count = _some(total, count)
+    rates = np.geomspace(((total + 0.3) / count).min(), ((total + 0.5) / count).max(), _LEVELS)
+    # Large totals are never as exact as Poisson's law says, nor is the grid.
+    means, weight = count[:, None] * rates, 1 / (1 + total[:, None] / 400)
+    return not _in_bands(weight * (total[:, None] * np.log(means) - means), 6)
+
+
+def _smooth(means: np.ndarray, noise: np.ndarray) -> bool:
+    means, noise = _some(means, noise)
+    grid, step = np.linspace(means.min(), means.max(), _LEVELS, retstep=True)
+    return not _in_bands(-((means[:, None] - grid) ** 2) / (2 * noise[:, None] + step**2), 12)
+
+
+def has_own_levels(matrix: Matrix, axis: int) -> bool:
+    """Whether the means of the rows (axis 0) or columns vary beyond noise, and not in bands."""
+    total, count = matrix.margins[axis]
+    means, count = total[count > 0] / count[count > 0], count[count > 0]
+    between = count @ (means - matrix.profile.mean) ** 2
+    within = (matrix.profile.variance * count.sum() - between) / max(count.sum() - len(count), 1)
+    spread = between > within * len(count) * (1.3 + 4 / np.sqrt(len(count)))
+    return bool(within > 0 and spread and _smooth(means, within / count))
+
+
+def _distinct(values: np.ndarray, errors: np.ndarray) -> int:
+    """The fewest points that come within three standard errors of every value."""
+    count, reached = 0, -np.inf
+    for high, low in sorted(zip(values + 3 * errors, values - 3 * errors, strict=True)):
+        if low > reached:
+            count, reached = count + 1, high
+    return count
+
+
+def unlike_columns(matrix: Matrix) -> bool:
+    """Whether the columns have more centres or spreads than a few groups of them would."""
+    moments = column_moments(matrix)
+    count, mean, squares = (x[moments[2] > 0] for x in moments)
+    if len(count) < 2 or np.median(count) < 8:
+        return False
+    variance = squares / np.maximum(count - 1, 1)
+    for values, noise in (mean, variance / count), (np.log(variance), 4 / count):
+        needed = _distinct(values, np.sqrt(noise))
+        if needed > min(len(values) / 2, 12) or (needed > 4 and _smooth(values, noise)):
+            return True
+    return False
+
+
+def _quantiles(matrix: Matrix, levels: list[float]) -> np.ndarray:
+    """Those of each column, on a sample of the rows; 0 where the sample has no cell."""
+    cells = np.sort(matrix.some_rows(max(50, min(2 * _ITEMS, _CELLS // matrix.shape[1]))), 0)
+    places = np.multiply.outer(levels, np.maximum((~np.isnan(cells)).sum(0) - 1, 0))
+    inward = np.where(np.array(levels)[:, None] < 0.5, np.ceil(places), np.floor(places))
+    return np.nan_to_num(np.take_along_axis(cells, inward.astype(int), 0))
+
+
+def spreads(matrix: Matrix) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Each column's median and robust deviation, and whether the columns span a common range."""
+    least, low, median, high, most = _quantiles(matrix, [0.005, 0.1, 0.5, 0.9, 0.995])
+    count, _, squares = column_moments(matrix)
+    spread = np.where(high > low, (high - low) / 2.56, np.sqrt(squares / np.maximum(count, 1)))
+    spans = (most - least)[most > least]
+    return median, spread, bool(len(spans) and spans.max() < 1.5 * np.median(spans))
+
+
+def outliers(matrix: Matrix, limits: np.ndarray) -> tuple[int, int]:
+    """The numbers of cells under and over their limits; but none, if they come in blocks."""
+    if limits[0].max() <= matrix.profile.low and matrix.profile.high <= limits[1].min():
+        return 0, 0
+    under = matrix.stored < at_cells(matrix, 1, limits[0])
+    marks = matrix.holding((under | (matrix.stored > at_cells(matrix, 1, limits[1]))).astype("f4"))
+    (rows, _), (columns, _) = marks.margins
+    total = rows.sum()
+    # The chance of an outlier where the row of one meets the column of another.
+    company = (rows @ (rows - 1)) * (columns @ (columns - 1)) / max(total, 1) ** 3
+    below = int(matrix.gather(np.array([under.sum()])).sum())
+    return (0, 0) if company > 0.2 else (below, int(total) - below)
+
+
+def overdispersion(matrix: Matrix) -> float:
+    """The variance of counts over Poisson's, between rows that are alike.
+
+    Half of the columns find each row's nearest neighbour, and the other half compare the two. So
+    clusters add little, whatever their number.
+    """
+    heaviest = np.argsort(-matrix.margins[1][0], kind="stable")[:_COLUMNS]
+    cells = np.nan_to_num(matrix.some_rows(_ITEMS, heaviest))
+    cells = cells[cells[:, ::2].any(1) & cells[:, 1::2].any(1)]
+    if min(cells.shape) < 6:
+        return 1.0
+    finding, testing = cells[:, ::2], cells[:, 1::2]
+    roots = np.sqrt(finding / finding.sum(1, keepdims=True))
+    other = testing[(roots @ roots.T - 2 * np.eye(len(cells))).argmax(1)]
+    own, theirs = testing.sum(1, keepdims=True), other.sum(1, keepdims=True)
+    squares = ((testing * theirs - other * own) ** 2).sum(1) / (own * theirs)[:, 0]
+    both = testing + other
+    expected = both.sum(1) - (both**2).sum(1) / both.sum(1)
+    return float(np.median(squares / np.maximum(expected, 1)))
+
+
+def not_counts(matrix: Matrix) -> str | None:
+    """Why whole numbers cannot be Poisson counts, if they plainly cannot."""
+    profile, (count, mean, squares) = matrix.profile, column_moments(matrix)
+    if profile.low > 0 and count @ np.exp(-mean) > 12:
+        return f"are never under {profile.low:g}, though counts of their size would often be 0"
+    top = matrix.total(lambda x: x == profile.high)
+    if count @ pdtrc(profile.high, mean) > 12 or top > 30 + 0.02 * profile.observed:
+        return f"stop at {profile.high:g}, which counts of their size would often pass"
+    judged = count * mean > 30
+    ratio = (squares / np.maximum(count - 1, 1))[judged] / mean[judged]
+    if judged.any() and np.mean(ratio < 0.8 - 4 / np.sqrt(count[judged])) > 0.1:
+        return "vary less than counts of their size do"
+    table = profile.low > 0 and matrix.shape[1] <= 50 < matrix.shape[0]
+    if table and not 0.6 < overdispersion(matrix) < 3:
+        return "are never 0, and do not vary as counts do"
+    return None
+
+
+def overdispersed(matrix: Matrix) -> float | None:
+    """The counts' dispersion, if weighing the columns by theirs would matter."""
+    if np.average(dispersions(matrix), weights=matrix.margins[1][0] + 1e-30) < 1.5:
+        return None
+    return found if (found := overdispersion(matrix)) > 1.3 else None
+
+
+def has_communities(matrix: Matrix) -> bool:
+    """Whether a small, undirected graph's Bethe Hessian has a second negative eigenvalue.
+
+    A random graph with the same degrees has one (Saade, Krzakala and Zdeborova 2014). ICL misses
+    such groups in a sparse graph, because it pays for labels that a few links cannot make sure.
+    """
+    if matrix.shape[0] > _ITEMS:
+        return False
+    links = np.nan_to_num(matrix.some_rows(_ITEMS))
+    degrees = links.sum(1)
+    square = degrees @ degrees / degrees.sum() - 1
+    hessian = np.diag(degrees + square - 1) - np.sqrt(max(square, 0)) * links
+    return bool(square > 1 and (links == links.T).all() and np.linalg.eigvalsh(hessian)[1] < -0.1)

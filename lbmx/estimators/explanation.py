@@ -1,0 +1,47 @@
+"""What a fit chose for itself, why, and how to overrule it."""
+
+from collections.abc import Sequence
+
+from lbmx.estimators.fitted import Part
+from lbmx.estimators.modelling import Model
+from lbmx.inference.fitting import Outcome
+from lbmx.models.laws import located
+
+_ELBOW = (
+    "The cells vary or go together more than the model allows, so ICL would find too many "
+    "clusters, and the level is the one after which a cluster's gain falls most. For another "
+    "level, use `cut`."
+)
+
+
+def _listed(items: Sequence[str], last: str) -> str:
+    return last.join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def _family(model: Model, name: str | None) -> str:
+    choice = model.choice
+    family, moved = choice.family, choice.effects if located(choice.family) else ()
+    features = {
+        "one variance for all blocks": ("variance", "shared") in family.scope,
+        "a size for each row and column": all(model.sized),
+        "a level for each row": "row" in moved,
+        "a centre for each column": "column" in moved,
+        "a scale for each column": "column_scale" in moved,
+        "a dispersion for each column": "column_scale" in choice.effects and not moved,
+        "far cells pulled in": choice.wild > 0,
+    }
+    has = _listed([text for text, present in features.items() if present], " and ")
+    subject = "The family is" if name is None else f"The set {name!r} has the family"
+    why = _listed(choice.reasons, ", and ")
+    return f"{subject} {family.name}{has and ', with '}{has}, because {why}."
+
+
+def explain(parts: Sequence[Part], models: Sequence[Model], outcome: Outcome | None = None) -> str:
+    """A few sentences; none, if the settings chose everything."""
+    pairs = zip(parts, models, strict=True)
+    sentences = [_family(model, part.name) for part, model in pairs if model.choice.reasons]
+    if sentences:
+        sentences.append("To overrule that, give `family` or `effects`.")
+    if outcome and outcome.criterion == "elbow":
+        sentences.append(_ELBOW)
+    return " ".join(sentences)
