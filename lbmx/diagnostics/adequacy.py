@@ -93,7 +93,7 @@ def check(
     n_replicates : int
         The number of data sets to draw, at least 20.
     alpha : float
-        The chance of any flag when the model is true. It is shared equally among the statistics.
+        The accepted chance of any flag when the model is true. The statistics share it equally.
     covariates : dict, optional
         Those of the fit.
     random_state : int, Generator or RandomState, optional

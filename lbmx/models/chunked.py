@@ -11,15 +11,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.custom_batching import custom_vmap
 from jaxtyping import Float
 
 from lbmx.data.arrays import einsum, pytree, static
 from lbmx.data.compiling import jit
 from lbmx.data.operators import Operator
+from lbmx.models import stored
 from lbmx.models.cells import finite, without_nan
 from lbmx.models.densities import log_density
 from lbmx.models.family import Family, Params
+from lbmx.models.tiles import add_up, even_height, take, tile_length, tiles_of
 
 _WINDOW = 2**20  # cells held at once
 _TABLE = 2**15  # log-densities held at once
@@ -29,58 +30,6 @@ _GROUP = 8  # rows of one cluster, which share the work that depends on its para
 Law = tuple[Params, Float[Array, "nodes K L"]]
 Memberships = tuple[Float[Array, "n K"], Float[Array, "d L"]]
 Window = tuple[Array, dict[str, Array], Array]
-
-
-@custom_vmap
-def _most(count: Array) -> Array:
-    """Under `vmap`, the largest of the batch: one loop then serves all its members."""
-    return count
-
-
-_most.def_vmap(lambda size, batched, count: (_most(count.max()), False))
-
-
-def _even(n: int, most: int) -> int:
-    """The height of the fewest equal windows that cover n items."""
-    return -(-n // -(-n // max(1, min(most, _WIDEST))))
-
-
-def _length(expected: int, most: int) -> int:
-    """Of a tile: a few of them hold a little more than `expected` entries, with little to spare."""
-    pieces = max(-(-expected // max(most, 1)), min(4, -(-expected // 32)))
-    return max(1, min(most, -(-expected * 17 // (16 * pieces))))
-
-
-def _tiles(shares: Array, group: int, length: int, skip: bool) -> tuple[Any, Callable]:
-    """The members of each cluster in groups, and the groups in tiles of `length`.
-
-    Returns the number of tiles, and a function from a tile's number to its groups' clusters,
-    members and their shares. With `skip`, shares that rounding would lose are left out.
-    """
-    n, shares = len(shares), jnp.pad(shares.T, ((0, 0), (0, -len(shares) % group)))
-    least = jnp.finfo(shares.dtype).eps / 8 if skip else -1
-    members = jnp.broadcast_to(jnp.arange(shares.shape[1]), shares.shape)
-    if group > 1:
-        _, members, shares = lax.sort((jnp.abs(shares) <= least, members, shares), num_keys=1)
-    per_cluster = shares.shape[1] // group
-    members, shares = jnp.minimum(members, n - 1).reshape(-1, group), shares.reshape(-1, group)
-    idle = jnp.abs(shares[:, 0]) <= least
-    order = jnp.argsort(idle, stable=True)
-
-    def tile(number: Array) -> tuple[Array, Array, Array]:
-        places = number * length + jnp.arange(length)
-        at = _take(order, places)
-        return (
-            lax.div(at, per_cluster),
-            _take(members, at),
-            _take(shares, at) * (places < len(order))[:, None],
-        )
-
-    return -(-(_most((~idle).sum()) if skip else len(order)) // length), tile
-
-
-def _take(array: Array, places: Array, axis: int = 0) -> Array:
-    return jnp.take(array, places, axis, mode="clip")
 
 
 def _differentiable(method: Callable) -> Callable:
@@ -124,7 +73,7 @@ class ChunkedCells:
         inputs["exposure"] = cut(self.sizes[0][:, None]) * cut(self.sizes[1][None, :])
         return values, inputs, seen
 
-    def _table(self, params: Params, diagonal: Array, cells: Window) -> Float[Array, "G h w"]:
+    def table(self, params: Params, diagonal: Array, cells: Window) -> Float[Array, "G h w"]:
         """Each of G groups has h lines of w cells, and a block for each of the w places."""
 
         def cell(params: Params, diagonal: Array, value: Array, inputs: dict) -> Array:
@@ -136,7 +85,9 @@ class ChunkedCells:
         return jnp.where(seen, finite(each(params, diagonal, values, inputs)), 0)
 
     def _width(self, axis: int, tables: int) -> int:
-        return _length(len(self.sizes[axis]), min(_WIDEST, _TABLE // (tables * self.stand_in.size)))
+        return tile_length(
+            len(self.sizes[axis]), min(_WIDEST, _TABLE // (tables * self.stand_in.size))
+        )
 
     def law(self, params: Params) -> Law:
         shape = jax.tree.leaves(params)[0].shape[:2]
@@ -154,21 +105,23 @@ class ChunkedCells:
 
         def add(number: Array, scores: Array) -> Array:
             clusters, members, shares = tiles[1](number)
-            cells = jax.tree.map(lambda x: _take(x, members[:, 0], 1), window)
-            nodes, weights = jax.tree.map(lambda x: _take(x, clusters, 2), law)
+            cells = jax.tree.map(lambda x: take(x, members[:, 0], 1), window)
+            nodes, weights = jax.tree.map(lambda x: take(x, clusters, 2), law)
             diagonal = jnp.arange(size)[:, None] == clusters
-            tables = jax.vmap(self._table, (0, None, None))(nodes, diagonal, cells)
+            tables = jax.vmap(self.table, (0, None, None))(nodes, diagonal, cells)
             return scores + einsum("qkcw,qkw->ck", tables, weights * shares[:, 0])
 
         return lax.fori_loop(0, tiles[0], add, jnp.zeros((count, size)))
 
     @_differentiable
     def _all_scores(self, other: Array, law: Law, *, axis: int, skip: bool) -> Array:
+        if skip and stored.suits(self):
+            return stored.scores(self, axis, other, law)
         n, size = len(self.sizes[axis]), law[1].shape[1 + axis]
         tables = len(law[1]) * size
         width = self._width(1 - axis, tables)
         fit = min(_TABLE // (tables * width), _WINDOW // len(other)) // self.stand_in.size
-        count, tiles = _even(n, fit), _tiles(other, 1, width, skip)
+        count, tiles = even_height(n, min(fit, _WIDEST)), tiles_of(other, 1, width, skip)
 
         def fill(number: Array, scores: Array) -> Array:
             start = jnp.minimum(number * count, n - count)
@@ -190,29 +143,31 @@ class ChunkedCells:
     def statistics(self, axis: int, view: Array, own: Array) -> Memberships:
         return (view, own) if axis else (own, view)
 
-    def _sum(self, statistics: Memberships, tables: int, term: Callable, skip: bool = True) -> Any:
+    def total(self, statistics: Memberships, tables: int, term: Callable, skip: bool = True) -> Any:
         """Add `term(table, reduce)` over tiles of cells; `reduce` sums a table by block."""
+        if skip and stored.suits(self):
+            return stored.total(self, statistics, tables, term)
         rows, columns = statistics
         (n, K), L = rows.shape, columns.shape[1]
-        count = _even(n, _WINDOW // (len(columns) * self.stand_in.size))
+        count = even_height(n, min(_WIDEST, _WINDOW // (len(columns) * self.stand_in.size)))
         group = min(_GROUP, max(1, count // (3 * K)))
         width = self._width(1, tables * group)
-        height = _length(
+        height = tile_length(
             -(-count // group) + K // 2, _TABLE // (tables * group * width * self.stand_in.size)
         )
-        across, column_tile = _tiles(columns, 1, width, skip)
+        across, column_tile = tiles_of(columns, 1, width, skip)
 
         @jit()  # traced once, for its shapes and for the loop
         def part(window: Window, row_tile: tuple, column_tile: tuple) -> Any:
             (k, i, own), (l, j, other) = row_tile, column_tile
-            cells = jax.tree.map(lambda x: _take(_take(x, i), j[:, 0], 2), window)
+            cells = jax.tree.map(lambda x: take(take(x, i), j[:, 0], 2), window)
             marks = jax.nn.one_hot(k, K, dtype=own.dtype), other * jax.nn.one_hot(l, L)
 
             def spread(x: Array) -> Array:
-                return _take(_take(x, k), l, 1)
+                return take(take(x, k), l, 1)
 
             def table(params: Params) -> Array:
-                return self._table(jax.tree.map(spread, params), k[:, None] == l, cells)
+                return self.table(jax.tree.map(spread, params), k[:, None] == l, cells)
 
             def reduce(table: Array) -> Array:
                 # One cell's NaN would reach every block.
@@ -225,18 +180,15 @@ class ChunkedCells:
             start = jnp.minimum(number * count, n - count)
             fresh = start + jnp.arange(count) >= number * count
             own = lax.dynamic_slice_in_dim(rows, start, count) * fresh[:, None]
-            return self.window(0, start, count), *_tiles(own, group, height, skip)
+            return self.window(0, start, count), *tiles_of(own, group, height, skip)
 
         def walk(number: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
             window, down, row_tile = prepare(number)
 
             def add(place: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
-                # Compensated summation: thousands of float32 additions would blur the total.
-                total, lost = carry
-                found = part(window, row_tile(place // across), column_tile(place % across))
-                found = jax.tree.map(jnp.subtract, found, lost)
-                new = jax.tree.map(jnp.add, total, found)
-                return new, jax.tree.map(lambda a, b, c: (a - b) - c, new, total, found)
+                return add_up(
+                    carry, part(window, row_tile(place // across), column_tile(place % across))
+                )
 
             return lax.fori_loop(0, down * across, add, carry)
 
@@ -254,13 +206,13 @@ class ChunkedCells:
         def term(table: Callable, reduce: Callable) -> Array:
             return jax.vmap(lambda node, weights: reduce(table(node)) * weights)(*law).sum(0)
 
-        return self._sum(statistics, len(law[1]), term, skip)
+        return self.total(statistics, len(law[1]), term, skip)
 
     def log_likelihood(self, statistics: Memberships, law: Law) -> Array:
         return self._log_likelihood(statistics, law)
 
     def accumulate(self, statistics: Memberships, function: Callable) -> Any:
-        return self._sum(statistics, 2, function)
+        return self.total(statistics, 2, function)
 
 
 # `ProductCells` or `ChunkedCells`. Each has its own laws and views, which a union cannot say.

@@ -6,6 +6,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -13,6 +14,7 @@ import lbmx
 from lbmx.data.compiling import jit
 from lbmx.inference import metropolis
 from lbmx.inference.blocks import Blocks
+from lbmx.models import stored
 from lbmx.models.densities import log_density
 
 
@@ -51,19 +53,24 @@ def test_the_negative_binomial_and_its_derivatives_over_many_scales(family):
         assert_allclose(own, exact, 2e-4, 2e-3)
 
 
-def cells_of(X):
-    model = lbmx.LatentBlockModel(1, family=overdispersed)
+def cells_of(X, **settings):
+    model = lbmx.LatentBlockModel(1, family=overdispersed, **settings)
     return model._set_up(X, None, None)[1].problem.parts[0]
 
 
-def test_tiles_skip_only_what_has_no_weight_and_keep_gradients(monkeypatch):
+@pytest.mark.parametrize(
+    "unstored", [None, "zero", pytest.param("missing", marks=pytest.mark.slow)]
+)
+def test_tiles_skip_only_what_has_no_weight_and_keep_gradients(unstored, monkeypatch):
+    for name, value in {"_LEAST_CELLS": 0, "_DENSEST": 9, "_SLAB": 300, "_TABLE": 700}.items():
+        monkeypatch.setattr(stored, name, value)
     monkeypatch.setattr("lbmx.models.chunked._WIDEST", 27)
     rng = np.random.default_rng(0)
-    X = np.where(rng.random((53, 37)) < 0.1, np.nan, rng.poisson(4, (53, 37)))
-    cells, params = (
-        cells_of(X),
-        dict(zip(("rate", "concentration"), rng.gamma(3, 0.4, (2, 2, 3, 3)), strict=True)),
-    )
+    means = np.outer(rng.lognormal(0, 1, 53), rng.lognormal(0, 1, 37))
+    X = np.where(rng.random((53, 37)) < 0.1, np.nan, rng.poisson(means))
+    cells = cells_of(sp.csr_array(X), unstored=unstored) if unstored else cells_of(X)
+    X = np.where(X == 0, np.nan, X) if unstored == "missing" else X
+    params = dict(zip(("rate", "concentration"), rng.gamma(3, 0.4, (2, 2, 3, 3)), strict=True))
     # Two starts side by side: one mostly sure, with an empty cluster, and one unsure.
     rows, columns = (
         np.stack([rng.dirichlet([0.01, 0.01], n) @ np.eye(2, 3), rng.dirichlet([1, 1, 1], n)])
