@@ -51,7 +51,7 @@ def run_page(name: str) -> None:
 if __name__ == "__main__":
     plt.switch_backend("agg")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name in sys.argv[1:] or ["overview", "tutorial", "plots", "extensions"]:
+        for name in sys.argv[1:] or ["overview", "tutorial", "plots", "checking", "extensions"]:
             overview() if name == "overview" else run_page(name)
         for path in Path().glob("*.png"):
             # A palette keeps the files small.
