@@ -28,7 +28,9 @@ def simulation(seed: int, engine: str) -> pd.DataFrame:
         column_weights=WEIGHTS[1],
         random_state=seed,
     )
-    model = lbmx.LatentBlockModel(2, engine=engine, degree_corrected=False, random_state=seed)
+    model = lbmx.LatentBlockModel(
+        2, family="poisson", engine=engine, degree_corrected=False, random_state=seed
+    )
     table = model.fit(drawn.data).summary(weights=True)
     pairs = (drawn.row_labels, model.row_labels_), (drawn.column_labels, model.column_labels_)
     rows, columns = (list(matching(*pair).values()) for pair in pairs)

@@ -25,8 +25,8 @@ BASELINES = {
     "PCA, then a mixture": make_pipeline(PCA(2), GaussianMixture(2)),
 }
 METHODS = {
-    "LBM 2 x L by ICL": LatentBlockModel((2, "auto")),
-    "LBM 2 x 2": LatentBlockModel((2, 2)),
+    "LBM 2 x L by ICL": LatentBlockModel((2, "auto"), family="gaussian", criterion="icl"),
+    "LBM 2 x 2": LatentBlockModel((2, 2), family="gaussian"),
 } | BASELINES
 
 
@@ -43,7 +43,7 @@ def golub(this: Study) -> pd.DataFrame | None:
         return None
     X, labels = pd.read_csv(folder / "golub.csv"), np.loadtxt(folder / "golub_labels.txt", str)
     methods = METHODS | {
-        "LBM 2 x 1": LatentBlockModel((2, 1)),
+        "LBM 2 x 1": LatentBlockModel((2, 1), family="gaussian"),
         "spherical": GaussianMixture(2, covariance_type="spherical"),
         "full": GaussianMixture(2, covariance_type="full"),
     }

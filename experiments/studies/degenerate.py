@@ -93,7 +93,9 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with study("degenerate", __doc__, arguments) as this:
         show("Among all labellings", formulas())
         methods = {
-            f"{engine} {init}": LatentBlockModel(SIZE, engine=engine, init=init, n_init=4)
+            f"{engine} {init}": LatentBlockModel(
+                SIZE, family="gaussian", engine=engine, init=init, n_init=4
+            )
             for engine in ENGINES[: 1 if this.quick else None]
             for init in STARTS[: 2 if this.quick else None]
         }

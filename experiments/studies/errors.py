@@ -11,8 +11,8 @@ from lbmx.mixture import GaussianMixture
 
 COLUMNS = [5, 10, 20, 50, 100, 200, 500, 1000]
 METHODS = {
-    "LBM 2 x 1": LatentBlockModel((2, 1), init="kmeans"),
-    "LBM 2 x 2": LatentBlockModel((2, 2), init="kmeans"),
+    "LBM 2 x 1": LatentBlockModel((2, 1), family="gaussian", init="kmeans"),
+    "LBM 2 x 2": LatentBlockModel((2, 2), family="gaussian", init="kmeans"),
     "spherical": GaussianMixture(2, covariance_type="spherical"),
     "full": GaussianMixture(2, covariance_type="full"),
 }

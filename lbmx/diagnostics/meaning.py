@@ -8,7 +8,7 @@ import pandas as pd
 
 from lbmx.data.arrays import one_hot
 from lbmx.estimators.base import BlockModel, Covariates
-from lbmx.estimators.features import feature_labels, features
+from lbmx.estimators.features import feature_labels, features, is_shifted
 from lbmx.estimators.fitted import Part
 from lbmx.estimators.sets import levels_of
 from lbmx.inference.criteria import item_scores
@@ -66,7 +66,8 @@ def _moments(
 ) -> Iterator[tuple[Part, int, str, np.ndarray, np.ndarray, np.ndarray]]:
     """For each feature, by column and row cluster: the cells' number, mean, and sum of squares.
 
-    Under the degree correction, a row's cells are first divided by its relative size.
+    Under the degree correction, a row's cells are first divided by its relative size. A row's
+    effect is taken off real numbers.
     """
     prepared, fitted = model._rows(X, None, whole=True, values_only=True), model._fitted
     marks = one_hot(model.labels_, fitted.solution.sizes[0]).astype(float)
@@ -74,6 +75,10 @@ def _moments(
         if part.encoding.sizes:
             sizes = part.encoding.smoothed_sizes(matrix.shape)[0]
             matrix = matrix.holding(matrix.stored * (sizes.mean() / sizes)[matrix.positions()[0]])
+        elif is_shifted(part) and "row" in part.encoding.effects.rows and not matrix.zeros:
+            (i, j), effects = matrix.positions(), part.encoding.effects
+            scales = np.broadcast_to(part.encoding.scale, matrix.shape[1])
+            matrix = matrix.holding(matrix.stored - effects.rows["row"][i] * scales[j])
         for label, (layer, offset) in zip(
             feature_labels(part.family), features(part.family, matrix), strict=True
         ):

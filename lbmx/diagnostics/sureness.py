@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from lbmx.data.intake import as_covariates
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.base import BlockModel, Covariates
+from lbmx.estimators.sets import levels_of
 from lbmx.estimators.settings import as_generator
 from lbmx.inference.engines.base import at_least
 from lbmx.inference.merges import Table
@@ -130,8 +131,11 @@ def stability(
     ]
     ends = np.cumsum([len(subsets[side][0]) for side in fitted.sides])
     places = np.split(np.arange(ends[-1]), ends[:-1])
+    # A family that was left to the data is chosen again, so that its effects come with it.
     family = fitted.keyed(
-        (at, part.family) if fitted.mixed else part.family
+        (at, "auto" if part.encoding.cells else part.family)
+        if fitted.mixed
+        else (part.family if levels_of(part.family) else model.family)
         for at, part in zip(places, fitted.parts, strict=True)
     )
     other = clone(model).set_params(n_clusters=model.n_clusters_, family=family, verbose=False)

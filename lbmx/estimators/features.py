@@ -6,10 +6,12 @@ import numpy as np
 
 from lbmx.data.arrays import one_hot
 from lbmx.data.matrix import Matrix
-from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.fitted import Fitted, Part
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.sets import levels_of
+from lbmx.models.effects import scaled, shifts
 from lbmx.models.family import Family
+from lbmx.models.laws import located
 
 
 def is_numeric(levels: tuple) -> bool:
@@ -49,8 +51,13 @@ def features(family: Family, matrix: Matrix) -> Iterator[tuple[Matrix, float]]:
         yield matrix, 0.0
 
 
+def is_shifted(part: Part) -> bool:
+    """Whether effects move or scale the cells, as they do real numbers."""
+    return located(part.family) and not part.family.held and bool(part.encoding.effects.inputs)
+
+
 def has_effects(fitted: Fitted) -> bool:
-    return any(part.encoding.sizes for part in fitted.parts)
+    return any(part.encoding.sizes or is_shifted(part) for part in fitted.parts)
 
 
 def check_relative(fitted: Fitted) -> None:
@@ -64,7 +71,8 @@ def check_relative(fitted: Fitted) -> None:
 def relative_means(fitted: Fitted, rows: Prepared, means: np.ndarray) -> np.ndarray:
     """The rows' `means` over the groups of columns, with the sizes and effects taken out.
 
-    Counts become observed over expected, and 1 where a row has no cell in a group.
+    Counts become observed over expected, and real numbers observed less expected, in their columns'
+    scales. So a row that has no cell in a group gets 1, or 0.
     """
     check_relative(fitted)
     solution, means, start = fitted.solution, means.copy(), 0
@@ -76,4 +84,11 @@ def relative_means(fitted: Fitted, rows: Prepared, means: np.ndarray) -> np.ndar
             totals, counts = matrix.sums(0, marks)
             expected = row_sizes[:, None] * matrix.sums(0, marks * column_sizes[:, None])[1]
             means[:, own] = np.divide(totals, expected, np.ones_like(totals), where=counts > 0.5)
+        elif is_shifted(part):
+            effects = part.encoding.effects
+            row_shifts, column_shifts = shifts(effects, matrix.shape)
+            totals, counts = scaled(matrix, effects).sums(0, marks)
+            totals -= matrix.sums(0, marks * column_shifts[:, None])[1]
+            found = totals / np.maximum(counts, 1) - row_shifts[:, None] - effects.pooled["centre"]
+            means[:, own] = np.where(counts > 0.5, found, 0)
     return means

@@ -132,8 +132,8 @@ def annotate(model: Any, adata: Any, key: str = "lbmx", *, layer: str | None = N
     `obsm[key]`
         The rows' memberships.
     `obsm["X_key"]`, `obs["key_group0"]`, ...
-        Module scores: each row's mean over each group of columns, as observed over expected if the
-        model has sizes.
+        Module scores: each row's mean over each group of columns, with the fitted sizes and effects
+        taken out. Counts are then observed over expected.
     `uns["key_markers"]`
         The first 100 markers of each cluster, as `scanpy.tl.rank_genes_groups` lays them out.
     `uns[key]`

@@ -27,6 +27,7 @@ def _stirling(u: Array) -> Array:
     return u * (1 / 12 + u * u * (u * u * (1 / 1260) - 1 / 360))
 
 
+@jit()
 def _moved(y: Array) -> tuple[Array, Array, Array, Array]:
     """1 / (y + 4), and what the move adds to -log Gamma(y), to digamma(y) and to trigamma(y)."""
     u = 1 / (y + 4)
@@ -40,6 +41,7 @@ def _moved(y: Array) -> tuple[Array, Array, Array, Array]:
 
 
 @jax.custom_jvp
+@jit()
 def _negative_binomial(r: Array, rate: Array, x: Array) -> Array:
     """NumPyro's `GammaPoisson(r, rate)`, in terms that do not cancel when r or x is large."""
     (a, own, *_), (b, value, *_), u = _moved(r), _moved(x + 1), 1 / (r + x + 9)
@@ -55,6 +57,7 @@ def _negative_binomial(r: Array, rate: Array, x: Array) -> Array:
 
 
 @jax.custom_jvp
+@jit()
 def _slopes(r: Array, rate: Array, x: Array) -> tuple[Array, Array]:
     (u, _, own, _), both = _moved(r), _moved(r + x)[2]
     by_r = jnp.log1p(x * u) + (both - own) - jnp.log1p(1 / rate)

@@ -19,7 +19,7 @@ from lbmx.data.compiling import jit
 from lbmx.data.operators import Dense
 from lbmx.data.sparse import Sparse
 from lbmx.models.cells import without_nan
-from lbmx.models.tiles import add_up, most_of, negligible, take
+from lbmx.models.tiles import add_up, most_of, negligible, take, tile_count
 
 if TYPE_CHECKING:
     from lbmx.models.chunked import ChunkedCells, Law, Memberships
@@ -108,7 +108,7 @@ def _walk(
             weights = jnp.where(places < ends[-1], z * w, 0) * jnp.array([[1.0], [-1.0]][:lines])
             return visit(carry, (i, k, l, window, weights))
 
-        return lax.fori_loop(0, -(-most_of(ends[-1]) // length), over_tile, carry)
+        return lax.fori_loop(0, tile_count(most_of(ends[-1]), length), over_tile, carry)
 
     return lax.fori_loop(0, -(-len(matrix.data) // slab), over_slab, carry)
 

@@ -23,6 +23,10 @@ def most_of(count: Array) -> Array:
 most_of.def_vmap(lambda size, batched, count: (most_of(count.max()), False))
 
 
+def tile_count(entries: Array, length: int) -> Array:
+    return lax.div(entries + (length - 1), jnp.asarray(length, entries.dtype))
+
+
 def even_height(n: int, most: int) -> int:
     """The height of the fewest equal windows that cover n items."""
     return -(-n // -(-n // max(1, most)))
@@ -54,12 +58,12 @@ def tiles_of(shares: Array, group: int, length: int, skip: bool) -> tuple[Any, C
         places = number * length + jnp.arange(length)
         at = take(order, places)
         return (
-            lax.div(at, per_cluster),
+            lax.div(at, jnp.asarray(per_cluster, at.dtype)),
             take(members, at),
             take(shares, at) * (places < len(order))[:, None],
         )
 
-    return -(-(most_of((~idle).sum()) if skip else len(order)) // length), tile
+    return tile_count(most_of((~idle).sum()), length) if skip else -(-len(order) // length), tile
 
 
 def take(array: Array, places: Array, axis: int = 0) -> Array:

@@ -55,7 +55,8 @@ def matrix(
         Known classes, drawn beside the rows; by default those that `lbmx.read` found.
     relative : bool
         Whether to take out the fitted sizes and effects. Counts become observed over expected,
-        where 1 is what the sizes of their rows and columns alone would give.
+        where 1 is what the sizes of their rows and columns alone would give. Real numbers become
+        observed less expected, in their columns' scales.
     equal_widths : bool
         Whether every group of columns is as wide, so that small groups show.
     bins : int

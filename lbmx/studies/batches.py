@@ -81,9 +81,11 @@ class _OnHost(Placement):
 
 
 def _plain(prepared: Prepared) -> Any:
-    """The family and shape of a complete, dense Gaussian matrix; for any other, None."""
+    """The family and shape of a complete, dense Gaussian matrix with no effects; or else None."""
     (part, *others), matrix = prepared.parts, prepared.matrices[0]
-    whole = not (others or matrix.sparse or matrix.profile.gaps)
+    effects = part.encoding.effects
+    adjusted = effects.inputs or effects.limits is not None
+    whole = not (others or adjusted or matrix.sparse or matrix.profile.gaps)
     return (part.family, matrix.shape) if whole and type(part.family.forms) is Gaussian else None
 
 

@@ -11,9 +11,10 @@ import scipy.sparse as sp
 from lbmx.data.intake import as_matrix, as_named, take_columns
 from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
-from lbmx.estimators.features import check_relative
+from lbmx.estimators.features import check_relative, is_shifted
 from lbmx.estimators.fitted import Fitted, Part
 from lbmx.estimators.sets import levels_of, read_cells
+from lbmx.models.effects import scaled, shifts
 from lbmx.views.panel import Panel, edges
 
 _PIECE = 2**21  # stored cells at a time
@@ -40,10 +41,13 @@ def picture(
     bins: int,
     ordered: bool = True,
     classes: Any = None,
-    relative: bool = False,
+    relative: bool | None = None,
     equal_widths: bool = False,
 ) -> Picture:
-    """At most `bins` a side in each set. Within a cluster, rows of a known class go together."""
+    """At most `bins` a side in each set. Within a cluster, rows of a known class go together.
+
+    By default, effects are taken out only where columns have their own units.
+    """
     fitted, named = model._fitted, as_named(X)
     check_same(fitted, named.shape, named.row_names, named.column_names)
     if bins < 1:
@@ -72,12 +76,16 @@ def picture(
             column_edges = np.linspace(0, len(own), len(repeated) + 1)
             groups[-1] = start + np.linspace(0, len(own), len(counts) + 1)
         places.append(np.interp(np.arange(len(own)) + 0.5, edges(counts), groups[-1]))
-        pieces, sizes = _pieces(named, part, model.unstored), None
+        adjust = relative
+        if relative is None:
+            adjust = is_shifted(part) and "column_scale" in part.encoding.effects.columns
         title = "" if part.name is None else str(part.name)
-        if relative and part.encoding.sizes:
-            sizes = part.encoding.smoothed_sizes((n, len(own)))
-            title = title or "observed / expected"
-        values = _means(pieces, part, row_bins, column_bins, sizes)[:, repeated]
+        if adjust and (part.encoding.sizes or is_shifted(part)):
+            title = title or (
+                "observed / expected" if part.encoding.sizes else "observed - expected"
+            )
+        pieces = _pieces(named, part, model.unstored)
+        values = _means(pieces, part, row_bins, column_bins, bool(adjust))[:, repeated]
         panels.append(
             Panel(title, values, row_edges, column_edges + len(shown), levels_of(part.family))
         )
@@ -152,39 +160,49 @@ def _means(
     part: Part,
     rows: np.ndarray,
     columns: np.ndarray,
-    sizes: tuple | None,
+    relative: bool,
 ) -> np.ndarray:
-    """Each bin's mean over its observed cells; or, for unordered levels, each level's share.
-
-    With `sizes`, a cell counts for its row's times its column's.
-    """
+    """Each bin's mean over its observed cells; or, for unordered levels, each level's share."""
     levels, shape = levels_of(part.family), (rows.max() + 1, columns.max() + 1)
     unordered = levels and not part.family.declaration.ordered  # type: ignore[attr-defined]
     depth, size = len(levels or ()) if unordered else 1, shape[0] * shape[1]
-    sums, whole, absent = np.zeros(size * depth), np.zeros(size), np.zeros(size)
+    # Products of a row's and a column's value, to add over the observed cells: 1 counts them.
+    encoding, (n, d) = part.encoding, (len(rows), len(columns))
+    products: list[tuple] = [(None, None)]
+    if shifted := relative and is_shifted(part):
+        row_shifts, column_shifts = shifts(encoding.effects, (n, d))
+        products += [(row_shifts + encoding.effects.pooled["centre"], np.ones(d))]
+        products += [(np.ones(n), column_shifts)]
+    elif relative and encoding.sizes:
+        products.append(encoding.smoothed_sizes((n, d)))
+    sums, totals = np.zeros(size * depth), np.zeros((len(products), size))
     for span, matrix in pieces:
         i, j = matrix.positions()
         at = (rows[span][i] * shape[1] + columns[j]).ravel()
-        values = matrix.stored
+        values = (scaled(matrix, encoding.effects) if shifted else matrix).stored
         if matrix.cell_shape:
             values = _ratio(np.nansum(values, 2), np.isfinite(values).sum(2))
         values = values.ravel()
-        # Every cell counts as observed, unless the unstored ones are missing; gaps are taken off.
-        own, other = (sizes[0][span], sizes[1]) if sizes else (None, None)
-        weights = (sizes[0][span][i] * sizes[1][j]).ravel() if sizes else None
-        if matrix.fill == 0:
-            heights = np.bincount(rows[span], own, shape[0])
-            whole += np.outer(heights, np.bincount(columns, other)).ravel()
-        else:
-            whole += np.bincount(at, weights, size)
-        if (gaps := np.isnan(values)).any():
-            absent += np.bincount(at[gaps], None if weights is None else weights[gaps], size)
+        gaps = np.isnan(values)
+        for total, (down, across) in zip(totals, products, strict=True):
+            down = None if down is None else down[span]
+            weights = None if down is None else (down[i] * across[j]).ravel()
+            # Every cell is observed, unless the unstored ones are missing; gaps are taken off.
+            if matrix.fill == 0:
+                heights = np.bincount(rows[span], down, shape[0])
+                total += np.outer(heights, np.bincount(columns, across)).ravel()
+            else:
+                total += np.bincount(at, weights, size)
+            total -= np.bincount(at[gaps], None if weights is None else weights[gaps], size)
+        if gaps.any():
             at, values = at[~gaps], values[~gaps]
         if unordered:
             sums += np.bincount(at * depth + values.astype(int), minlength=len(sums))
         else:
             sums += np.bincount(at, values, size)
-    counts = np.where(absent < (1 - 1e-12) * whole, whole - absent, 0)
+    if shifted:
+        sums, totals = sums - totals[1:].sum(0), totals[:1]
+    counts = totals[-1] * (totals[0] > 0)
     means = _ratio(sums.reshape(*shape, depth), counts.reshape(*shape, 1))
     if not unordered:
         return means[..., 0]

@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 import lbmx
 from lbmx import diagnostics, plot
 from lbmx.diagnostics import adequacy
-from lbmx.estimators.features import relative_means
 
 RATES = np.array([[6.0, 1], [1, 6], [3, 3]])[np.arange(42) % 3][:, np.arange(12) // 6]
 
@@ -101,7 +100,7 @@ def test_observed_over_expected_does_not_depend_on_a_row_s_depth(counts):
     model, X = counts.model, counts.X.to_numpy(float)
 
     def relative(X):
-        return relative_means(model._fitted, model._rows(X, None), model.transform(X))
+        return model.transform(X, relative=True)
 
     totals = X @ np.eye(2)[model.column_labels_]
     assert_allclose(relative(X), totals / np.outer(X.sum(1), totals.sum(0) / X.sum()))

@@ -157,3 +157,16 @@ def test_groups_of_equal_width(counts, graph):
     assert shown.places[-1] == 9
     with pytest.raises(ValueError, match="not of a graph"):
         plot.matrix(*graph, equal_widths=True)
+
+
+def test_real_numbers_less_their_effects():
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(42, 12)) + rng.normal(size=(42, 1)) + 5) * np.geomspace(1, 1e3, 12)
+    X[3, 4] = np.nan
+    effects = "row", "column", "column_scale"
+    model = lbmx.LatentBlockModel((1, 1), family="gaussian", effects=effects).fit(X)
+    own = model.effects_
+    left = (X - own["column"]) / own["column_scale"] - own["row"][:, None]
+    assert_allclose(cells.picture(model, X, 450).panels[0].values, left, atol=1e-9)
+    assert_array_equal(cells.picture(model, X, 450, relative=False).panels[0].values, X)
+    assert_allclose(model.transform(X, relative=True)[:, 0], np.nanmean(left, 1), atol=0.01)
