@@ -45,7 +45,8 @@ def overview() -> None:
 def run_page(name: str) -> None:
     text, namespace = (HERE.parent / f"{name}.md").read_text(encoding="utf-8"), {}
     for code in re.findall(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
-        exec(code, namespace)
+        if not code.startswith("# needs"):
+            exec(code, namespace)
 
 
 if __name__ == "__main__":
