@@ -151,7 +151,7 @@ def _write(
         write_csv(frame, folder / name)
     if fitted.levels_ is not None:
         cuts = {f"cluster_of_{k}": fitted.cut(k).labels_ for k in fitted.levels_["rows"]}
-        write_csv(fitted.levels_, folder / "levels.csv")
+        write_csv(fitted.levels_, folder / "levels.csv", "%.6f")
         write_csv(table[["word"]].assign(**cuts), folder / "hierarchy.csv")
     groups = classes.fillna("(no label)") if labelled else classes.map("cluster {}".format)
     curves = {"one layer": layers["nmi"], f"its {count} principal components": layers["nmi_pca"]}

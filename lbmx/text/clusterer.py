@@ -31,7 +31,7 @@ _CANDIDATES = 60
 class Recipe:
     """What is done around the reduction. No step reads a label.
 
-    `recipe="default"` is `Recipe(context=0.0, clusterer="soft-kmeans", neighbours=4)`, and
+    `recipe="default"` is `Recipe(0.0, clusterer="soft-kmeans", neighbours=4, fewest_split=10)`, and
     `recipe="paper"` is `Recipe(0.0, False, False, "kmeans")`. `Recipe()` was lbmx 0.1's default.
 
     Attributes
@@ -48,6 +48,9 @@ class Recipe:
     neighbours : int
         Each word is paired with this many others, those that every layer finds most similar to it,
         and the scores shrink in the directions in which the pairs differ. 0 leaves the step out.
+    fewest_split : int
+        `remove_splitting` applies only if at least this many words differ from the commonest number
+        of pieces. A regression on fewer removes their meaning too.
 
     Examples
     --------
@@ -60,10 +63,11 @@ class Recipe:
     unit_rows: bool = True
     clusterer: str = "full"
     neighbours: int = 0
+    fewest_split: int = 1
 
 
 RECIPES = {
-    "default": Recipe(context=0.0, clusterer="soft-kmeans", neighbours=4),
+    "default": Recipe(0.0, clusterer="soft-kmeans", neighbours=4, fewest_split=10),
     "paper": Recipe(0.0, False, False, "kmeans"),
 }
 
@@ -154,7 +158,7 @@ class WordClusterer(ClusterMixin, BaseEstimator):
         layers = self._layers(embeddings)
         if not np.ptp(layers, axis=0).any():
             raise ValueError("Every row is the same word in the same sentence.")
-        splitting = _slopes(layers, embeddings.n_pieces) if recipe.remove_splitting else None
+        splitting = _slopes(layers, embeddings.n_pieces, recipe)
         layers = _without(splitting, layers, embeddings.n_pieces)
 
         reduction, projection, scores = self._reduce(layers)
@@ -350,10 +354,11 @@ def _projected(scores: np.ndarray, projection: np.ndarray | None, recipe: Recipe
     return normalize(scores) if recipe.unit_rows else scores
 
 
-def _slopes(layers: np.ndarray, n_pieces: np.ndarray) -> np.ndarray | None:
-    """Each column's least-squares slope on 1 / n_pieces, if that varies."""
+def _slopes(layers: np.ndarray, n_pieces: np.ndarray, recipe: Recipe) -> np.ndarray | None:
+    """Each column's least-squares slope on 1 / n_pieces, if the recipe removes it."""
+    n_split = len(n_pieces) - np.unique(n_pieces, return_counts=True)[1].max()
     # Between two words, the slope would explain everything.
-    if not np.ptp(n_pieces) or len(n_pieces) < 3:
+    if not recipe.remove_splitting or n_split < max(recipe.fewest_split, 1) or len(n_pieces) < 3:
         return None
     centred = 1 / n_pieces - np.mean(1 / n_pieces)
     return np.tensordot((centred / (centred @ centred)).astype(layers.dtype), layers, 1)

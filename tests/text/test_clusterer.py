@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from lbmx.metrics import ari
 from lbmx.multiway import STATIS
 from lbmx.text import Embeddings, Recipe, WordClusterer, cluster_layers, encode, neighbours
-from tests.text.tiny import LAYERS, WIDTH, topic_rows
+from tests.text.tiny import LAYERS, WIDTH, planted_words, topic_rows
 
 CLASSES = np.arange(60) % 2
 
@@ -74,6 +74,15 @@ def test_the_default_recipe_against_its_definition(words):
     assert_same_geometry(model.scores_, expected / np.linalg.norm(expected, axis=1)[:, None])
     assert ari(CLASSES, model.labels_) == 1
     assert_allclose(model.transform(words[7]), model.scores_[[7]], atol=1e-4)
+
+
+def test_a_lone_split_word_keeps_its_meaning():
+    planted, classes = planted_words(4)
+    words = Embeddings(planted.states, np.array([2, *[1] * 59]))
+    model = WordClusterer(4, random_state=0).fit(words)
+    assert model.splitting_ is None
+    assert ari(classes, model.labels_) == 1
+    assert model.set_params(recipe=Recipe(0.0, clusterer="kmeans")).fit(words).splitting_.any()
 
 
 def test_a_sample_of_the_words_gives_the_neighbours_and_the_size(words, monkeypatch):
