@@ -12,12 +12,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.benchmarks import costs, kernels, peers, quality
+from experiments.benchmarks import costs, defaults, kernels, peers, quality
 from experiments.benchmarks.cases import shared
 
+DEFAULTS = defaults.labelled, defaults.misfit, defaults.ratings, defaults.sizes
 SUITES = {
     suite.__name__: suite
     for suite in (
+        *DEFAULTS,
         *(peers.fits, peers.searches, peers.huge),
         *(kernels.products, kernels.growth, kernels.levels),
         *(costs.engines, costs.declared, costs.search, costs.command),
@@ -30,16 +32,26 @@ SCRIPTS = "multiway", "encoder", "replicates"
 
 def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"of {', '.join([*SUITES, *SCRIPTS])}")
     parser.add_argument(
-        "--cases", nargs="+", help="only these, in fits, searches, huge and planted"
+        "suites",
+        nargs="*",
+        help=f"of {', '.join([*SUITES, *SCRIPTS])}; or defaults, the first four",
     )
+    parser.add_argument(
+        "--cases",
+        nargs="+",
+        help="only these, in labelled, sizes, fits, searches, huge and planted",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="of the suites in defaults")
     parser.add_argument("--cap", type=float, default=600, help="seconds for a tool on a case")
     parser.add_argument("--alone", action="store_true", help="leave the peers' fits out")
     parser.add_argument("--graph-tool-python", default=sys.executable, help="a Python that has it")
     parser.add_argument("--out", type=Path, help="a folder for the tables, as CSV")
     parser.add_argument("--quick", action="store_true", help="small cases, to check that it runs")
     options = parser.parse_args(arguments)
+    if "defaults" in options.suites:
+        others = [name for name in options.suites if name != "defaults"]
+        options.suites = [suite.__name__ for suite in DEFAULTS] + others
     if unknown := set(options.suites) - {*SUITES, *SCRIPTS}:
         parser.error(f"no such suite: {', '.join(unknown)}")
     if not (shared() / "planted.py").exists():

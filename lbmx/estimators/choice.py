@@ -12,6 +12,7 @@ from lbmx.models.family import Family
 
 _SIZES = "row", "column"
 _WILD = 6.0  # robust deviations from its column's median, past which a cell is an outlier
+_NARROW = 100  # columns, up to which a table with many zeros is still one of measurements
 _MOST_STUDENT = 10**5  # cells; the family has no closed forms
 
 
@@ -40,7 +41,10 @@ def choose(matrix: Matrix, graph: bool, sized: bool, robust: bool) -> Choice:
     mostly_zero = profile.nonzero < profile.observed / 3
     if profile.counts and not mostly_zero and (why := evidence.not_counts(matrix)):
         return _measures(matrix, graph, robust, f"the cells are whole numbers that {why}", True)
-    if not (profile.counts or (mostly_zero and profile.low >= 0)):
+    if not (
+        profile.counts
+        or (mostly_zero and profile.low >= 0 and (graph or matrix.shape[1] > _NARROW))
+    ):
         return _measures(matrix, graph, robust, "the cells are real numbers", False)
 
     reason = "the cells are " + ("counts" if profile.whole else "weights, most of them 0")
@@ -61,7 +65,9 @@ def _measures(matrix: Matrix, graph: bool, robust: bool, reason: str, stepped: b
     """Numbers on a scale. On one with a few steps, blocks can be constant, so share a variance."""
     profile, (n, d) = matrix.profile, matrix.shape
     choice = Choice(families.gaussian(shared_variance=stepped), (reason,))
-    if profile.nonzero < profile.observed / 2 or profile.high == profile.low:
+    if (
+        profile.nonzero < profile.observed / 2 and (graph or d > _NARROW)
+    ) or profile.high == profile.low:
         return choice
     if profile.observed < n * d / (2 if stepped else 4):
         names = tuple(x for axis, x in enumerate(_SIZES) if evidence.has_own_levels(matrix, axis))

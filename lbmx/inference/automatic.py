@@ -77,9 +77,11 @@ def _level(search: Search, levels: list[Table], most: float) -> tuple[Table, dic
     scores = elbows(sizes, [level.log_likelihood() for level in levels])
     allowed = [i for i, size in enumerate(sizes) if size in search.allowed[0]] or [len(sizes) - 1]
     options = [i for i in allowed if sizes[i] <= most] or allowed[:1]
-    return levels[options[sharpest(scores[options])]], dict(
-        zip(sizes, scores.tolist(), strict=True)
-    )
+    # Past half the finest size an elbow rests on fewer levels, so it must win outright.
+    top = sizes[options[int(np.nan_to_num(scores[options]).argmax())]]
+    options = [i for i in options if sizes[i] <= max(top, sizes[-1] / 2)]
+    best = levels[options[sharpest(scores[options])]]
+    return best, dict(zip(sizes, scores.tolist(), strict=True))
 
 
 def choose_level(search: Search) -> Level | None:

@@ -1,5 +1,6 @@
 """Merging clusters by exact ICL, from block sums alone."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -201,5 +202,5 @@ class Table:
                     yield table
 
     def reduce(self, sizes: tuple[int, ...], origin: str = "merged") -> Partition:
-        *_, last = self.path(sizes, lazy=True)
+        (last,) = deque(self.path(sizes, lazy=True), 1)  # the tables on the way are not kept
         return last.partition(origin)

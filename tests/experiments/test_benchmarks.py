@@ -13,8 +13,14 @@ def test_a_suite_measures_something(suite, tmp_path):
     assert (tmp_path / f"{suite}.csv").exists()
     if "ratio" in table:
         assert (table[["ours", "theirs"]] > 0).all(axis=None)
+        assert suite != "ratings" or table["ratio"].max() < 0.975
     elif suite == "fits":
         assert (table.set_index("tool").loc[["lbmx", "scikit-learn"], "NMI"] > 0.9).all()
+    elif suite == "labelled":
+        assert (table["best level"] >= table["lbmx"]).all()
+        assert table["pipeline"].min() > 0.4
+    elif suite == "sizes":
+        assert table["found"].tolist() == table["planted"].tolist()
     elif suite == "optima":
         assert (table["times"] >= table["of"] - 1).all()
     else:

@@ -1,0 +1,120 @@
+"""What family="auto" makes of the cells, before any fit."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import lbmx
+from experiments.benchmarks.defaults import misfit_case
+from lbmx import LatentBlockModel, StochasticBlockModel
+from lbmx.estimators.preparation import prepare
+from lbmx.metrics import ari
+
+N, D = 300, 60
+
+
+def chosen(X, graph=False, **settings):
+    model = (StochasticBlockModel if graph else LatentBlockModel)(**settings)
+    choice = prepare(model, X, None, graph).models[0].choice
+    return choice.family.name, *choice.effects
+
+
+def blocks(rng):
+    return rng.normal(size=(4, 3))[rng.integers(4, size=N)][:, rng.integers(3, size=D)]
+
+
+def graph(rng, chances):
+    links = np.triu(rng.random(chances.shape) < chances, 1)
+    return (links | links.T).astype(float)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cells_that_follow_a_plain_family_get_it(seed):
+    rng = np.random.default_rng(seed)
+    means, noise = blocks(rng), rng.normal(size=(N, D))
+    assert chosen(3 * means + noise) == ("gaussian",)
+    assert chosen(np.where(rng.random((N, D)) < 0.6, np.nan, means + noise)) == ("gaussian",)
+    assert chosen(rng.poisson(np.exp(means))) == ("poisson",)
+    assert chosen(rng.poisson(100 * np.exp(means))) == ("poisson",)
+    assert chosen(means + noise > 1) == ("bernoulli",)
+    core = (np.arange(N) < 60).astype(int)
+    chances = np.array([[0.01, 0.1], [0.1, 0.5]])[core][:, core]
+    assert chosen(graph(rng, chances), True) == ("bernoulli",)
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("negative binomial", ("poisson", "column_scale")),
+        ("unlike columns", ("gaussian", "column", "column_scale")),
+        ("answers 1 to 5", ("gaussian",)),
+        ("Student 1.5", ("student_t",)),
+        ("hubs", ("poisson", "row", "column")),
+    ],
+)
+def test_misfit_changes_the_model(kind, expected):
+    for seed in range(3):
+        assert chosen(misfit_case(kind, seed)[0], kind == "hubs") == expected
+
+
+def test_settings_overrule_the_evidence():
+    unlike, hubs = (misfit_case(kind, 0)[0] for kind in ("unlike columns", "hubs"))
+    assert chosen(unlike, family="gaussian") == chosen(unlike, effects=None) == ("gaussian",)
+    assert chosen(hubs, True, degree_corrected=False) == ("bernoulli",)
+    assert chosen(misfit_case("Student 1.5", 0)[0], criterion="icl_exact") == ("gaussian",)
+
+
+def test_a_small_far_cluster_is_not_wild_but_a_lone_cell_is():
+    rng = np.random.default_rng(0)
+    X, rows = rng.normal(size=(N, D)), np.arange(N) < 12
+    X[rows, :20] += 100
+    assert prepare(LatentBlockModel(), X, None, False).parts[0].encoding.effects.limits is None
+    rows = np.arange(N) % 2
+    X = rng.normal(size=(N, D)) + (rows[:, None] == np.arange(D) % 2)
+    X[3, 4] = 9999
+    with pytest.warns(UserWarning, match="row 3, column 4 is 9999"):
+        model = LatentBlockModel(random_state=0).fit(X)
+    assert ari(rows, model.labels_) == 1
+
+
+def test_the_numbers_of_a_mixed_table_get_their_units():
+    X = misfit_case("unlike columns", 0)[0]
+    frame = pd.DataFrame(X).assign(kind=np.resize(["a", "b"], N))
+    parts = prepare(LatentBlockModel(), frame, None, False).parts
+    assert list(parts[0].encoding.effects.columns) == ["column_scale", "column"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "key"),
+    [
+        ("negative binomial", "rate"),
+        ("unlike columns", "variance"),
+        ("answers 1 to 5", "rate"),
+        ("hubs", "probability"),
+    ],
+)
+def test_planted_groups_are_found_and_params_keep_their_keys(kind, key):
+    X, rows = misfit_case(kind, 0)
+    model = (StochasticBlockModel if kind == "hubs" else LatentBlockModel)(random_state=0).fit(X)
+    assert ari(rows, model.labels_) > 0.85
+    assert "because" in model.explanation_
+    sizes = np.resize(model.n_clusters_, 2).tolist()
+    assert list(model.params_[key].shape) == sizes
+    lbmx.simulate((8, 8), sizes, model.family_, model.params_, random_state=0)
+    if kind == "hubs":
+        inside = model.labels_ == 0
+        assert model.params_[key][0, 0] == pytest.approx(X[inside][:, inside].mean(), rel=0.1)
+        assert set(np.unique(model.sample(random_state=0).data)) == {0, 1}
+        chance = model.predict_cells([0], [1])
+        assert model.score_cells([0, 0], [1, 1], [1, 0]) == pytest.approx(
+            np.log([*chance, *1 - chance])
+        )
+
+
+def test_only_a_graph_with_groups_is_sure_to_have_two():
+    def grouped(X):
+        return prepare(StochasticBlockModel(), X, None, True).models[0].choice.grouped
+
+    assert grouped(misfit_case("hubs", 0)[0])
+    assert not any(grouped(nx.barabasi_albert_graph(100, 3, seed)) for seed in range(10))
