@@ -16,6 +16,8 @@ from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
 
 _R_HAT = 1.1
+_GOOD_R_HAT = 1.04
+_STRIDES = 2, 4  # by which chains that mix slowly are lengthened, then thinned
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +138,20 @@ def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return r_hat, ess
 
 
+def _agree(draws: Draws, limit: float) -> bool:
+    return all(
+        (mixing(x)[0] <= limit).all() for x in jax.tree.leaves((draws.params, draws.weights))
+    )
+
+
+def _may_lengthen(engine: Sampler, problem: Problem, max_iter: int | None) -> bool:
+    """Metropolis steps mix more slowly than exact draws. A user's own schedule is left as it is."""
+    own = (
+        max_iter or engine.max_iter or schedule(engine, None) != (Sampler.burn_in, Sampler.n_draws)
+    )
+    return engine.bayesian and not own and not all(cells.family.forms for cells in problem.parts)
+
+
 def _mixed(engine: Sampler, traces: np.ndarray, draws: Draws) -> bool:
     """Whether the chains agree: on every parameter if they draw a posterior, else on the objective.
 
@@ -144,9 +160,7 @@ def _mixed(engine: Sampler, traces: np.ndarray, draws: Draws) -> bool:
     if (half := traces.shape[1] // 2) < 2:
         return False
     if engine.bayesian:
-        return all(
-            (mixing(x)[0] <= _R_HAT).all() for x in jax.tree.leaves((draws.params, draws.weights))
-        )
+        return _agree(draws, _R_HAT)
     halves = traces[:, -2 * half :].reshape(-1, half)
     noise = halves.var(1).mean() + 1 + (1e-7 * traces.mean()) ** 2  # a nat, and rounding
     return bool(1 + halves.mean(1).var(ddof=1) / noise <= _R_HAT**2)
@@ -173,6 +187,12 @@ def sample(
     # Recording from the first iteration, and dropping it, keeps to one compiled program.
     chains = driver.run(engine, chains, burn_in, 0, _record)
     chains, draws, observed = collector.collect(driver, engine, chains, kept, relabel=True)
+    for stride in _STRIDES if _may_lengthen(engine, driver.problem, max_iter) else ():
+        if _agree(draws, _GOOD_R_HAT) or driver.tick():
+            break
+        chains, every, _ = collector.collect(driver, engine, chains, kept * stride // 2, True)
+        fields = every.params, every.weights, every.labels
+        draws = Draws(*jax.tree.map(lambda x, step=stride: x[:, step - 1 :: step], fields))
     traces = np.array([chain.history for chain in chains])
     history, converged = tuple(traces.mean(0).tolist()), _mixed(engine, traces[:, burn_in:], draws)
     params, weights = jax.tree.map(_average, (draws.params, draws.weights))

@@ -119,3 +119,13 @@ def test_a_chain_leaves_a_start_far_out_in_the_prior_s_tail():
     centre = np.average(size, weights=weights)
     assert draws.mean() == pytest.approx(centre, rel=0.04)
     assert draws.var() == pytest.approx(np.average((size - centre) ** 2, weights=weights), rel=0.3)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*do not agree")
+def test_chains_that_disagree_are_lengthened_unless_the_schedule_is_given(monkeypatch):
+    monkeypatch.setattr("lbmx.inference.sampling._GOOD_R_HAT", 0)
+    X, start = np.random.default_rng(0).poisson(20, (12, 9)), (np.zeros(12), np.zeros(9))
+    model = lbmx.LatentBlockModel(1, family=overdispersed, engine="gibbs", init=start).fit(X)
+    assert (model.n_iter_, model.draws_["rate"].shape) == (650, (4, 150, 1, 1))
+    assert model.set_params(max_iter=200).fit(X).n_iter_ == 200

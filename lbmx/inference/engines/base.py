@@ -66,7 +66,9 @@ class Sampler(Engine):
     Parameters
     ----------
     burn_in, n_draws : int
-        Iterations dropped, then kept, in each chain. A `max_iter` shortens both in proportion.
+        Iterations dropped, then kept, in each chain. A `max_iter` shortens both in proportion. At
+        their defaults, posterior chains of a family with no closed forms run up to four times as
+        long while they disagree, and are thinned to `n_draws`.
     n_chains : int
         Chains run side by side, from the best start.
     keep_labels : bool
