@@ -33,6 +33,7 @@ def cautions(fitted: Fitted, prepared: Prepared) -> Iterator[Warning]:
                 at_cells(matrix, 1, x) for x in (limits.mean(0), np.ptp(limits, axis=0))
             )
             far = np.abs(matrix.stored - centre) > _CODED * span
+            far &= np.isin(matrix.stored, [matrix.profile.low, matrix.profile.high])
             if first := matrix.holding(np.where(far, matrix.stored, 0)).first(lambda x: x != 0):
                 place = name_cell(prepared.named, first[0], fitted.columns(part)[first[1]])
                 yield UserWarning(

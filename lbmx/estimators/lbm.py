@@ -25,14 +25,17 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     n_clusters : (K, L), or one value for both
         Each is a whole number, a `range`, or "auto". In a mixed table L may be `{set: L}`.
     family : str, family or dict
-        "gaussian", "bernoulli", "poisson", "categorical", "ordinal", or a family object. "auto"
-        takes Bernoulli for 0 and 1, Poisson for other counts and Gaussian for other numbers, and
+        "gaussian", "student_t", "bernoulli", "poisson", "negative_binomial", "categorical",
+        "ordinal", or a family object. "auto" chooses a family and its effects from the cells, and
         splits a DataFrame that has categories into sets by type; "mixed" splits any table so.
         `{set: (columns, family)}` names the sets. An (n, d, m) array has vectors for cells, and
         takes "multivariate_gaussian".
     engine : str, engine or list
         "vem", "cem", "sem-gibbs", "sgd-gibbs", "gibbs", "v-bayes", "mean-field", or an object from
         `lbmx.engines`. In a list, each engine starts where the one before it ended.
+    effects : "auto", None, or a tuple of "row", "column" and "column_scale"
+        What each row or column has of its own: a level or a size, and a column's unit or
+        dispersion. "auto" is none, unless the family is "auto" too.
     degree_corrected : bool, optional
         Whether a cell's `exposure` is its row's size times its column's. By default, on for a
         Poisson matrix and for a declared family that takes `exposure`.
@@ -43,10 +46,14 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         The number of starts. "auto" makes more of them where the first ones disagree.
     max_iter : int, optional
         The most iterations of the final run: by default 500, or a sampler's own schedule.
+    max_time : float, optional
+        Seconds after which the best model so far is returned, with a warning.
     tol : float
         A run stops once its objective moves by less than this many nats per row and column.
-    criterion : "icl", "icl_exact", "icl_bic" or "bic"
-        What chooses the numbers of clusters. "icl" is exact where that exists.
+    criterion : "auto", "icl", "icl_exact", "icl_bic", "bic" or "held_out"
+        What chooses the numbers of clusters. "auto" is ICL where the model fits, and elsewhere
+        the elbow of the likelihood. "icl" is exact where that exists. "held_out" hides a tenth of
+        the cells, and takes the coarsest level that predicts them about as well as any.
     search : "greedy" or "grid"
         Split and merge moves, or a fit at every size in the ranges.
     proportions : "free" or "equal"
@@ -68,6 +75,17 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         the blocks. Likewise `column_labels_` and the rest. `labels_` are the rows'.
     params_ : dict
         Site name -> array shaped (K, L, ...), or as its scope says, in the data's units.
+    effects_ : dict
+        The name of each effect -> its value for each row or column.
+    explanation_ : str
+        What the fit chose for itself, why, and how to overrule it.
+    criterion_ : str or None
+        The rule that chose the numbers of clusters, which may be "elbow". None if they were given.
+    dispersion_ : float
+        The variance of the rows' sums over the column clusters, over the model's: about 1 where
+        the model fits. NaN for a model that `cut` or `select` made.
+    levels_ : DataFrame or None
+        The hierarchy, a line for each level: `rows`, `columns`, the criteria and `chosen`.
     elbo_, icl_, criteria_ : float, float, dict
         A lower bound on the log-likelihood, and the criteria. Higher is better.
     family_, n_clusters_, degree_corrected_
