@@ -30,8 +30,8 @@ def advice(model: Any, prepared: Prepared) -> Iterator[str]:
             )
     names = np.arange(1, named.shape[1] + 1) if columns is None else columns
     for part, matrix in zip(prepared.parts, prepared.matrices, strict=True):
-        scaled = "column_scale" in part.encoding.effects.columns
-        if part.family.name == "gaussian" and isinstance(matrix.values, np.ndarray) and not scaled:
+        effects = part.encoding.effects.columns
+        if part.family.name == "gaussian" and isinstance(matrix.values, np.ndarray) and not effects:
             own = names if part.columns is None else names[part.columns]
             yield from _measurements(matrix.values, own, model.family == "auto")
 

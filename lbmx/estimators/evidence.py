@@ -4,6 +4,8 @@ from collections.abc import Callable
 from itertools import product
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import eigs
 from scipy.special import logsumexp, pdtrc, softmax
 
 from lbmx.data.matrix import Matrix
@@ -190,6 +192,11 @@ def has_communities(matrix: Matrix) -> bool:
         return False
     links = np.nan_to_num(matrix.some_rows(_ITEMS))
     degrees = links.sum(1)
-    square = degrees @ degrees / degrees.sum() - 1
-    hessian = np.diag(degrees + square - 1) - np.sqrt(max(square, 0)) * links
-    return bool(square > 1 and (links == links.T).all() and np.linalg.eigvalsh(hessian)[1] < -0.1)
+    if (links != links.T).any() or degrees.mean() <= 2:
+        return False
+    # The growth rate of walks that never turn back, from Ihara and Bass's smaller matrix.
+    walks = sp.block_array([[links, sp.diags_array(1 - degrees)], [sp.eye_array(len(links)), None]])
+    start = np.r_[degrees + 1, np.ones(len(links))]
+    growth = abs(eigs(walks.tocsr(), 1, v0=start, tol=1e-6, return_eigenvectors=False)[0])
+    hessian = np.diag(degrees + growth - 1) - np.sqrt(growth) * links
+    return bool(np.linalg.eigvalsh(hessian)[1] < -1e-3)

@@ -111,5 +111,6 @@ def choose_level(search: Search) -> Level | None:
         crowded = peak.sizes[0] > _JUDGED * sizes[0] and sizes[0] < search.most[0]
         wider = tuple(min(2 * k, n) if k > 1 else 1 for k, n in zip(sizes, lengths, strict=True))
         if not (flat and crowded) or not sizes[0] < wider[0] <= _FINEST or explorer.tick():
-            return Level(_columns(search, level), scores)
+            judged = max(level.sizes[0], _JUDGED * sizes[0])
+            return Level(_columns(search, level), {k: x for k, x in scores.items() if k <= judged})
         sizes = wider

@@ -106,6 +106,7 @@ def block_tables(fitted: Fitted) -> list[dict[str, Any]]:
                 "columns": np.diff(panel.column_edges),
                 "shares": panel.shares,
                 "relative": part.encoding.sizes is not None,
+                "shifted": "centre" in part.encoding.effects.pooled,
             }
         )
     return tables
