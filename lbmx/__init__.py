@@ -5,7 +5,7 @@ from typing import Any
 
 from lbmx import xla as _xla
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _xla.watch_forks()
 

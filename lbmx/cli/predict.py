@@ -41,7 +41,7 @@ def predict(model: SavedModel, file: flags.File, out: flags.Out, reading: dict[s
     fitted = open_block_model(model)
     matrix = lbmx.read(file, **matching.reading_options(fitted._fitted, reading))
     rows = matching.new_rows(fitted._fitted, matrix)
-    memberships = fitted.predict_proba(rows)
+    memberships = fitted.predict_proba(rows, **matching.incoming(fitted._fitted, matrix))
     table = pd.DataFrame(
         {
             "name": range(len(memberships)) if rows.row_names is None else rows.row_names,

@@ -76,6 +76,15 @@ def new_rows(fitted: Fitted, matrix: NamedMatrix) -> NamedMatrix:
     return replace(matrix, data=data, column_names=None)
 
 
+def incoming(fitted: Fitted, matrix: NamedMatrix) -> dict[str, Any]:
+    """`predict`'s argument for the links into new nodes, where a directed graph's file has them."""
+    if not fitted.graph or fitted.symmetric or not matrix.graph:
+        return {}
+    if fitted.parts[0].encoding.effects.inputs or not sp.issparse(matrix.data):
+        return {}
+    return {"incoming": new_rows(fitted, replace(matrix, data=matrix.data.T.tocsr())).data.T}
+
+
 def _by_position(fitted: Fitted, matrix: NamedMatrix) -> NamedMatrix:
     """`predict` itself refuses names that differ from the fitted ones."""
     if matrix.shape[1] != fitted.shape[1]:

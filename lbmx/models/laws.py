@@ -13,7 +13,7 @@ import numpyro.distributions as dist
 from lbmx.models.effects import Effects
 from lbmx.models.family import Family, Params
 
-_LEAST = 1e-6  # keeps a chance from 1, and a dispersion from that of Poisson counts
+_LEAST = 1e-6  # keeps a dispersion above that of Poisson counts
 
 
 def located(family: Family) -> bool:
@@ -27,8 +27,9 @@ def _moved(cell: Any, row: Any, column: Any, scale: Any) -> Any:
 
 
 def _linked(cell: Any, *_: Any) -> Any:
-    """Poisson rates fitted to zeros and ones are chances, but for the few that pass 1."""
-    return dist.Bernoulli(jnp.minimum(cell.rate, 1 - _LEAST))
+    """Poisson rates fitted to zeros and ones are chances. Past 1/2 they bend, to stay under 1."""
+    rate = cell.rate
+    return dist.Bernoulli(jnp.where(rate < 0.5, rate, 1 - 0.25 / jnp.maximum(rate, 0.5)))
 
 
 def _overdispersed(cell: Any, row: Any, column: Any, scale: Any) -> Any:

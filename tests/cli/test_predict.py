@@ -47,6 +47,15 @@ def test_a_mixed_table(predict, mixed):
     assert list(predict(model, X.iloc[:, ::-1].to_csv())["cluster"]) == list(model.labels_)
 
 
+def test_a_new_node_with_only_incoming_links(predict):
+    groups, names = np.arange(24) // 12, [f"n{i}" for i in range(24)]
+    links = np.random.default_rng(0).random((24, 24)) < np.where(groups, 0.9, 0.1)
+    np.fill_diagonal(links, False)
+    model = lbmx.StochasticBlockModel(2, init=groups).fit(pd.DataFrame(links * 1.0, names, names))
+    found = predict(model, "from,to\n" + "".join(f"{name},new\n" for name in names))
+    assert found["cluster"].tolist() == [model.labels_[-1]]
+
+
 def test_new_nodes(predict, graph):
     links = [("new", f"n{i}") for i in range(8, 14)] + [(f"n{i}", "other") for i in range(15, 20)]
     found = predict(graph.model, "\n".join(map(",".join, [("from", "to"), *links])))

@@ -44,7 +44,11 @@ FAMILIES = {
     ),
     "zero_inflated": (zero_inflated, {"rate": blocks(4, 2, 8), "gate": blocks(0.2, 0.7, 0.4)}),
     "logistic": (logistic, {"location": blocks(1, -1, 3), "scale": 0.6}),
+    "negative_binomial": ("negative_binomial", {"rate": blocks(2, 0.3, 4), "concentration": 1.0}),
+    "student_t": (lbmx.families.student_t(df=3), {"mean": blocks(1, -1, 3), "variance": 0.6}),
 }
+# These take the path of `logistic`, so the selection has each on one engine.
+ONCE = {"negative_binomial": "gibbs", "student_t": "mean-field"}
 STORAGES = "dense", "sparse", "missing"
 QUICK = {
     ("cem", "bernoulli"), ("sem-gibbs", "poisson"), ("sgd-gibbs", "gaussian"), ("vem", "ordinal"),
@@ -55,7 +59,7 @@ QUICK = {
 def cases():
     for (e, engine), (f, family) in itertools.product(enumerate(BY_NAME), enumerate(FAMILIES)):
         for s, structure in enumerate(tiny.STRUCTURES):
-            chosen = s == (e + f) % 3
+            chosen = s == (e + f) % 3 and ONCE.get(family, engine) == engine
             if chosen or os.environ.get("LBMX_WHOLE_CROSS"):
                 marks = [] if chosen and (engine, family) in QUICK else [pytest.mark.slow]
                 yield pytest.param(
