@@ -29,7 +29,7 @@ class Level:
 
 
 def fine_fit(explorer: Explorer, sizes: Sizes) -> Partition:
-    """The better of two short fits with many clusters; on large data, the likelier of the two."""
+    """The better of two short fits with many clusters; on large data, one such fit."""
     problem, capacity = explorer.task.guide, explorer.pad(sizes)
     rank = max(2, sizes[0] // (1 + problem.graph))
     # In sparse counts a few large cells would take the embedding over, so start 1 binarises them.
@@ -97,7 +97,9 @@ def choose_level(search: Search) -> Level | None:
     sizes, lengths = _fine_sizes(search), explorer.task.problem.lengths
     while True:
         search.finest = fine_fit(explorer, sizes)
-        levels = descend(explorer.task.guide, search.finest, explorer.tick)
+        levels = descend(
+            explorer.task.guide, search.finest, max(1, search.least[0] // 2), explorer.tick
+        )
         # ICL believes every cell, so its level is the finest that can be real.
         top = max(levels, key=Table.icl)
         peak = max(pilot, search.peak(top), key=Table.icl)

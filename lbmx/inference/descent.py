@@ -1,4 +1,4 @@
-"""From one fine fit down to a single cluster, and the level at which to stop on the way."""
+"""From one fine fit down to a few clusters, and the level at which to stop on the way."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -40,15 +40,18 @@ def _table(problem: Problem, partition: Partition, views: list) -> Table:
     return Table.given(problem, partition, sums)
 
 
-def descend(problem: Problem, fine: Partition, late: Callable[[], object]) -> list[Table]:
-    """Merge the rows' clusters one pair at a time, with short refits. Coarsest level first.
+def descend(
+    problem: Problem, fine: Partition, least: int, late: Callable[[], object]
+) -> list[Table]:
+    """Merge the rows' clusters one pair at a time, with short refits, down to `least`.
 
-    The columns keep their fine clusters. In a graph, where they are the rows', steps are damped.
+    The coarsest level comes first. The columns keep their fine clusters; in a graph, where they
+    are the rows', steps are damped.
     """
     partition = replace(fine.compact(), origin="merged")
     views = item_sums(problem, partition, 0)
     levels = [_table(problem, partition, views)]
-    while partition.sizes[0] > 1:
+    while partition.sizes[0] > least:
         partition = levels[-1].merge(0, *levels[-1].gains(0)[1][0]).partition("merged")
         memberships = one_hot(partition.labels[0], partition.sizes[0])
         for _ in range(0 if late() else _REFITS + problem.graph):

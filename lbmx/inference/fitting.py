@@ -15,7 +15,7 @@ from lbmx.inference.criteria import NAMES
 from lbmx.inference.driver import Run
 from lbmx.inference.engines.base import Engine, Sampler
 from lbmx.inference.engines.vem import VEM
-from lbmx.inference.explore import LOOSE, SHORT, Explorer, Sizes, ranked
+from lbmx.inference.explore import LONG, LOOSE, SHORT, Explorer, Sizes, ranked
 from lbmx.inference.hierarchy import Hierarchy
 from lbmx.inference.information import wald_draws
 from lbmx.inference.misfit import dispersion
@@ -179,7 +179,7 @@ class _Fit:
         starts = explorer.lift([partition])
         runs = explorer.driver.fit(VEM(), starts, explorer.pad(partition.sizes), SHORT, LOOSE)
         return self.from_optimum(
-            self.refilled(ranked(runs)[0]) if self.task.exact else ranked(runs)[0]
+            explorer.refill(explorer.driver, VEM(), ranked(runs)[0], LONG, LOOSE)
         )
 
     def _chosen(self, search: Search) -> Outcome:
