@@ -9,6 +9,7 @@ import numpy as np
 from lbmx import families
 from lbmx.data.matrix import Matrix
 from lbmx.estimators.choice import Choice, choose
+from lbmx.inference.criteria import NAMES as CRITERIA
 from lbmx.models.categorical import Bernoulli
 from lbmx.models.effects import NAMES, Effects, dispersions, learn_levels, price
 from lbmx.models.encoding import Encoding, learn_encoding
@@ -97,7 +98,10 @@ def make_model(
     free = family is None or (settings.family == "auto" and family.name in _BY_TYPE)
     cells: Any = None
     if free and not corrected and np.isfinite([profile.low, profile.high]).all():
-        sized = corrected is None and names is None and not mixed
+        # A criterion that is named keeps the plain family, in which other packages report it.
+        sized = (
+            corrected is None and names is None and not (mixed or settings.criterion in CRITERIA)
+        )
         choice = choose(matrix, graph, sized, settings.criterion != "icl_exact")
         cells = "binary" if profile.binary else "counts" if profile.counts else "reals"
         if names and cells == "binary" and not mixed:

@@ -11,12 +11,15 @@ from lbmx.inference.merges import Table
 from lbmx.inference.misfit import misfit
 from lbmx.inference.partitions import Partition
 from lbmx.inference.search import Search
+from lbmx.inference.task import Task
+from lbmx.models.laws import located
 
 _FINE, _FINEST = 48, 192  # clusters on a side: at first, and after doubling
 _FINE_STEPS = 12
 _JUDGED = 0.7  # share of the fine fit's clusters, past which too few finer levels remain
 _FLAT = 1.5  # with no elbow above this, the fine fit was not fine enough
 _FEW, _SHARP = 5, 4.0  # ICL is believed up to this many clusters, or at an elbow this high
+_STRIKING = 6.0  # an elbow that outweighs ICL even where the misfit is slight
 _KEPT, _KEPT_AT_CLIFF = 0.995, 0.9  # shares of the likelihood's gain that merged columns keep
 
 
@@ -84,10 +87,17 @@ def _level(search: Search, levels: list[Table], most: float) -> tuple[Table, dic
     return best, dict(zip(sizes, scores.tolist(), strict=True))
 
 
+def _plain(task: Task) -> bool:
+    """Whether the model needed no effects, and takes whole numbers for what they are."""
+    encodings = [part.encoding for part in task.encoded]
+    return not any(e.effects.cost or (e.cells == "counts" and located(e.family)) for e in encodings)
+
+
 def choose_level(search: Search) -> Level | None:
     """The level of a model that does not fit; None if it fits, and `search` should go on by ICL.
 
-    Enough clusters absorb any misfit. So where ICL wants many, its level must also be an elbow.
+    Enough clusters absorb any misfit. So where ICL wants many under a model that is only an
+    approximation, its level must also be an elbow.
     """
     explorer = search.explorer
     pilot = search.pilot()
@@ -95,22 +105,31 @@ def choose_level(search: Search) -> Level | None:
     if not search.solutions or explorer.tick() or (few and misfit(pilot).fits):
         return None
     sizes, lengths = _fine_sizes(search), explorer.task.problem.lengths
+    before = explorer.rng.bit_generator.state, dict(explorer.starts.embeddings)
     while True:
-        search.finest = fine_fit(explorer, sizes)
-        levels = descend(
-            explorer.task.guide, search.finest, max(1, search.least[0] // 2), explorer.tick
-        )
+        fine = fine_fit(explorer, sizes)
+        levels = descend(explorer.task.guide, fine, max(1, search.least[0] // 2), explorer.tick)
         # ICL believes every cell, so its level is the finest that can be real.
         top = max(levels, key=Table.icl)
         peak = max(pilot, search.peak(top), key=Table.icl)
         most = max(peak.sizes[0], top.sizes[0])
         level, scores = _level(search, levels, min(most, _JUDGED * sizes[0]))
         best, own = scores[level.sizes[0]], scores.get(peak.sizes[0], np.nan)
-        if misfit(peak).fits and not own < min(best / 2, _SHARP):
+        found, crowded = misfit(peak), peak.sizes[0] > _JUDGED * sizes[0]
+        if _plain(explorer.task) and not crowded:
+            # Weak clusters, which ICL leaves merged, look like a slight misfit.
+            believed = found.fits or (found.slight and not best > _STRIKING)
+        else:
+            believed = found.fits and not own < min(best / 2, _SHARP)
+        if believed and explorer.small(pilot.sizes) and peak.sizes[0] < 2 * pilot.sizes[0]:
+            # Nothing is saved by going on from here, so the search is that of criterion="icl".
+            explorer.rng.bit_generator.state, explorer.starts.embeddings = before
+            return None
+        search.finest = fine
+        if believed:
             search.visit([peak.partition("merged")])
             return None
-        flat = best < _FLAT and len(search.allowed[0]) > 1
-        crowded = peak.sizes[0] > _JUDGED * sizes[0] and sizes[0] < search.most[0]
+        flat = best < _FLAT and len(search.allowed[0]) > 1 and sizes[0] < search.most[0]
         wider = tuple(min(2 * k, n) if k > 1 else 1 for k, n in zip(sizes, lengths, strict=True))
         if not (flat and crowded) or not sizes[0] < wider[0] <= _FINEST or explorer.tick():
             judged = max(level.sizes[0], _JUDGED * sizes[0])

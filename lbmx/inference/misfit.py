@@ -18,6 +18,7 @@ from lbmx.models.chunked import ChunkedCells
 from lbmx.models.family import Params
 
 _DISPERSED, _CORRELATED = 1.1, 1.15  # the most that a model which fits may show
+_SLIGHTLY_DISPERSED, _SLIGHTLY_CORRELATED = 2.0, 1.3
 _ROWS = 500  # on which a family with no closed forms is judged
 
 
@@ -31,6 +32,10 @@ class Misfit(NamedTuple):
     dispersion: float
     correlation: float
     error: float = 0.0  # the dispersion's standard error
+
+    @property
+    def slight(self) -> bool:
+        return self.dispersion < _SLIGHTLY_DISPERSED and self.correlation < _SLIGHTLY_CORRELATED
 
     @property
     def fits(self) -> bool:

@@ -25,19 +25,19 @@ class Starts:
     rng: np.random.Generator
     counts: bool
     kind: str = "mixed"  # of the starts that `mixed` makes
-    _embeddings: dict[bool, tuple[int, list[np.ndarray]]] = field(default_factory=dict)
+    embeddings: dict[bool, tuple[int, list[np.ndarray]]] = field(default_factory=dict)
 
     def points(
         self, side: int, rank: int, binarised: bool = False, unit: bool = False
     ) -> np.ndarray:
         binarised &= self.counts
-        if self._embeddings.get(binarised, (0,))[0] < rank:
+        if self.embeddings.get(binarised, (0,))[0] < rank:
             parts = [
                 presence(cells) if binarised and cells.family.forms.massive else cells  # type: ignore[union-attr]
                 for cells in cast(tuple[ProductCells, ...], self.problem.parts)
             ]
-            self._embeddings[binarised] = rank, embed(self.problem, parts, rank, self.rng)
-        points = self._embeddings[binarised][1][side]
+            self.embeddings[binarised] = rank, embed(self.problem, parts, rank, self.rng)
+        points = self.embeddings[binarised][1][side]
         points = points[..., :rank].reshape(len(points), -1)
         if unit:
             return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-30)

@@ -62,6 +62,7 @@ def test_settings_overrule_the_evidence():
     unlike, hubs = (misfit_case(kind, 0)[0] for kind in ("unlike columns", "hubs"))
     assert chosen(unlike, family="gaussian") == chosen(unlike, effects=None) == ("gaussian",)
     assert chosen(hubs, True, degree_corrected=False) == ("bernoulli",)
+    assert chosen(hubs, True, criterion="icl_bic") == ("bernoulli",)
     assert chosen(misfit_case("Student 1.5", 0)[0], criterion="icl_exact") == ("gaussian",)
 
 

@@ -39,6 +39,13 @@ def test_icl_chooses_where_the_model_fits(fits):
     assert fits.levels_.loc[fits.levels_["icl"].idxmax(), "chosen"]
 
 
+def test_weak_clusters_are_not_taken_for_misfit():
+    for seed in range(4):
+        chances = np.random.default_rng(seed).uniform(0.3, 0.7, (7, 5))
+        X = lbmx.simulate((N, D), (7, 5), "bernoulli", {"probability": chances}, random_state=seed)
+        assert LatentBlockModel(random_state=0).fit(X.data).criterion_ == "icl"
+
+
 def test_the_elbow_chooses_where_it_does_not(misfits):
     assert (misfits.n_clusters_[0], misfits.criterion_) == (4, "elbow")
     assert ari(GROUPS, misfits.labels_) > 0.85

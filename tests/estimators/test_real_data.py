@@ -88,7 +88,8 @@ def test_fungi_and_trees_have_the_sizes_of_the_r_package_sbm(shared):
 
 @slow
 def test_the_political_books_come_near_the_best_known_icl():
-    model = lbmx.StochasticBlockModel(concentration=1, random_state=0).fit(load("polbooks").data)
+    model = lbmx.StochasticBlockModel(concentration=1, criterion="icl", random_state=0)
+    model.fit(load("polbooks").data)
     assert model.icl_ > -1250.66 - 5
 
 
@@ -98,5 +99,5 @@ def test_votes_as_three_levels():
     votes = pd.DataFrame(X).map({0: "no", 1: "yes"}.get).fillna("no vote")
     model = lbmx.LatentBlockModel(random_state=0).fit(votes)
     assert model.params_["probabilities"].shape == (*model.n_clusters_, 3)
-    assert min(model.n_clusters_) > 2
+    assert model.n_clusters_[0] == 2  # the parties
     assert pd.crosstab(model.labels_, classes).max(axis=1).sum() > 0.85 * len(X)

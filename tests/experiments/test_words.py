@@ -17,11 +17,9 @@ def inputs(tmp_path):
     return str(table), str(write_checkpoint(tmp_path / "tiny"))
 
 
-@pytest.mark.parametrize(
-    "methods",
-    [["layers", "mfa", "default"], pytest.param(list(study.METHODS), marks=pytest.mark.slow)],
-)
-def test_the_study(inputs, tmp_path, capsys, methods):
+@pytest.mark.slow
+def test_the_study(inputs, tmp_path, capsys):
+    methods = list(study.METHODS)
     folders = ["--data", str(tmp_path), "--out", str(tmp_path / "out"), "--models", inputs[1]]
     study.main(["--quick", *folders, "--methods", *methods])
     nmi = pd.read_csv(tmp_path / "out/scores.csv", index_col="method")["nmi"]

@@ -1,7 +1,8 @@
 """Every engine, on every kind of family, on both structures.
 
 Each case compiles for seconds. So the quick tests take a few, the slow ones a selection in which
-every engine meets every family, structure and storage, and LBMX_WHOLE_CROSS=1 makes that all.
+every engine meets every structure, every storage and every family with closed forms, and some of
+the others. LBMX_WHOLE_CROSS=1 makes that all.
 """
 
 import itertools
@@ -47,8 +48,14 @@ FAMILIES = {
     "negative_binomial": ("negative_binomial", {"rate": blocks(2, 0.3, 4), "concentration": 1.0}),
     "student_t": (lbmx.families.student_t(df=3), {"mean": blocks(1, -1, 3), "variance": 0.6}),
 }
-# These take the path of `logistic`, so the selection has each on one engine.
-ONCE = {"negative_binomial": "gibbs", "student_t": "mean-field"}
+# Families with no closed forms compile for longest, so they share the engines out.
+SHARES = {
+    "ordinal": ("vem", "gibbs", "sgd-gibbs"),
+    "zero_inflated": ("cem", "sem-gibbs", "mean-field"),
+    "logistic": ("gibbs", "v-bayes", "sgd-gibbs"),
+    "negative_binomial": ("cem",),
+    "student_t": ("v-bayes",),
+}
 STORAGES = "dense", "sparse", "missing"
 QUICK = {
     ("cem", "bernoulli"), ("sem-gibbs", "poisson"), ("sgd-gibbs", "gaussian"), ("vem", "ordinal"),
@@ -59,7 +66,7 @@ QUICK = {
 def cases():
     for (e, engine), (f, family) in itertools.product(enumerate(BY_NAME), enumerate(FAMILIES)):
         for s, structure in enumerate(tiny.STRUCTURES):
-            chosen = s == (e + f) % 3 and ONCE.get(family, engine) == engine
+            chosen = s == (e + f) % 3 and engine in SHARES.get(family, BY_NAME)
             if chosen or os.environ.get("LBMX_WHOLE_CROSS"):
                 marks = [] if chosen and (engine, family) in QUICK else [pytest.mark.slow]
                 yield pytest.param(

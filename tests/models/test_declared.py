@@ -1,5 +1,7 @@
 """Families that users declare: scopes, discrete and vector sites, and declarations that fail."""
 
+import os
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -44,7 +46,10 @@ def everything(x):
     return dist.Normal(level + on * (slopes * x).sum(), scale)
 
 
-@pytest.mark.parametrize("engine", [pytest.param(name, marks=slow) for name in BY_NAME])
+@slow
+@pytest.mark.parametrize(
+    "engine", BY_NAME if os.environ.get("LBMX_WHOLE_CROSS") else ["vem", "gibbs", "mean-field"]
+)
 def test_every_kind_of_site_at_once(engine):
     truth = {
         "on": [[1, 1], [0, 1]],

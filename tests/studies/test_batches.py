@@ -104,7 +104,7 @@ def laplace():
     [
         ({"engine": "mean-field", "dtype": "float64"}, np.asarray, True),
         ({"engine": "cem"}, lambda X: np.where(X > 2.5, np.nan, X), True),
-        ({}, lambda X: np.rint(X**2), True),
+        ({"family": "poisson"}, lambda X: np.rint(X**2), True),
         ({}, lambda X: sp.csr_array(1.0 * (X > 1)), False),
     ],
 )
