@@ -25,7 +25,7 @@ _WARM_SECONDS, _MOST_CALLS = 3, 8
 
 
 def lbmx(name: str, sizes: Any) -> Fit:
-    model = estimator(name, n_clusters=sizes)
+    model = estimator(name, n_clusters=sizes, criterion="icl")
     return lambda X: model.fit(X).labels_
 
 
