@@ -38,7 +38,7 @@ def overview() -> None:
     lbmx.plot.blocks(model, ax=axes[2])
     axes[0].set(title="Simulated counts", xlabel="Column", ylabel="Row")
     axes[1].set_title("Rows and columns by cluster")
-    axes[2].set_title("{} x {} blocks, with no settings".format(*model.n_clusters_))
+    axes[2].set_title("{} x {} blocks, chosen by ICL".format(*model.n_clusters_))
     figure.savefig("overview.png")
 
 
