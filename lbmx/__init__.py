@@ -35,9 +35,9 @@ _HOMES = {
     "compare_models": "lbmx.comparison",
     "family": "lbmx.models.family",
     "load": "lbmx.files.saved",
-    "read": "lbmx.files.readers",
-    "report": "lbmx.files.report",
-    "simulate": "lbmx.simulation",
+    "read": "lbmx.readers",
+    "report": "lbmx.reporting",
+    "simulate": "lbmx.estimators.simulation",
 }
 
 __all__ = [*_HOMES, *_SUBMODULES]

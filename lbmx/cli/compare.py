@@ -64,7 +64,7 @@ def compare(
     table = lbmx.compare(
         matrix, size, chains or None, labels=labels, n_seeds=seeds, held_out=held_out, **settings
     )
-    from lbmx.files.report import texts
+    from lbmx.reporting import texts
 
     echo(f"With {texts.clusters(table['model'][0])}:")
     figures = table.drop(columns="model")

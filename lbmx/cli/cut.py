@@ -31,7 +31,7 @@ def cut(
     Writes the files that lbmx fit does. The fit's summary.json lists the levels.
     """
     from lbmx.cli import results
-    from lbmx.files.report import texts
+    from lbmx.reporting import texts
 
     results.check_destination(out, data)
     if out.resolve() == (model if model.is_dir() else model.parent).resolve():

@@ -52,7 +52,7 @@ def announce(model: Any, matrix: NamedMatrix, name: str) -> None:
     """Say what was read and which family it takes, so that a misread shows before a long fit."""
     from lbmx.cli.advice import advice
     from lbmx.estimators.preparation import prepare
-    from lbmx.files.report import texts
+    from lbmx.reporting import texts
 
     with warnings.catch_warnings(action="ignore"):  # the fit gives them
         prepared = prepare(model, matrix, None, matrix.graph)
@@ -63,7 +63,7 @@ def announce(model: Any, matrix: NamedMatrix, name: str) -> None:
 
 def fit_and_write(model: Any, matrix: NamedMatrix, name: str, out: Path, noted: list[str]) -> None:
     """Ctrl-C during a search writes the best model so far."""
-    from lbmx.files.report import texts
+    from lbmx.reporting import texts
 
     announce(model, matrix, name)
     started, interrupted = time.perf_counter(), False
@@ -108,7 +108,7 @@ def describe(matrix: NamedMatrix) -> str:
 
 def write(out: Path, model: Any, matrix: NamedMatrix | None, summary: dict[str, Any]) -> None:
     """Write every result file. Without the data, the report has only the blocks."""
-    from lbmx.files.report import brief
+    from lbmx.reporting import brief
 
     facts = {"Input": summary["input"], "Read as": summary["read_as"]}
     if summary["scores"]:
@@ -133,7 +133,7 @@ def write(out: Path, model: Any, matrix: NamedMatrix | None, summary: dict[str, 
 
 
 def summarise(model: Any, matrix: NamedMatrix | None, name: str) -> dict[str, Any]:
-    from lbmx.files.report import texts
+    from lbmx.reporting import texts
     from lbmx.views.blocks import deciding
 
     search, levels, fitted = model.search_, model.levels_, model._fitted

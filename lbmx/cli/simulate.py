@@ -86,7 +86,7 @@ def simulate(
 
 
 def _shape(text: str) -> tuple[int, ...]:
-    from lbmx.files.readers.limits import check_shape
+    from lbmx.readers.limits import check_shape
 
     match = re.fullmatch(
         r"\s*([1-9]\d*)\s*(?:[xX*,\N{MULTIPLICATION SIGN} ]\s*([1-9]\d*)\s*)?", text

@@ -4,8 +4,8 @@
 """
 
 from lbmx.diagnostics.adequacy import check, residuals
-from lbmx.diagnostics.meaning import markers, separation, typical
-from lbmx.diagnostics.sureness import merge_tree, solution_plane, stability
+from lbmx.diagnostics.markers import markers, separation, typical
+from lbmx.diagnostics.stability import merge_tree, solution_plane, stability
 
 __all__ = [
     "check",

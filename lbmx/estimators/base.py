@@ -21,17 +21,17 @@ from lbmx.data.alignment import labels_by_name
 from lbmx.data.arrays import one_host_thread, own_settings
 from lbmx.data.hosts import exchange, spans_processes
 from lbmx.estimators import levels, prediction, settings, tables
-from lbmx.estimators.cautions import cautions
 from lbmx.estimators.doubts import check_memory, doubts
 from lbmx.estimators.explanation import explain
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.preparation import Prepared, prepare, prepare_rows
 from lbmx.estimators.recommending import recommend
-from lbmx.inference import fitting
-from lbmx.inference.criteria import NAMES
-from lbmx.inference.task import Task
+from lbmx.estimators.simulation import Simulation, replicate
+from lbmx.estimators.warnings import cautions
 from lbmx.progress import progress
-from lbmx.simulation import Simulation, replicate
+from lbmx.search import fitting
+from lbmx.search.criteria import NAMES
+from lbmx.search.task import Task
 
 Covariates = Mapping[str, Any] | None
 
@@ -62,7 +62,7 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
 
     def _html_repr(self) -> str:
         """What a notebook shows: the fit, above scikit-learn's diagram."""
-        from lbmx.files.report import notebook
+        from lbmx.reporting import notebook
 
         return (notebook(self) if hasattr(self, "_fitted") else "") + estimator_html_repr(self)
 
@@ -95,7 +95,7 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         check_memory(prepared, [min(sizes) for sizes in plan.allowed], self.dtype)
         families = [part.family for part in prepared.parts]
         for family in families:
-            if family.forms and not family.conjugate:
+            if family.closed_forms and not family.conjugate:
                 settings.check_engines(self, repr(family), ("vem", "cem", "sem-gibbs"))
         if self.criterion == "icl_exact" and not all(family.conjugate for family in families):
             raise ValueError(

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from lbmx.estimators.fitted import Part
 from lbmx.estimators.modelling import Model
-from lbmx.inference.fitting import Outcome
-from lbmx.models.laws import located
+from lbmx.models.distributions import located
+from lbmx.search.fitting import Outcome
 
 _ELBOW = (
     "The cells vary or go together more than the model allows, so ICL would find too many "

@@ -9,9 +9,9 @@ from lbmx.data.matrix import Matrix
 from lbmx.estimators.fitted import Fitted, Part
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.sets import levels_of
+from lbmx.models.distributions import located
 from lbmx.models.effects import scaled, shifts
 from lbmx.models.family import Family
-from lbmx.models.laws import located
 
 
 def is_numeric(levels: tuple) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lbmx.inference.fitting import Outcome
-from lbmx.inference.solution import Solution
 from lbmx.models.encoding import Encoding
 from lbmx.models.family import Family, Params
+from lbmx.search.fitting import Outcome
+from lbmx.search.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)

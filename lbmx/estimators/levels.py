@@ -10,10 +10,10 @@ from lbmx.estimators import prediction
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.holdout import hide
 from lbmx.estimators.preparation import Prepared
-from lbmx.inference import fitting
-from lbmx.inference.explore import Sizes
-from lbmx.inference.solution import Solution
-from lbmx.inference.task import Task
+from lbmx.search import fitting
+from lbmx.search.moves import Sizes
+from lbmx.search.solution import Solution
+from lbmx.search.task import Task
 
 
 def visited(fitted: Fitted) -> dict[Sizes, Solution]:

@@ -9,14 +9,14 @@ import numpy as np
 from lbmx import families
 from lbmx.data.matrix import Matrix
 from lbmx.estimators.choice import Choice, choose
-from lbmx.inference.criteria import NAMES as CRITERIA
 from lbmx.models.categorical import Bernoulli
+from lbmx.models.distributions import located
 from lbmx.models.effects import NAMES, Effects, dispersions, learn_levels, price
 from lbmx.models.encoding import Encoding, learn_encoding
 from lbmx.models.family import Family
 from lbmx.models.held import LogitBernoulli, learn_sites
-from lbmx.models.laws import located
 from lbmx.models.poisson import Poisson
+from lbmx.search.criteria import NAMES as CRITERIA
 
 _BY_TYPE = "bernoulli", "poisson", "gaussian"
 
@@ -35,7 +35,7 @@ class Model:
         names, limits = self.choice.effects, self.choice.limits
         if located(family):
             effects = learn_levels(matrix, names, limits, self.symmetric)
-            effects = effects if family.forms else replace(effects, limits=None)
+            effects = effects if family.closed_forms else replace(effects, limits=None)
         elif family.held:
             sizes = learn_encoding(matrix, family, self.sized).smoothed_sizes(matrix.shape)
             effects = learn_sites(matrix, family, sizes, covariates)
@@ -60,9 +60,9 @@ def asked_effects(value: Any) -> tuple[str, ...] | None:
 
 
 def _possible(family: Family) -> tuple[str, ...]:
-    if located(family) or isinstance(family.forms, Poisson):
+    if located(family) or isinstance(family.closed_forms, Poisson):
         return NAMES
-    sized = "exposure" in family.arguments or isinstance(family.forms, Bernoulli)
+    sized = "exposure" in family.arguments or isinstance(family.closed_forms, Bernoulli)
     return NAMES[:2] if sized else ()
 
 
@@ -118,13 +118,13 @@ def make_model(
             f"{family.name!r} does not."
         )
     if names is None:
-        plain = not (graph or mixed) or not family.forms or "row" in choice.effects
+        plain = not (graph or mixed) or not family.closed_forms or "row" in choice.effects
         on = takes and bool(plain if corrected is None else corrected)
         return Model(choice, (on, on), symmetric, cells)
     names = tuple(name for name in names if name in _possible(family) or not mixed)
     _check(family, names, corrected, symmetric)
-    if names and isinstance(family.forms, Bernoulli):
-        declaration = LogitBernoulli(family.forms.concentration, names)
+    if names and isinstance(family.closed_forms, Bernoulli):
+        declaration = LogitBernoulli(family.closed_forms.concentration, names)
         family = Family(declaration, tuple(sorted((name, name) for name in names)))
     sizes = takes and "row" in names, takes and "column" in names
     return Model(replace(choice, family=family, effects=names), sizes, symmetric, cells)

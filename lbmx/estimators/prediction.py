@@ -23,9 +23,9 @@ from lbmx.estimators.features import (
 from lbmx.estimators.fitted import Fitted, Part
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.sets import check_cells, levels_of, read_cells
-from lbmx.inference.criteria import item_scores
 from lbmx.models import cellwise
 from lbmx.models.encoding import encode
+from lbmx.search.criteria import item_scores
 
 _MOST_IMPUTED = 2**28  # cells of a dense result
 
@@ -72,7 +72,7 @@ def _at_cells(
 
     width = sum(x.size for x in fitted.params[i].values())
     return cellwise.over_cells(
-        function, part.encoding.law, fitted.params[i], len(cells[0]), take, width
+        function, part.encoding.distribution, fitted.params[i], len(cells[0]), take, width
     )
 
 

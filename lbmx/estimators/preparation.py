@@ -18,10 +18,10 @@ from lbmx.data.stacking import Placement
 from lbmx.estimators.fitted import Fitted, Part, own_covariates
 from lbmx.estimators.modelling import Model, make_model
 from lbmx.estimators.sets import ColumnSet, check_cells, column_sets, read_cells
-from lbmx.inference.fitting import Plan
-from lbmx.inference.task import Task, make_task
 from lbmx.models.family import SUPPLIED, Family
 from lbmx.models.held import LogitBernoulli
+from lbmx.search.fitting import Plan
+from lbmx.search.task import Task, make_task
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +51,10 @@ class Prepared:
         if choice.grouped and plan.criterion == "auto" and len(rows) > 1 and rows[0] == 1:
             return replace(plan, allowed=(rows[1:],))
         if plan.criterion == "auto" and not plan.grid and all(model.cells for model in self.models):
-            plan = replace(plan, guided=True)
+            plan = replace(plan, on_proposal=True)
         gaps = self.matrices[0].profile.observed < np.prod(self.shape) / 2
         rated = gaps and len(self.parts) == 1 and "row" in self.parts[0].encoding.effects.rows
-        return replace(plan, averaged=bool(rated and self.parts[0].family.forms))
+        return replace(plan, averaged=bool(rated and self.parts[0].family.closed_forms))
 
     def task(self, model: Any, graph: bool, known: list | None = None) -> Task:
         return make_task(

@@ -147,8 +147,8 @@ def _numbers(matrix: Matrix, family: Family | None) -> tuple[Matrix, Family | No
         if matrix.profile.gaps:
             gaps = np.isnan(matrix.values).any(2, keepdims=True)
             matrix = matrix.like(np.where(gaps, np.nan, matrix.values))
-    if family and family.forms:
-        family = replace(family, declaration=family.forms.for_cells(matrix.cell_shape))
+    if family and family.closed_forms:
+        family = replace(family, declaration=family.closed_forms.for_cells(matrix.cell_shape))
     return matrix, family
 
 

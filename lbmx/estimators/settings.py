@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from lbmx.engines import as_chain
-from lbmx.inference.criteria import NAMES
 from lbmx.inference.engines.base import at_least
-from lbmx.inference.fitting import Plan
-from lbmx.inference.starts import KINDS
+from lbmx.search.criteria import NAMES
+from lbmx.search.fitting import Plan
+from lbmx.search.starts import KINDS
 
 _NUMBER = int | float | np.floating | np.integer
 

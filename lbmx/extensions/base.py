@@ -19,7 +19,7 @@ from lbmx.engines import as_chain
 from lbmx.estimators.settings import as_generator, check_engines
 from lbmx.extensions.climb import Climb, Fit, Fitter
 from lbmx.inference.engines.base import at_least
-from lbmx.models.forms import positive
+from lbmx.models.closed_forms import positive
 from lbmx.progress import progress
 
 _COPIES = 3  # of its largest tables, that a fit holds at once

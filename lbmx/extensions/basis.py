@@ -69,14 +69,16 @@ class Smoother:
             raise ValueError(f"No curve has the {size} points that `n_basis` asks for: lower it.")
         sample = curves.reshape(-1, count)[usable[:: -(-len(usable) // _SAMPLE)]].astype(float)
         seen, spread = ~np.isnan(sample), float(np.nanvar(sample)) or 1.0
-        law = cls(basis, np.nanmean(sample) * basis.mean(0), spread * np.eye(size), spread / 10)
+        distribution = cls(
+            basis, np.nanmean(sample) * basis.mean(0), spread * np.eye(size), spread / 10
+        )
         for _ in range(_ROUNDS):
-            centres, doubt, gram = law._posterior(sample)
+            centres, doubt, gram = distribution._posterior(sample)
             mean, misfit = centres.mean(0), np.nansum((sample - centres @ basis.T) ** 2)
             covariance = (centres - mean).T @ (centres - mean) / len(sample) + doubt.mean(0)
             noise = (misfit + (doubt * gram).sum()) / seen.sum()
-            law = cls(basis, mean, covariance, float(max(noise, 1e-8 * spread)))
-        return law
+            distribution = cls(basis, mean, covariance, float(max(noise, 1e-8 * spread)))
+        return distribution
 
     def _posterior(self, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean and covariance of each curve's coefficients, and its points' Gram matrix."""

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import softmax
 
-from lbmx.inference.kmeans import kmeans
 from lbmx.inference.partitions import first_members
+from lbmx.search.kmeans import kmeans
 
 Sizes = tuple[int, ...]
 Pair = tuple[np.ndarray, np.ndarray]

@@ -18,10 +18,10 @@ from sklearn.utils.extmath import randomized_svd
 from lbmx.extensions import flows
 from lbmx.extensions.climb import Fit, Fitter, Pair, Sizes, Start, hardened, ordered, without_empty
 from lbmx.extensions.slices import Slices
-from lbmx.inference.kmeans import kmeans
 from lbmx.inference.partitions import best_match
 from lbmx.inference.problem import label_evidence
-from lbmx.models.forms import RATE_FLOOR
+from lbmx.models.closed_forms import RATE_FLOOR
+from lbmx.search.kmeans import kmeans
 
 _EDGE = 1e-6  # keeps the sparsity from 0 and 1
 _SWEEPS = 2  # for each fresh attempt at one time's labels

@@ -14,10 +14,10 @@ from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.lbm import LatentBlockModel
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.settings import one_of
+from lbmx.estimators.simulation import Simulation
 from lbmx.extensions.basis import BASES, Smoother, as_times, make_basis
 from lbmx.families import multivariate_gaussian
 from lbmx.inference.engines.base import at_least
-from lbmx.simulation import Simulation
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

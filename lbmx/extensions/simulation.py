@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from lbmx.estimators.settings import as_generator
+from lbmx.estimators.simulation import Simulation
 from lbmx.inference.engines.base import at_least
 from lbmx.models.scatter import scatter
-from lbmx.simulation import Simulation
 
 
 def _numbers(

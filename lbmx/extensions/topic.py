@@ -12,7 +12,7 @@ from lbmx.extensions.corpus import as_corpus
 from lbmx.extensions.lda import LDA
 from lbmx.extensions.topic_fitter import TopicFitter
 from lbmx.inference.engines.base import at_least
-from lbmx.models.forms import positive
+from lbmx.models.closed_forms import positive
 
 
 class TopicBlockModel(SearchedModel):

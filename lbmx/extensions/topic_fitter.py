@@ -13,9 +13,9 @@ from sklearn.utils.extmath import randomized_svd
 from lbmx.extensions.climb import Fit, Fitter, Pair, Sizes, Start, hardened, ordered, without_empty
 from lbmx.extensions.corpus import Corpus
 from lbmx.extensions.lda import LDA, word_law
-from lbmx.inference.kmeans import kmeans
 from lbmx.inference.problem import label_evidence
 from lbmx.models.categorical import Bernoulli
+from lbmx.search.kmeans import kmeans
 
 _LINKS = Bernoulli(1.0)
 _DIRECTIONS = 8  # of the texts' embedding
@@ -50,17 +50,22 @@ class TopicFitter(Fitter):
         inside = (rows[i, :, None] * columns[j, None, :]).reshape(len(i), -1)
         return rows.T @ self._view(0, columns), (self.corpus.counts.T @ inside).T.copy()
 
-    def _update(self, memberships: Pair, weights: Pair, law: np.ndarray, words: np.ndarray) -> Pair:
+    def _update(
+        self, memberships: Pair, weights: Pair, distribution: np.ndarray, words: np.ndarray
+    ) -> Pair:
         """The rows given the columns, then the columns. One pass over the words serves both."""
-        table, new = (self.corpus.counts @ words.T).reshape(-1, *law.shape[1:]), list(memberships)
+        table, new = (
+            (self.corpus.counts @ words.T).reshape(-1, *distribution.shape[1:]),
+            list(memberships),
+        )
         for side in 0, 1:
             other = new[1 - side]
             scores = self._owners[side] @ np.einsum(
                 "ekl,el->ek", table, other[self.corpus.ends[1 - side]]
             )
-            scores += (self._view(side, other) @ law.swapaxes(1, 2)).sum(0)
+            scores += (self._view(side, other) @ distribution.swapaxes(1, 2)).sum(0)
             new[side] = self.assign(scores + np.log(np.maximum(weights[side], 1e-300)))
-            table, law = table.swapaxes(1, 2), law.swapaxes(1, 2)
+            table, distribution = table.swapaxes(1, 2), distribution.swapaxes(1, 2)
         return new[0], new[1]
 
     def improve(self, start: Start, steps: int, tol: float) -> Fit:
@@ -71,16 +76,19 @@ class TopicFitter(Fitter):
                 shares = self.lda.first_shares(words, topics)
             bound, shares, topics = self.lda.fit(words, shares, topics, _LDA_STEPS, _LDA_TOL)
             params = _LINKS.estimate(sums, None, "likelihood")
-            law, weights = _LINKS.natural(params), (memberships[0].mean(0), memberships[1].mean(0))
+            distribution, weights = (
+                _LINKS.natural(params),
+                (memberships[0].mean(0), memberships[1].mean(0)),
+            )
             for each, share in zip(memberships, weights, strict=True):
                 bound += len(each) * xlogy(share, share).sum() + entr(each).sum()
-            history.append(bound + (sums * law).sum())
+            history.append(bound + (sums * distribution).sum())
             converged = len(history) > 1 and history[-1] - history[-2] < tol * sum(
                 self.corpus.shape
             )
             if converged or len(history) >= steps:
                 break
-            memberships = self._update(memberships, weights, law, word_law(shares, topics))
+            memberships = self._update(memberships, weights, distribution, word_law(shares, topics))
         if fuller := without_empty(memberships):
             return self.improve(Start(fuller, {"topics": topics}), steps, tol)
         icl, order = self._icl(memberships, shares, topics), np.argsort(-topics.sum(1))
@@ -155,8 +163,8 @@ class TopicFitter(Fitter):
         )
         if grow:
             # The block that the topics explain worst lends its words to the new one.
-            law = word_law(fit.params["topic_shares"].reshape(len(words), -1), topics)
-            misfit = (xlogy(words, normalize(words, "l1")) - words * law).sum(1)
+            distribution = word_law(fit.params["topic_shares"].reshape(len(words), -1), topics)
+            misfit = (xlogy(words, normalize(words, "l1")) - words * distribution).sum(1)
             topics = np.vstack([topics, words[misfit.argmax()] + self.lda.word_prior])
         else:
             roots = np.sqrt(normalize(topics, "l1"))

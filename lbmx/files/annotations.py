@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from lbmx.data.named import NamedMatrix
-from lbmx.diagnostics.meaning import column_scores
+from lbmx.diagnostics.markers import column_scores
 from lbmx.estimators.features import has_effects, relative_means
 from lbmx.estimators.fitted import Fitted
-from lbmx.files.readers.options import listing
+from lbmx.readers.options import listing
 from lbmx.views.blocks import fitted_of
 
 _MARKERS = 100  # for each cluster

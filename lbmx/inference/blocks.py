@@ -89,8 +89,8 @@ class Blocks:
         """The sites at `free`, with the discrete ones as they are in `params`."""
         return per_block(self.family.constrain, free, params).params
 
-    def log_likelihood(self, law: Any) -> Float[Array, "K L"]:
-        return self.cells.log_likelihood(self.statistics, law) * self.weight * self.fold
+    def log_likelihood(self, distribution: Any) -> Float[Array, "K L"]:
+        return self.cells.log_likelihood(self.statistics, distribution) * self.weight * self.fold
 
     def log_prior(self, free: Free, params: Params, prior: str) -> Float[Array, "K L"]:
         total = jnp.zeros_like(self.weight)
@@ -104,8 +104,8 @@ class Blocks:
         return total
 
     def value(self, free: Free, params: Params, prior: str) -> Float[Array, "K L"]:
-        law = self.cells.law(self.params(free, params))
-        return self.log_likelihood(law) + self.log_prior(free, params, prior)
+        distribution = self.cells.distribution(self.params(free, params))
+        return self.log_likelihood(distribution) + self.log_prior(free, params, prior)
 
     def expand(self, free: Free, params: Params, prior: str) -> Expansion:
         """Where a density is piecewise linear in a site, its squared score is the curvature."""

@@ -26,22 +26,22 @@ class Conjugate:
     def update(self, blocks: Blocks) -> "Conjugate":
         return self
 
-    def law(self, blocks: Blocks) -> Array:
-        assert blocks.family.forms
-        return blocks.family.forms.expected(blocks.sums, blocks.weight)
+    def distribution(self, blocks: Blocks) -> Array:
+        assert blocks.family.closed_forms
+        return blocks.family.closed_forms.expected(blocks.sums, blocks.weight)
 
     def bound(self, blocks: Blocks) -> Array:
-        assert blocks.family.forms
-        terms = blocks.family.forms.evidence_terms(blocks.sums) * blocks.weight
-        return blocks.family.forms.evidence(terms.sum((1, 2)))[None]
+        assert blocks.family.closed_forms
+        terms = blocks.family.closed_forms.evidence_terms(blocks.sums) * blocks.weight
+        return blocks.family.closed_forms.evidence(terms.sum((1, 2)))[None]
 
     def centre(self, blocks: Blocks) -> Params:
-        assert blocks.family.forms
-        return blocks.family.forms.estimate(blocks.sums, blocks.weight, "mean")
+        assert blocks.family.closed_forms
+        return blocks.family.closed_forms.estimate(blocks.sums, blocks.weight, "mean")
 
     def draw(self, key: Array, blocks: Blocks) -> Params:
-        assert blocks.family.forms
-        return blocks.mirror(blocks.family.forms.draw(key, blocks.sums, blocks.weight))
+        assert blocks.family.closed_forms
+        return blocks.mirror(blocks.family.closed_forms.draw(key, blocks.sums, blocks.weight))
 
 
 def _cubature(size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -125,17 +125,17 @@ class Gaussian:
         step = jnp.clip(step / len(groups(blocks)), -limit, limit)
         return Gaussian(self.mean + step, (self.root + root) / 2, chances)
 
-    def law(self, blocks: Blocks) -> Any:
+    def distribution(self, blocks: Blocks) -> Any:
         free, discrete, picks, base = self._nodes(blocks)
         nodes = jax.vmap(blocks.params)(free, discrete)
-        return blocks.cells.average_law(nodes, self._weights(picks, base))
+        return blocks.cells.average_distribution(nodes, self._weights(picks, base))
 
     def bound(self, blocks: Blocks) -> Array:
         free, discrete, picks, base = self._nodes(blocks)
         priors = jax.vmap(lambda x, params: blocks.log_prior(x, params, "free"))(free, discrete)
-        total = blocks.log_likelihood(self.law(blocks)) + (priors * self._weights(picks, base)).sum(
-            0
-        )
+        total = blocks.log_likelihood(self.distribution(blocks)) + (
+            priors * self._weights(picks, base)
+        ).sum(0)
         spread = np.log(2 * np.pi * np.e) / 2 - jnp.log(jnp.diagonal(self.root, 0, -2, -1))
         for own, axes in groups(blocks):
             total += blocks.share(axes) * spread[..., own].sum(-1)
@@ -181,7 +181,7 @@ def _newton(blocks: Blocks, gradient: Array, curvature: Array) -> tuple[Array, A
 
 def factor(blocks: Blocks, params: Params) -> Conjugate | Gaussian:
     """The posterior given the memberships; or Laplace's, at the mode that `params` is near."""
-    if blocks.family.forms:
+    if blocks.family.closed_forms:
         return Conjugate()
     return Gaussian.around(blocks, maximise(blocks, params, "free", 30))
 

@@ -38,34 +38,37 @@ def alternate(problem: "Problem", state: State, laws: tuple, priors: list, rule:
     memberships, entropy = list(state.memberships), list(state.entropy)
     parts = list(zip(problem.parts, problem.sides, laws, strict=True))
     scores = sum(
-        cells.scores(0, cells.view(0, memberships[side]), law) for cells, side, law in parts
+        cells.scores(0, cells.project(0, memberships[side]), distribution)
+        for cells, side, distribution in parts
     )
     memberships[0], entropy[0] = rule(0, scores + priors[0])
-    views = [cells.view(1, memberships[0]) for cells in problem.parts]
+    projections = [cells.project(1, memberships[0]) for cells in problem.parts]
     for side in range(1, len(memberships)):
         scores = sum(
-            cells.scores(1, view, law)
-            for (cells, own, law), view in zip(parts, views, strict=True)
+            cells.scores(1, projection, distribution)
+            for (cells, own, distribution), projection in zip(parts, projections, strict=True)
             if own == side
         )
         memberships[side], entropy[side] = rule(side, scores + priors[side])
     statistics = tuple(
-        cells.statistics(1, view, memberships[side])
-        for (cells, side, _), view in zip(parts, views, strict=True)
+        cells.statistics(1, projection, memberships[side])
+        for (cells, side, _), projection in zip(parts, projections, strict=True)
     )
     return state.replace(
         memberships=tuple(memberships), entropy=tuple(entropy), statistics=statistics
     )
 
 
-def graph_views(problem: "Problem", memberships: Array) -> tuple:
-    return tuple(tuple(cells.view(a, memberships) for a in problem.axes) for cells in problem.parts)
+def graph_projections(problem: "Problem", memberships: Array) -> tuple:
+    return tuple(
+        tuple(cells.project(a, memberships) for a in problem.axes) for cells in problem.parts
+    )
 
 
-def graph_state(problem: "Problem", state: State, memberships: Array, views: tuple) -> State:
+def graph_state(problem: "Problem", state: State, memberships: Array, projections: tuple) -> State:
     statistics = []
-    for cells, view in zip(problem.parts, views, strict=True):
-        found = cells.statistics(0, view[0], memberships)
+    for cells, projection in zip(problem.parts, projections, strict=True):
+        found = cells.statistics(0, projection[0], memberships)
         if problem.symmetric and isinstance(found, Array):
             found = (found + found.swapaxes(1, 2)) / 2  # exactly symmetric, despite rounding
         statistics.append(found)
@@ -73,7 +76,7 @@ def graph_state(problem: "Problem", state: State, memberships: Array, views: tup
         memberships=(memberships,),
         entropy=(entr(memberships).sum(0),),
         statistics=tuple(statistics),
-        views=views,
+        projections=projections,
     )
 
 
@@ -85,22 +88,24 @@ def damped(problem: "Problem", state: State, laws: tuple, prior: Array, temperat
     share of the step costs no further product.
     """
 
-    def scores(views: tuple) -> Any:
+    def scores(projections: tuple) -> Any:
         return sum(
-            cells.scores(axis, view[axis], law)
-            for cells, view, law in zip(problem.parts, views, laws, strict=True)
+            cells.scores(axis, projection[axis], distribution)
+            for cells, projection, distribution in zip(
+                problem.parts, projections, laws, strict=True
+            )
             for axis in problem.axes
         )
 
-    old, before = state.memberships[0], scores(state.views)
+    old, before = state.memberships[0], scores(state.projections)
     target, log_target = soften((before + prior) / temperature)
-    views = graph_views(problem, target)
+    projections = graph_projections(problem, target)
     promise = temperature * (-entr(old) - old * log_target).sum()
-    curvature = ((target - old) * (scores(views) - before)).sum()
+    curvature = ((target - old) * (scores(projections) - before)).sum()
     share = jnp.where(curvature < -promise, jnp.maximum(promise, 0) / -curvature, 1)
     share = jnp.where(curvature < 0, share, 1)
     mixed = jax.tree.map(
-        lambda a, b: (1 - share) * a + share * b, (old, state.views), (target, views)
+        lambda a, b: (1 - share) * a + share * b, (old, state.projections), (target, projections)
     )
     return graph_state(problem, state, *mixed)
 
@@ -108,8 +113,8 @@ def damped(problem: "Problem", state: State, laws: tuple, prior: Array, temperat
 def node_by_node(problem: "Problem", state: State, laws: tuple, offsets: Array) -> State:
     """Give each node in turn its best label, after `offsets`: its prior, plus any Gumbel noise."""
     links = [
-        (cells, axis, law)
-        for cells, law in zip(problem.parts, laws, strict=True)
+        (cells, axis, distribution)
+        for cells, distribution in zip(problem.parts, laws, strict=True)
         for axis in problem.axes
     ]
     sizes = jnp.stack([cells.sizes[1 - axis] for cells, axis, _ in links], 1)
@@ -121,8 +126,8 @@ def node_by_node(problem: "Problem", state: State, laws: tuple, offsets: Array) 
             memberships, pending, jnp.maximum(node - 1, 0), 0
         )
         scores = offsets[node] + sum(
-            cells.line_scores(axis, node, memberships, totals[i], law)
-            for i, (cells, axis, law) in enumerate(links)
+            cells.line_scores(axis, node, memberships, totals[i], distribution)
+            for i, (cells, axis, distribution) in enumerate(links)
         )
         new = harden(scores)
         return memberships, totals + sizes[node][:, None] * (new - start[node]), new
@@ -131,4 +136,4 @@ def node_by_node(problem: "Problem", state: State, laws: tuple, offsets: Array) 
     carry = start, einsum("ni,nk->ik", sizes, start), start[0]
     memberships, _, last = lax.fori_loop(0, len(start), visit, carry)
     memberships = memberships.at[-1].set(last)
-    return graph_state(problem, state, memberships, graph_views(problem, memberships))
+    return graph_state(problem, state, memberships, graph_projections(problem, memberships))

@@ -78,7 +78,7 @@ class Problem:
         state = State((), (), (), live, (), (), (), jnp.zeros((), jnp.int32))
         state = self.with_memberships(state, memberships)
         params = tuple(
-            {} if blocks.family.forms else newton.central(blocks, _FIRST_STEPS)
+            {} if blocks.family.closed_forms else newton.central(blocks, _FIRST_STEPS)
             for blocks in self.blocks(state)
         )
         return self.maximise(state.replace(params=params), steps=_FIRST_STEPS)
@@ -87,10 +87,10 @@ class Problem:
         """Replace the memberships, and all that is derived from them."""
         if self.graph:
             return labels.graph_state(
-                self, state, memberships[0], labels.graph_views(self, memberships[0])
+                self, state, memberships[0], labels.graph_projections(self, memberships[0])
             )
         statistics = tuple(
-            cells.statistics(1, cells.view(1, memberships[0]), memberships[side])
+            cells.statistics(1, cells.project(1, memberships[0]), memberships[side])
             for cells, side in zip(self.parts, self.sides, strict=True)
         )
         entropy = tuple(entr(each).sum(0) for each in memberships)
@@ -101,7 +101,9 @@ class Problem:
         return self.with_memberships(state, tuple(map(labels.harden, state.memberships)))
 
     def laws(self, state: State) -> tuple:
-        return tuple(cells.law(p) for cells, p in zip(self.parts, state.params, strict=True))
+        return tuple(
+            cells.distribution(p) for cells, p in zip(self.parts, state.params, strict=True)
+        )
 
     def _priors(self, state: State, log_weights: tuple[Array, ...]) -> list[Array]:
         priors = []
@@ -163,8 +165,10 @@ class Problem:
         """The M step: the most likely parameters or, with `prior`, the posterior's mode."""
 
         def best(blocks: Blocks, params: Params) -> Params:
-            if forms := blocks.family.forms:
-                return forms.estimate(blocks.sums, blocks.weight, "mode" if prior else "likelihood")
+            if closed_forms := blocks.family.closed_forms:
+                return closed_forms.estimate(
+                    blocks.sums, blocks.weight, "mode" if prior else "likelihood"
+                )
             # In chunks a Newton step costs several label updates, so they take turns.
             most = steps or (1 if isinstance(blocks.cells, ChunkedCells) else 5)
             return newton.maximise(blocks, params, "density" if prior else "none", most)
@@ -184,8 +188,8 @@ class Problem:
         """A move that keeps the posterior given the labels: an exact draw, where there is one."""
 
         def draw(key: Array, blocks: Blocks, params: Params) -> Params:
-            if forms := blocks.family.forms:
-                return blocks.mirror(forms.draw(key, blocks.sums, blocks.weight))
+            if closed_forms := blocks.family.closed_forms:
+                return blocks.mirror(closed_forms.draw(key, blocks.sums, blocks.weight))
             return metropolis.draw(key, blocks, params)
 
         keys = jax.random.split(key, len(self.parts) + 1)
@@ -200,8 +204,8 @@ class Problem:
         With hard labels it is the complete log-likelihood.
         """
         cells = (
-            b.log_likelihood(law).sum(1)
-            for b, law in zip(self.blocks(state), self.laws(state), strict=True)
+            b.log_likelihood(distribution).sum(1)
+            for b, distribution in zip(self.blocks(state), self.laws(state), strict=True)
         )
         sides = zip(state.counts, state.log_weights, state.entropy, strict=True)
         return jnp.concatenate([*cells, *(m * log + entropy for m, log, entropy in sides)])

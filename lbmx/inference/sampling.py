@@ -149,7 +149,11 @@ def _may_lengthen(engine: Sampler, problem: Problem, max_iter: int | None) -> bo
     own = (
         max_iter or engine.max_iter or schedule(engine, None) != (Sampler.burn_in, Sampler.n_draws)
     )
-    return engine.bayesian and not own and not all(cells.family.forms for cells in problem.parts)
+    return (
+        engine.bayesian
+        and not own
+        and not all(cells.family.closed_forms for cells in problem.parts)
+    )
 
 
 def _mixed(engine: Sampler, traces: np.ndarray, draws: Draws) -> bool:

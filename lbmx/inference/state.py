@@ -28,7 +28,7 @@ class State:
     live: tuple[Bool[Array, " K"], ...]
     params: tuple[Params, ...]
     statistics: tuple[Any, ...]
-    views: tuple[Any, ...]  # a graph's products with its memberships, kept between steps
+    projections: tuple[Any, ...]  # a graph's products with its memberships, kept between steps
     iteration: Array
     memory: Any = None  # whatever the engine keeps
 

@@ -15,8 +15,8 @@ import numpyro.distributions as dist
 from lbmx.data.arrays import libraries
 from lbmx.data.draws import gamma
 from lbmx.data.matrix import Matrix
+from lbmx.models.closed_forms import RATE_FLOOR, ClosedForms, Kind, Units, positive
 from lbmx.models.family import Family, Params, family
-from lbmx.models.forms import RATE_FLOOR, ClosedForms, Kind, Units, positive
 from lbmx.models.levels import Levelled, as_levels
 
 # Level 0 is what the others leave, so float32 cannot tell a smaller share of it from none.

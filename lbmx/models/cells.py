@@ -19,7 +19,7 @@ from lbmx.models.family import Family, Params, per_block
 
 _IMPOSSIBLE = -1e3  # stands for a log-density that underflowed, since 0 * -inf would spread NaN
 
-View = tuple[Float[Array, "n M L"], Float[Array, " L"]]
+Projection = tuple[Float[Array, "n M L"], Float[Array, " L"]]
 
 
 def finite(log_density: Array) -> Array:
@@ -39,37 +39,45 @@ class ProductCells:
     background: Float[Array, " M"]
     family: Family = static()
 
-    def law(self, params: Params) -> Float[Array, "M K L"]:
-        assert self.family.forms
-        return self.family.forms.natural(params)
+    def distribution(self, params: Params) -> Float[Array, "M K L"]:
+        assert self.family.closed_forms
+        return self.family.closed_forms.natural(params)
 
-    def average_law(self, nodes: Params, weights: Float[Array, "nodes K L"]) -> Array:
+    def average_distribution(self, nodes: Params, weights: Float[Array, "nodes K L"]) -> Array:
         """The weighted mean of the log-densities at several values of the parameters."""
-        return (jax.vmap(self.law)(nodes) * weights[:, None]).sum(0)
+        return (jax.vmap(self.distribution)(nodes) * weights[:, None]).sum(0)
 
-    def view(self, axis: int, other: Float[Array, "d L"]) -> View:
+    def project(self, axis: int, other: Float[Array, "d L"]) -> Projection:
         return self.operator.product(axis, other), einsum("d,dl->l", self.sizes[1 - axis], other)
 
-    def _scores(self, axis: int, stored: Array, sizes: Array, total: Array, law: Array) -> Array:
-        law = law.swapaxes(1, 2) if axis else law
-        common = (self.background[:, None, None] * law * total).sum((0, 2))
-        own = law[-self.operator.depth :].swapaxes(1, 2).reshape(-1, law.shape[1])
+    def _scores(
+        self, axis: int, stored: Array, sizes: Array, total: Array, distribution: Array
+    ) -> Array:
+        distribution = distribution.swapaxes(1, 2) if axis else distribution
+        common = (self.background[:, None, None] * distribution * total).sum((0, 2))
+        own = distribution[-self.operator.depth :].swapaxes(1, 2).reshape(-1, distribution.shape[1])
         # Items last, as `labels.soften` takes them: the compiler cancels the two transposes.
         return (
             einsum("jk,nj->kn", own, stored.reshape(len(stored), -1)) + common[:, None] * sizes
         ).T
 
-    def scores(self, axis: int, view: View, law: Array) -> Float[Array, "n K"]:
+    def scores(self, axis: int, projection: Projection, distribution: Array) -> Float[Array, "n K"]:
         """The expected log-likelihood of each item's cells, in each cluster."""
-        return self._scores(axis, view[0], self.sizes[axis], view[1], law)
+        return self._scores(axis, projection[0], self.sizes[axis], projection[1], distribution)
 
-    def line_scores(self, axis: int, index: Array, other: Array, total: Array, law: Array) -> Array:
+    def line_scores(
+        self, axis: int, index: Array, other: Array, total: Array, distribution: Array
+    ) -> Array:
         """One item's scores. `total` is the other axis's memberships summed with their sizes."""
         stored = self.operator.line(axis, index, other)
-        return self._scores(axis, stored[None], self.sizes[axis][index][None], total, law)[0]
+        return self._scores(axis, stored[None], self.sizes[axis][index][None], total, distribution)[
+            0
+        ]
 
-    def statistics(self, axis: int, view: View, own: Float[Array, "n K"]) -> Float[Array, "M K L"]:
-        stored, total = view
+    def statistics(
+        self, axis: int, projection: Projection, own: Float[Array, "n K"]
+    ) -> Float[Array, "M K L"]:
+        stored, total = projection
         sums = einsum("nk,nj->kj", own, stored.reshape(len(own), -1))
         sums = sums.reshape(-1, *stored.shape[1:]).swapaxes(0, 1)
         sums = jnp.pad(sums, ((len(self.background) - len(sums), 0), (0, 0), (0, 0)))
@@ -77,14 +85,19 @@ class ProductCells:
         sums += self.background[:, None, None] * common
         return sums.swapaxes(1, 2) if axis else sums
 
-    def log_likelihood(self, statistics: Array, law: Array) -> Float[Array, "K L"]:
-        return (statistics * law).sum(0)
+    def log_likelihood(self, statistics: Array, distribution: Array) -> Float[Array, "K L"]:
+        return (statistics * distribution).sum(0)
 
     def accumulate(self, statistics: Array, function: Callable) -> Any:
         """Add up `function(table, reduce)`, where `reduce(table(params))` is each block's share of
         the log-likelihood, and `reduce` is linear.
         """
-        return without_nan(function(self.law, lambda law: self.log_likelihood(statistics, law)))
+        return without_nan(
+            function(
+                self.distribution,
+                lambda distribution: self.log_likelihood(statistics, distribution),
+            )
+        )
 
 
 @pytree
@@ -99,7 +112,7 @@ class IndicatorCells(ProductCells):
 
         return finite(per_block(block, params))
 
-    def law(self, params: Params) -> Array:
+    def distribution(self, params: Params) -> Array:
         table = jax.vmap(self._log_density, (None, 0))(params, self.values)
         return table.at[1:].add(-table[0])
 

@@ -115,8 +115,8 @@ def first_impossible(
     matrix: Matrix, family: Family, covariates: Mapping[str, np.ndarray]
 ) -> tuple[int, int, Any] | None:
     """The row, column and value of the first cell outside the family's support."""
-    if family.forms:
-        return family.forms.check(matrix)
+    if family.closed_forms:
+        return family.closed_forms.check(matrix)
     if not (family.covariates or matrix.cell_shape):
 
         def wrong(values: np.ndarray) -> np.ndarray:

@@ -89,24 +89,26 @@ class ChunkedCells:
             len(self.sizes[axis]), min(_WIDEST, _TABLE // (tables * self.stand_in.size))
         )
 
-    def law(self, params: Params) -> Law:
+    def distribution(self, params: Params) -> Law:
         shape = jax.tree.leaves(params)[0].shape[:2]
         return jax.tree.map(lambda x: x[None], params), jnp.ones((1, *shape))
 
-    def average_law(self, nodes: Params, weights: Array) -> Law:
+    def average_distribution(self, nodes: Params, weights: Array) -> Law:
         return nodes, weights
 
-    def view(self, axis: int, other: Array) -> Array:
+    def project(self, axis: int, other: Array) -> Array:
         return other
 
-    def _scores(self, axis: int, start: Array, count: int, tiles: tuple, law: Law) -> Array:
-        window, size = self.window(axis, start, count), law[1].shape[1 + axis]
-        law = jax.tree.map(lambda x: x.swapaxes(1, 1 + axis), law)
+    def _scores(
+        self, axis: int, start: Array, count: int, tiles: tuple, distribution: Law
+    ) -> Array:
+        window, size = self.window(axis, start, count), distribution[1].shape[1 + axis]
+        distribution = jax.tree.map(lambda x: x.swapaxes(1, 1 + axis), distribution)
 
         def add(number: Array, scores: Array) -> Array:
             clusters, members, shares = tiles[1](number)
             cells = jax.tree.map(lambda x: take(x, members[:, 0], 1), window)
-            nodes, weights = jax.tree.map(lambda x: take(x, clusters, 2), law)
+            nodes, weights = jax.tree.map(lambda x: take(x, clusters, 2), distribution)
             diagonal = jnp.arange(size)[:, None] == clusters
             tables = jax.vmap(self.table, (0, None, None))(nodes, diagonal, cells)
             return scores + einsum("qkcw,qkw->ck", tables, weights * shares[:, 0])
@@ -114,34 +116,36 @@ class ChunkedCells:
         return lax.fori_loop(0, tiles[0], add, jnp.zeros((count, size)))
 
     @_differentiable
-    def _all_scores(self, other: Array, law: Law, *, axis: int, skip: bool) -> Array:
+    def _all_scores(self, other: Array, distribution: Law, *, axis: int, skip: bool) -> Array:
         if skip and stored.suits(self):
-            return stored.scores(self, axis, other, law)
-        n, size = len(self.sizes[axis]), law[1].shape[1 + axis]
-        tables = len(law[1]) * size
+            return stored.scores(self, axis, other, distribution)
+        n, size = len(self.sizes[axis]), distribution[1].shape[1 + axis]
+        tables = len(distribution[1]) * size
         width = self._width(1 - axis, tables)
         fit = min(_TABLE // (tables * width), _WINDOW // len(other)) // self.stand_in.size
         count, tiles = even_height(n, min(fit, _WIDEST)), tiles_of(other, 1, width, skip)
 
         def fill(number: Array, scores: Array) -> Array:
             start = jnp.minimum(number * count, n - count)
-            part = self._scores(axis, start, count, tiles, law)
+            part = self._scores(axis, start, count, tiles, distribution)
             return lax.dynamic_update_slice_in_dim(scores, part, start, 0)
 
         return lax.fori_loop(0, -(-n // count), fill, jnp.zeros((n, size)))
 
-    def scores(self, axis: int, view: Array, law: Law) -> Array:
-        return self._all_scores(view, law, axis=axis)
+    def scores(self, axis: int, projection: Array, distribution: Law) -> Array:
+        return self._all_scores(projection, distribution, axis=axis)
 
-    def line_scores(self, axis: int, index: Array, other: Array, total: Array, law: Law) -> Array:
+    def line_scores(
+        self, axis: int, index: Array, other: Array, total: Array, distribution: Law
+    ) -> Array:
         # Listing the members for one line would cost more than it saves.
         d, size = other.shape
         every = jnp.arange(size).repeat(d), jnp.tile(jnp.arange(d), size)[:, None]
         tiles = 1, lambda _: (*every, other.T.reshape(-1, 1))
-        return self._scores(axis, index, 1, tiles, law)[0]
+        return self._scores(axis, index, 1, tiles, distribution)[0]
 
-    def statistics(self, axis: int, view: Array, own: Array) -> Memberships:
-        return (view, own) if axis else (own, view)
+    def statistics(self, axis: int, projection: Array, own: Array) -> Memberships:
+        return (projection, own) if axis else (own, projection)
 
     def total(self, statistics: Memberships, tables: int, term: Callable, skip: bool = True) -> Any:
         """Add `term(table, reduce)` over tiles of cells; `reduce` sums a table by block."""
@@ -202,14 +206,16 @@ class ChunkedCells:
         return lax.fori_loop(0, -(-n // count), walk, (zeros, zeros))[0]
 
     @_differentiable
-    def _log_likelihood(self, statistics: Memberships, law: Law, *, skip: bool) -> Array:
+    def _log_likelihood(self, statistics: Memberships, distribution: Law, *, skip: bool) -> Array:
         def term(table: Callable, reduce: Callable) -> Array:
-            return jax.vmap(lambda node, weights: reduce(table(node)) * weights)(*law).sum(0)
+            return jax.vmap(lambda node, weights: reduce(table(node)) * weights)(*distribution).sum(
+                0
+            )
 
-        return self.total(statistics, len(law[1]), term, skip)
+        return self.total(statistics, len(distribution[1]), term, skip)
 
-    def log_likelihood(self, statistics: Memberships, law: Law) -> Array:
-        return self._log_likelihood(statistics, law)
+    def log_likelihood(self, statistics: Memberships, distribution: Law) -> Array:
+        return self._log_likelihood(statistics, distribution)
 
     def accumulate(self, statistics: Memberships, function: Callable) -> Any:
         return self.total(statistics, 2, function)

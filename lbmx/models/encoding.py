@@ -19,11 +19,11 @@ from lbmx.data.stacking import (
 )
 from lbmx.models.cells import IndicatorCells, ProductCells
 from lbmx.models.chunked import Cells, ChunkedCells
+from lbmx.models.closed_forms import Units
+from lbmx.models.distributions import cell_distribution, located
 from lbmx.models.effects import Effects, new_levels, residuals, scaled, shifts
 from lbmx.models.family import Family, Params
-from lbmx.models.forms import Units
 from lbmx.models.held import learn_sites
-from lbmx.models.laws import cell_law, located
 from lbmx.models.sharded import ShardedChunks
 
 _MOST_VALUES = 256
@@ -57,16 +57,18 @@ class Encoding:
         return 1.0 if self.family.held else self.effects.columns.get("column_scale", 1.0)
 
     @property
-    def law(self) -> Family:
+    def distribution(self) -> Family:
         """The family that gives a cell's distribution in the data's units, effects included."""
-        return cell_law(self.family, self.effects, self.cells)
+        return cell_distribution(self.family, self.effects, self.cells)
 
     def restore(self, params: Params) -> Params:
         """Parameters, one value per block, in float64 and in the data's units."""
         params = {k: x.astype(float if x.dtype.kind == "f" else int) for k, x in params.items()}
         own: Any = self.family.declaration
         return (
-            own.restore(params, self.units) if self.family.forms or located(self.family) else params
+            own.restore(params, self.units)
+            if self.family.closed_forms or located(self.family)
+            else params
         )
 
     def smoothed_sizes(self, shape: tuple[int, int]) -> Sizes:
@@ -121,7 +123,7 @@ def learn_encoding(
     shifted = _shifted(matrix, encoding)
     matrix = scaled(matrix, encoding.effects) if shifted else encoding.adjusted(matrix)
     own: Any = family.declaration
-    if family.forms or located(family):
+    if family.closed_forms or located(family):
         units = own.units(matrix, any(sized))
         if shifted and own.mean is None:
             units = units._replace(centre=encoding.effects.pooled["centre"])
@@ -149,14 +151,18 @@ def _shifted(matrix: Matrix, encoding: Encoding) -> bool:
     """Whether effects move unstored zeros, which a Gaussian operator can leave unstored."""
     effects = encoding.effects
     moved = "row" in effects.rows or "column" in effects.columns
-    return bool(moved and encoding.family.forms and best_storage(matrix).zeros)
+    return bool(moved and encoding.family.closed_forms and best_storage(matrix).zeros)
 
 
 def encode(
     matrix: Matrix, encoding: Encoding, covariates: dict[str, np.ndarray], placement: Placement
 ) -> Encoded:
     """Take the fastest path that the family and the cells allow."""
-    family, forms, dtype = encoding.family, encoding.family.forms, jnp.result_type(float)
+    family, closed_forms, dtype = (
+        encoding.family,
+        encoding.family.closed_forms,
+        jnp.result_type(float),
+    )
     observed = matrix.profile.observed // int(np.prod(matrix.cell_shape))
     sizes, shifted = encoding.smoothed_sizes(matrix.shape), _shifted(matrix, encoding)
     # The density of the adjusted cells is turned back into that of the data.
@@ -167,9 +173,12 @@ def encode(
         scaled(best_storage(matrix), encoding.effects) if shifted else encoding.adjusted(matrix)
     )
     cells: Cells
-    if forms:
-        root, (rows, columns) = np.sqrt(forms.exposure(encoding.units)), encoding.sizes or sizes
-        if forms.massive:  # counts over their dispersion, with exposures over it too
+    if closed_forms:
+        root, (rows, columns) = (
+            np.sqrt(closed_forms.exposure(encoding.units)),
+            encoding.sizes or sizes,
+        )
+        if closed_forms.massive:  # counts over their dispersion, with exposures over it too
             columns = columns / encoding.scale
         rows, columns = (rows * root).astype(dtype), (columns * root).astype(dtype)
         if shifted:
@@ -178,13 +187,13 @@ def encode(
         else:
             operator, background = stack_statistics(
                 best_storage(matrix),
-                lambda x: forms.statistics(x, encoding.units),
+                lambda x: closed_forms.statistics(x, encoding.units),
                 (rows, columns),
                 placement,
             )
-        standard = replace(family, declaration=forms.standard())
+        standard = replace(family, declaration=closed_forms.standard())
         cells = ProductCells(operator, _put((rows, columns)), _put(background), standard)
-        constant += forms.constant(
+        constant += closed_forms.constant(
             matrix, encoding.units, (rows.astype(float), columns.astype(float))
         )
         return Encoded(cells, encoding, constant, observed)

@@ -14,7 +14,7 @@ from jax import Array
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 
-from lbmx.models.forms import ClosedForms
+from lbmx.models.closed_forms import ClosedForms
 from lbmx.models.pickling import from_main
 from lbmx.models.sites import (
     SCOPES,
@@ -73,13 +73,13 @@ class Family:
         return Family, (self.declaration, self.scope, self.covariates)
 
     @property
-    def forms(self) -> ClosedForms | None:
+    def closed_forms(self) -> ClosedForms | None:
         return self.declaration if isinstance(self.declaration, ClosedForms) else None
 
     @property
     def conjugate(self) -> bool:
         """Whether exact ICL exists."""
-        return bool(self.forms and self.forms.conjugate)
+        return bool(self.closed_forms and self.closed_forms.conjugate)
 
     @property
     def held(self) -> dict[str, int]:
@@ -169,9 +169,9 @@ class Family:
     def log_density(self, params: Params, value: Array, inputs: Mapping[str, Any]) -> Array:
         cell = self.cell(params, **inputs)
         # Closed forms check their cells on the host, and Poisson's takes fractions too.
-        if cell.has_enumerate_support or (self.discrete and not self.forms):
+        if cell.has_enumerate_support or (self.discrete and not self.closed_forms):
             value = value.astype(int)
-        with using_numpyro(validate=not self.forms):
+        with using_numpyro(validate=not self.closed_forms):
             return cell.log_prob(value).sum()
 
     def constrain(self, free: Array, params: Params, diagonal: Array) -> Point:
@@ -227,7 +227,7 @@ class Family:
         blocks = rows * (rows + 1) // 2 if symmetric else rows * columns
         copies = {"block": blocks, "row_cluster": rows, "column_cluster": columns, "shared": 1}
         total = sum(copies[s.scope] * (s.size or int(np.prod(s.shape))) for s in self.sites)
-        return total - blocks * (self.forms.n_constraints() if self.forms else 0)
+        return total - blocks * (self.closed_forms.n_constraints() if self.closed_forms else 0)
 
     def by_scope(self, params: Params, lead: int = 0) -> Params:
         """From one value per block, after `lead` axes, to the shapes that the scopes give."""

@@ -14,8 +14,8 @@ import numpyro.distributions as dist
 from lbmx.data.arrays import libraries
 from lbmx.data.draws import gamma
 from lbmx.data.matrix import Matrix
+from lbmx.models.closed_forms import ClosedForms, Kind, Units, positive
 from lbmx.models.family import Family, Params, family
-from lbmx.models.forms import ClosedForms, Kind, Units, positive
 
 # In standard units: variance ~ InverseGamma(_SHAPE, _RATE), mean ~ Normal(0, variance / _CELLS).
 _SHAPE, _RATE, _CELLS = 1.5, 0.03, 0.01
@@ -168,5 +168,5 @@ def gaussian(
     7
     """
     positive(scale=scale, variance_floor=variance_floor)
-    forms = Gaussian(shared_variance, mean, scale, variance_floor)
-    return family(forms, scope={"variance": "shared" if shared_variance else "block"})
+    closed_forms = Gaussian(shared_variance, mean, scale, variance_floor)
+    return family(closed_forms, scope={"variance": "shared" if shared_variance else "block"})

@@ -15,8 +15,8 @@ import numpyro.distributions as dist
 
 from lbmx.data.arrays import einsum, libraries
 from lbmx.data.matrix import Matrix
+from lbmx.models.closed_forms import ClosedForms, Kind, Units, positive
 from lbmx.models.family import Family, Params, family
-from lbmx.models.forms import ClosedForms, Kind, Units, positive
 from lbmx.models.gaussian import _CELLS, _RATE, _SHAPE, Gaussian
 
 _MOST_EMBEDDED = 5  # the longest cell whose cross products enter the spectral starts
@@ -138,9 +138,11 @@ class DiagonalGaussian(_Vectors):
         first, second = xp.split(xp.moveaxis(sums[1:], 0, -1), 2, -1)
         return xp.stack([xp.broadcast_to(sums[0][..., None], first.shape), first, second])
 
-    def _joined(self, law: Any) -> Any:
-        xp, _ = libraries(law)
-        return xp.moveaxis(xp.concatenate([law[0].sum(-1, keepdims=True), *law[1:]], -1), -1, 0)
+    def _joined(self, distribution: Any) -> Any:
+        xp, _ = libraries(distribution)
+        return xp.moveaxis(
+            xp.concatenate([distribution[0].sum(-1, keepdims=True), *distribution[1:]], -1), -1, 0
+        )
 
     def restore(self, params: Params, units: Units) -> Params:
         return self._entry.restore(params, Units(units.centre, np.diag(units.scale)))
@@ -364,12 +366,12 @@ def multivariate_gaussian(
     for name, value, least in ("length", 1 if length is None else length, 1), ("rank", rank, 0):
         if not isinstance(value, Integral) or value < least:
             raise ValueError(f"`{name}` must be a whole number, at least {least}; got {value!r}.")
-    forms: dict[str, _Vectors] = {
+    closed_forms: dict[str, _Vectors] = {
         "full": FullGaussian(None, variance_floor),
         "diagonal": DiagonalGaussian(None, variance_floor),
         "low-rank": LowRankGaussian(None, variance_floor, int(rank)),
     }
-    if covariance not in forms:
+    if covariance not in closed_forms:
         raise ValueError(f"`covariance` must be one of {list(forms)}; got {covariance!r}.")
-    chosen = forms[covariance]
+    chosen = closed_forms[covariance]
     return family(chosen if length is None else chosen.for_cells((int(length),)))

@@ -15,8 +15,8 @@ from scipy.special import gammaln, xlogy
 from lbmx.data.arrays import libraries
 from lbmx.data.draws import gamma
 from lbmx.data.matrix import Matrix
+from lbmx.models.closed_forms import RATE_FLOOR, ClosedForms, Kind, Units, positive
 from lbmx.models.family import Family, Params, family
-from lbmx.models.forms import RATE_FLOOR, ClosedForms, Kind, Units, positive
 
 
 @dataclass(frozen=True)

@@ -21,20 +21,20 @@ class _Grid(dist.Distribution):
 
     def __init__(
         self,
-        law: Callable,
+        distribution: Callable,
         kept: Any,
         symmetric: bool,
         dropped: tuple[int, ...] = (),
         hollow: bool = False,
     ) -> None:
-        self.law, self.kept, self.symmetric, self.dropped, self.hollow = (
-            law,
+        self.distribution, self.kept, self.symmetric, self.dropped, self.hollow = (
+            distribution,
             kept,
             symmetric,
             dropped,
             hollow,
         )
-        self.first = law(0, 0)
+        self.first = distribution(0, 0)
         batch_shape = tuple(size for axis, size in enumerate(kept.shape) if axis not in dropped)
         super().__init__(batch_shape, self.first.shape(), validate_args=False)
 
@@ -44,7 +44,7 @@ class _Grid(dist.Distribution):
 
     def _over(self, function: Callable, argument: Array) -> Array:
         rows, columns = np.indices(self.kept.shape)
-        return jax.vmap(jax.vmap(lambda i, j, x: function(self.law(i, j), x)))(
+        return jax.vmap(jax.vmap(lambda i, j, x: function(self.distribution(i, j), x)))(
             rows, columns, argument
         )
 
@@ -53,7 +53,8 @@ class _Grid(dist.Distribution):
             keys = jax.random.split(key, sample_shape[0])
             return jax.vmap(lambda key: self.sample(key, sample_shape[1:]))(keys)
         values = self._over(
-            lambda law, key: law.sample(key), jax.random.split(key, self.kept.shape)
+            lambda distribution, key: distribution.sample(key),
+            jax.random.split(key, self.kept.shape),
         )
         i, j = np.indices(self.kept.shape).reshape(2, *self.kept.shape, *(1,) * self.event_dim)
         if self.symmetric:
@@ -70,7 +71,7 @@ class _Grid(dist.Distribution):
         )
         value = value.astype(int) if self.first.support.is_discrete else value
         counted = self.kept & ~gaps.reshape(*self.kept.shape, -1).any(2)
-        terms = self._over(lambda law, x: law.log_prob(x).sum(), value)
+        terms = self._over(lambda distribution, x: distribution.log_prob(x).sum(), value)
         return jnp.where(counted, terms, 0).reshape(self.batch_shape)
 
 
@@ -119,7 +120,7 @@ def _cells(
         raise ValueError(f"Give the effects {sorted(absent)} as covariates, (n, 1) or (1, d).")
     params = parameters(family, *sizes, symmetric)
 
-    def law(i: Array, j: Array) -> Any:
+    def distribution(i: Array, j: Array) -> Any:
         k, l = labels[0][i], labels[1][j]
         inputs = {name: x[i % x.shape[0], j % x.shape[1]] for name, x in given.items()}
         return family.cell({name: x[k, l] for name, x in params.items()}, diagonal=k == l, **inputs)
@@ -128,7 +129,9 @@ def _cells(
         numpyro.plate("cell_rows", len(kept), dim=-2),
         numpyro.plate("cell_columns", kept.shape[1], dim=-1),
     ):
-        return numpyro.sample("cells", _Grid(law, kept, symmetric, hollow=hollow), obs=data)
+        return numpyro.sample(
+            "cells", _Grid(distribution, kept, symmetric, hollow=hollow), obs=data
+        )
 
 
 def lbm(

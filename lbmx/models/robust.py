@@ -9,8 +9,8 @@ import numpyro
 import numpyro.distributions as dist
 
 from lbmx.data.matrix import Matrix
+from lbmx.models.closed_forms import Units, positive
 from lbmx.models.family import Family, Params, family
-from lbmx.models.forms import Units, positive
 
 
 @dataclass(frozen=True)

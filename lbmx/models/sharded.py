@@ -35,15 +35,19 @@ class ShardedChunks(ChunkedCells):
         whole = self.sizes, self.covariates, self.stand_in, arrays
         return self.operator.each(local, by_row, whole, self.spread)
 
-    def scores(self, axis: int, view: Array, law: Law) -> Array:
-        def local(cells: ChunkedCells, own: Callable, view: Array, law: Law) -> Array:
-            return cells.scores(axis, own(view) if axis else view, law)
+    def scores(self, axis: int, projection: Array, distribution: Law) -> Array:
+        def local(
+            cells: ChunkedCells, own: Callable, projection: Array, distribution: Law
+        ) -> Array:
+            return cells.scores(axis, own(projection) if axis else projection, distribution)
 
-        return self._each(local, view, law, by_row=not axis)
+        return self._each(local, projection, distribution, by_row=not axis)
 
-    def log_likelihood(self, statistics: Memberships, law: Law) -> Array:
+    def log_likelihood(self, statistics: Memberships, distribution: Law) -> Array:
         return self._each(
-            lambda cells, own, z, w, law: cells.log_likelihood((own(z), w), law), *statistics, law
+            lambda cells, own, z, w, distribution: cells.log_likelihood((own(z), w), distribution),
+            *statistics,
+            distribution,
         )
 
     def accumulate(self, statistics: Memberships, function: Callable) -> Any:

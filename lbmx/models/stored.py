@@ -113,23 +113,23 @@ def _walk(
     return lax.fori_loop(0, -(-len(matrix.data) // slab), over_slab, carry)
 
 
-def scores(cells: "ChunkedCells", axis: int, other: Array, law: "Law") -> Array:
-    n, size = len(cells.sizes[axis]), law[1].shape[1 + axis]
+def scores(cells: "ChunkedCells", axis: int, other: Array, distribution: "Law") -> Array:
+    n, size = len(cells.sizes[axis]), distribution[1].shape[1 + axis]
     found = jnp.zeros((n, size))
     if not cells.unstored_missing:
         zeros, weights = _zeros(cells)
-        at_nodes = zeros.scores(axis, einsum("ig,il->gl", weights[1 - axis], other), law)
+        at_nodes = zeros.scores(axis, einsum("ig,il->gl", weights[1 - axis], other), distribution)
         found = einsum("ig,gk->ik", weights[axis], at_nodes)
-    law = jax.tree.map(lambda x: x.swapaxes(1, 1 + axis), law)
+    distribution = jax.tree.map(lambda x: x.swapaxes(1, 1 + axis), distribution)
 
     def visit(found: Array, tile: tuple) -> Array:
         items, _, clusters, window, weights = tile
-        nodes, chances = jax.tree.map(lambda x: take(x, clusters, 2), law)
+        nodes, chances = jax.tree.map(lambda x: take(x, clusters, 2), distribution)
         diagonal = jnp.arange(size)[:, None] == clusters
         tables = jax.vmap(cells.table, (0, None, None))(nodes, diagonal, window)
         return found.at[items].add(((tables * weights).sum(2) * chances).sum(0).T, mode="drop")
 
-    length = max(1, _TABLE // (len(law[1]) * size))
+    length = max(1, _TABLE // (len(distribution[1]) * size))
     return found + _walk(cells, axis, (jnp.ones((n, 1)), other), length, visit, 0 * found)
 
 

@@ -21,13 +21,13 @@ from lbmx.estimators.preparation import Prepared, prepare
 from lbmx.estimators.settings import as_generator, check_settings
 from lbmx.inference.driver import CHUNK, advance_batch, start_batch
 from lbmx.inference.engines.base import Engine, Sampler
-from lbmx.inference.explore import Explorer
-from lbmx.inference.fitting import _MAX_ITER, _PLAIN_STARTS, Plan
 from lbmx.inference.problem import Problem
-from lbmx.inference.starts import KINDS
-from lbmx.inference.task import Task
 from lbmx.mixture import GaussianMixture, fit_mixture
 from lbmx.models.gaussian import Gaussian
+from lbmx.search.fitting import _MAX_ITER, _PLAIN_STARTS, Plan
+from lbmx.search.moves import Explorer
+from lbmx.search.starts import KINDS
+from lbmx.search.task import Task
 from lbmx.studies.stacking import over, stacked
 
 # Row labels and whether the run converged; or None, for a replicate that is left to `fit`.
@@ -86,17 +86,25 @@ def _plain(prepared: Prepared) -> Any:
     effects = part.encoding.effects
     adjusted = effects.inputs or effects.limits is not None
     whole = not (others or adjusted or matrix.sparse or matrix.profile.gaps)
-    return (part.family, matrix.shape) if whole and type(part.family.forms) is Gaussian else None
+    return (
+        (part.family, matrix.shape)
+        if whole and type(part.family.closed_forms) is Gaussian
+        else None
+    )
 
 
 def _refilled(task: Task, prepared: Prepared) -> Task:
     """`task` with another plain matrix's cells, which stay on the host until the batch is sent."""
-    (cells,), (part,), forms = task.problem.parts, prepared.parts, prepared.parts[0].family.forms
-    assert forms
-    statistics = partial(forms.statistics, units=part.encoding.units)
+    (cells,), (part,), closed_forms = (
+        task.problem.parts,
+        prepared.parts,
+        prepared.parts[0].family.closed_forms,
+    )
+    assert closed_forms
+    statistics = partial(closed_forms.statistics, units=part.encoding.units)
     operator, _ = stack_statistics(prepared.matrices[0], statistics, cells.sizes, _OnHost())
     problem = replace(task.problem, parts=(replace(cells, operator=operator),))
-    return replace(task, problem=problem, guide=problem)
+    return replace(task, problem=problem, proposal=problem)
 
 
 def _tasks(model: LatentBlockModel, matrices: Sequence[Any]) -> Iterator[tuple[Task, Plan] | None]:
@@ -114,7 +122,7 @@ def _tasks(model: LatentBlockModel, matrices: Sequence[Any]) -> Iterator[tuple[T
         dense = all(type(cells.operator) is Dense for cells in task.problem.parts)
         fixed = max(map(len, plan.allowed)) == 1
         if kind := _plain(prepared):
-            task = replace(task, problem=(held := jax.device_get(task.problem)), guide=held)
+            task = replace(task, problem=(held := jax.device_get(task.problem)), proposal=held)
         yield (last := (task, plan) if dense and fixed else None)
 
 

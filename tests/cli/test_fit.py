@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import lbmx
-from lbmx.inference.search import Search
+from lbmx.search.greedy import Search
 from tests.fitted_models import cliques, count_table, mixed_table
 
 

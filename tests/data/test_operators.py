@@ -53,14 +53,14 @@ def test_dense_sparse_and_masked_storage_fit_alike(family, structure, monkeypatc
     X = tiny.cells(family, structure)
     X[3, 0] = 0
     seen = np.nonzero(~np.isnan(X) & (structure == "matrix" or ~np.eye(6, dtype=bool)))
-    forms = {"zero": sp.csr_array(X), "missing": sp.csr_array((X[seen], seen), X.shape)}
+    closed_forms = {"zero": sp.csr_array(X), "missing": sp.csr_array((X[seen], seen), X.shape)}
     settings = {
         "family": family,
         "init": tiny.halves(X, structure),
         "degree_corrected": family == "poisson",
     }
     dense = tiny.estimator(structure, **settings).fit(X)
-    for unstored, stored in forms.items():
+    for unstored, stored in closed_forms.items():
         model = tiny.estimator(structure, unstored=unstored, **settings).fit(stored)
         assert model.criteria_ == pytest.approx(dense.criteria_, abs=5e-3)
         np.testing.assert_array_equal(model.labels_, dense.labels_)

@@ -14,8 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 import lbmx
 from experiments.benchmarks.defaults import misfit_case
 from lbmx import LatentBlockModel, StochasticBlockModel
-from lbmx.inference.descent import elbows, sharpest
 from lbmx.metrics import ari
+from lbmx.search.descent import elbows, sharpest
 
 N, D = 300, 60
 COUNTS, GROUPS = misfit_case("negative binomial", 0)

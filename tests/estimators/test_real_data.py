@@ -51,10 +51,14 @@ def test_a_search_finds_the_planted_sizes(name):
 
 
 @slow
-@pytest.mark.parametrize("law", ["standard_normal", "poisson", "binary"])
-def test_noise_has_one_block(law):
+@pytest.mark.parametrize("distribution", ["standard_normal", "poisson", "binary"])
+def test_noise_has_one_block(distribution):
     rng = np.random.default_rng(0)
-    X = rng.random((200, 120)) < 0.3 if law == "binary" else getattr(rng, law)(size=(200, 120))
+    X = (
+        rng.random((200, 120)) < 0.3
+        if distribution == "binary"
+        else getattr(rng, distribution)(size=(200, 120))
+    )
     assert lbmx.LatentBlockModel(random_state=0).fit(X).n_clusters_ == (1, 1)
 
 

@@ -38,16 +38,21 @@ def test_gaps_are_filled_by_the_conditional_mean_under_the_learnt_law():
     mean, root = rng.normal(size=4), rng.normal(size=(4, 4))
     curves = (mean + rng.normal(size=(1500, 4)) @ root) @ basis.T + rng.normal(0, 0.5, (1500, 20))
     curves[rng.random(curves.shape) < 0.3] = np.nan
-    law = Smoother.learn(basis, curves)
-    assert law.noise == pytest.approx(0.25, rel=0.05)
-    assert_allclose(law.mean, mean, atol=0.25)
-    assert_allclose(law.covariance, root.T @ root, rtol=0.15, atol=0.3)
+    distribution = Smoother.learn(basis, curves)
+    assert distribution.noise == pytest.approx(0.25, rel=0.05)
+    assert_allclose(distribution.mean, mean, atol=0.25)
+    assert_allclose(distribution.covariance, root.T @ root, rtol=0.15, atol=0.3)
 
     curve, seen = curves[0].copy(), ~np.isnan(curves[0])
-    joint, centre = basis @ law.covariance @ basis.T + law.noise * np.eye(20), basis @ law.mean
+    joint, centre = (
+        basis @ distribution.covariance @ basis.T + distribution.noise * np.eye(20),
+        basis @ distribution.mean,
+    )
     pull = np.linalg.solve(joint[seen][:, seen], (curve - centre)[seen])
     curve[~seen] = centre[~seen] + joint[~seen][:, seen] @ pull
-    assert_allclose(law.coefficients(curves[0]), np.linalg.lstsq(basis, curve)[0], atol=1e-8)
+    assert_allclose(
+        distribution.coefficients(curves[0]), np.linalg.lstsq(basis, curve)[0], atol=1e-8
+    )
 
 
 def test_labels_and_mean_curves_are_recovered_through_gaps(model, drawn):

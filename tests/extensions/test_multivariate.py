@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import lbmx
 from lbmx.families import multivariate_gaussian
-from lbmx.models.forms import Units
+from lbmx.models.closed_forms import Units
 
 FORMS = ("full", "diagonal", "low-rank")
 CENTRE, SCALE = np.array([1e3, -5.0, 0.0]), 10.0
@@ -23,9 +23,9 @@ def covariances(params):
     return np.asarray(params["variance"])[..., None] * np.eye(3)
 
 
-def block_sums(forms, cells):
+def block_sums(closed_forms, cells):
     """The statistics of one block, in float32."""
-    statistics = forms.statistics(cells, Units(np.zeros(3), np.eye(3)))
+    statistics = closed_forms.statistics(cells, Units(np.zeros(3), np.eye(3)))
     return np.array([len(cells), *(x.sum() for x in statistics)], np.float32)[:, None, None]
 
 
@@ -74,8 +74,10 @@ def test_the_elbo_is_that_of_scipys_densities_on_whole_cells(model, drawn):
         for x, weights in ((s, model.row_weights_), (t, model.column_weights_))
     )
     for k, l in np.ndindex(3, 2):
-        law = stats.multivariate_normal(*(model.params_[x][k, l] for x in ("mean", "covariance")))
-        elbo += np.outer(s[:, k], t[:, l])[seen] @ law.logpdf(drawn.data[seen])
+        distribution = stats.multivariate_normal(
+            *(model.params_[x][k, l] for x in ("mean", "covariance"))
+        )
+        elbo += np.outer(s[:, k], t[:, l])[seen] @ distribution.logpdf(drawn.data[seen])
     assert model.elbo_ == pytest.approx(elbo, abs=0.05)
 
 
@@ -90,12 +92,12 @@ def test_new_rows_and_gaps(model, drawn):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_closed_forms_give_the_declared_density_and_its_maximum(form):
-    forms, rng = family(form).forms, np.random.default_rng(1)
+    closed_forms, rng = family(form).closed_forms, np.random.default_rng(1)
     cells = rng.normal(size=(30, 3)) @ rng.normal(size=(3, 3)) + 1
-    sums = block_sums(forms, cells)
-    params = forms.estimate(sums, np.ones((1, 1)), "likelihood")
+    sums = block_sums(closed_forms, cells)
+    params = closed_forms.estimate(sums, np.ones((1, 1)), "likelihood")
     block = {name: x[0, 0] for name, x in params.items()}
-    found = (sums * forms.natural(params)).sum() - 45 * np.log(2 * np.pi)
+    found = (sums * closed_forms.natural(params)).sum() - 45 * np.log(2 * np.pi)
     declared = jax.jit(lambda block: family(form).cell(block).log_prob(cells).sum())(block)
     assert found == pytest.approx(float(declared), abs=0.01)
 
@@ -109,7 +111,10 @@ def test_closed_forms_give_the_declared_density_and_its_maximum(form):
 
 @pytest.mark.parametrize("form", FORMS[:2])
 def test_the_evidence_is_the_product_of_student_predictives(form):
-    forms, cells = family(form).forms, np.random.default_rng(2).normal(size=(8, 3)) * [1, 0.3, 2]
+    closed_forms, cells = (
+        family(form).closed_forms,
+        np.random.default_rng(2).normal(size=(8, 3)) * [1, 0.3, 2],
+    )
     total = 0.0
     for x in [cells] if form == "full" else cells.T[..., None]:
         m = x.shape[1]
@@ -119,27 +124,40 @@ def test_the_evidence_is_the_product_of_student_predictives(form):
             total += stats.multivariate_t(mean, scale * (1 + 1 / weight) / df, df).logpdf(cell)
             scale = scale + weight / (weight + 1) * np.outer(cell - mean, cell - mean)
             mean, weight, freedom = mean + (cell - mean) / (weight + 1), weight + 1, freedom + 1
-    found = forms.evidence_terms(block_sums(forms, cells)).sum() - 12 * np.log(2 * np.pi)
+    found = closed_forms.evidence_terms(block_sums(closed_forms, cells)).sum() - 12 * np.log(
+        2 * np.pi
+    )
     assert found == pytest.approx(total, abs=1e-3)
-    assert abs(forms.evidence_terms(np.zeros_like(block_sums(forms, cells))).sum()) < 1e-4
+    assert (
+        abs(closed_forms.evidence_terms(np.zeros_like(block_sums(closed_forms, cells))).sum())
+        < 1e-4
+    )
 
 
 def test_draws_expectations_and_mode_agree_with_the_posterior():
-    forms, cells = family("full").forms, np.random.default_rng(3).normal(size=(12, 3)) + 1
-    sums, mean = block_sums(forms, cells), cells.sum(0) / 12.01
+    closed_forms, cells = (
+        family("full").closed_forms,
+        np.random.default_rng(3).normal(size=(12, 3)) + 1,
+    )
+    sums, mean = block_sums(closed_forms, cells), cells.sum(0) / 12.01
     scale = 0.06 * np.eye(3) + cells.T @ cells - 12.01 * np.outer(mean, mean)
-    draws = jax.device_get(jax.jit(forms.draw)(jax.random.key(0), sums.repeat(20_000, 1), 1.0))
+    draws = jax.device_get(
+        jax.jit(closed_forms.draw)(jax.random.key(0), sums.repeat(20_000, 1), 1.0)
+    )
     expected = stats.invwishart(17, scale).mean()
     np.testing.assert_allclose(draws["covariance"].mean((0, 1)), expected, atol=0.02)
     np.testing.assert_allclose(
-        forms.estimate(sums, 1.0, "mean")["covariance"][0, 0], expected, 1e-3
+        closed_forms.estimate(sums, 1.0, "mean")["covariance"][0, 0], expected, 1e-3
     )
     np.testing.assert_allclose(np.cov(draws["mean"][:, 0].T), expected / 12.01, atol=0.005)
     np.testing.assert_allclose(
-        jax.jit(forms.expected)(sums, 1.0)[:, 0], forms.natural(draws).mean(1), 0.03, 0.02
+        jax.jit(closed_forms.expected)(sums, 1.0)[:, 0],
+        closed_forms.natural(draws).mean(1),
+        0.03,
+        0.02,
     )
 
-    mode = forms.estimate(sums, 1.0, "mode")["covariance"][0, 0]
+    mode = closed_forms.estimate(sums, 1.0, "mode")["covariance"][0, 0]
     heights = [
         stats.invwishart(17, scale).logpdf(c * mode)
         + stats.multivariate_normal(mean, c * mode / 12.01).logpdf(mean)

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import lbmx
-from lbmx.files.report import texts
+from lbmx.reporting import texts
 from tests.fitted_models import AWKWARD, imitation, with_outcome, with_search
 
 

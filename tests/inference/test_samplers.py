@@ -53,9 +53,10 @@ def sweeps(problem, state, sweep, observe):
 
 def all_at_once(problem, state, key):
     """The wrong sweep for a graph: every node is drawn given the others' old labels."""
-    law, cells = problem.laws(state)[0], problem.parts[0]
+    distribution, cells = problem.laws(state)[0], problem.parts[0]
     scores = sum(
-        cells.scores(a, view, law) for a, view in zip(problem.axes, state.views[0], strict=True)
+        cells.scores(a, projection, distribution)
+        for a, projection in zip(problem.axes, state.projections[0], strict=True)
     )
     noisy = scores + state.log_weights[0] + jax.random.gumbel(key, scores.shape)
     return problem.with_memberships(state, (labels.harden(noisy),))

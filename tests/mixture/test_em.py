@@ -42,10 +42,12 @@ def dense_em(X, labels, kind, ridge, steps, scale=True):
             laws.append(multivariate_normal(np.average(X, 0, shares), covariance + floor))
 
         def joint(rows, laws=laws, weights=weights):
-            return np.transpose([law.logpdf(rows) for law in laws]) + np.log(weights)
+            return np.transpose([distribution.logpdf(rows) for distribution in laws]) + np.log(
+                weights
+            )
 
         proba = softmax(joint(X), 1)
-    return weights, np.array([law.mean for law in laws]), joint
+    return weights, np.array([distribution.mean for distribution in laws]), joint
 
 
 @pytest.mark.parametrize(("kind", "d"), [("spherical", 4), ("diag", 4), ("full", 4), ("full", 90)])

@@ -50,7 +50,9 @@ def test_wide_data_has_the_density_that_its_attributes_state():
     wide = np.random.default_rng(1).normal(size=(14, 20)) + np.repeat([0, 3], 7)[:, None]
     model = GaussianMixture(2, ridge=0.1, random_state=0).fit(wide[1:-1])
     parts = zip(model.weights_, model.means_, model.covariances_, strict=True)
-    density = sum(weight * multivariate_normal(*law).pdf(wide) for weight, *law in parts)
+    density = sum(
+        weight * multivariate_normal(*distribution).pdf(wide) for weight, *distribution in parts
+    )
     np.testing.assert_allclose(model.score_samples(wide), np.log(density), rtol=1e-4)
 
 

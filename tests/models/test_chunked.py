@@ -79,11 +79,11 @@ def test_tiles_skip_only_what_has_no_weight_and_keep_gradients(unstored, monkeyp
 
     def sums(params, rows, columns):
         def total(params):
-            return cells.log_likelihood((rows, columns), cells.law(params)).sum()
+            return cells.log_likelihood((rows, columns), cells.distribution(params)).sum()
 
         scores = (
-            cells.scores(0, columns, cells.law(params)),
-            cells.scores(1, rows, cells.law(params)),
+            cells.scores(0, columns, cells.distribution(params)),
+            cells.scores(1, rows, cells.distribution(params)),
         )
         return *scores, total(params), jax.grad(total)(params)["rate"]
 

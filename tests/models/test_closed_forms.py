@@ -11,7 +11,7 @@ import lbmx
 from lbmx import families
 from lbmx.data.arrays import host_precision
 from lbmx.data.matrix import Matrix
-from lbmx.models.forms import Units
+from lbmx.models.closed_forms import Units
 from lbmx.models.ordinal import bos_probabilities
 from tests import oracle, tiny
 
@@ -28,7 +28,9 @@ def block(request):
     """A family, one block's cells, and their sums."""
     family, cells = CASES[request.param]
     cells = np.array(cells, float)
-    sums = np.array([len(cells), *(x.sum() for x in family.forms.statistics(cells, Units()))])
+    sums = np.array(
+        [len(cells), *(x.sum() for x in family.closed_forms.statistics(cells, Units()))]
+    )
     return family, cells, sums[:, None, None]
 
 
@@ -54,36 +56,44 @@ def joint(family, cells):
 
 def test_the_posterior_is_that_of_the_declaration(block):
     family, cells, sums = block
-    forms, one, size = family.forms, np.ones((1, 1)), sum(site.size for site in family.sites)
+    closed_forms, one, size = (
+        family.closed_forms,
+        np.ones((1, 1)),
+        sum(site.size for site in family.sites),
+    )
     grid = np.stack(np.meshgrid(*[np.linspace(-14, 14, 700)] * size), -1).reshape(-1, size)
     with host_precision():
         params, prior, jacobian, likelihood = jax.device_get(
             jax.jit(jax.vmap(joint(family, cells)))(grid)
         )
     mass = np.exp(prior + jacobian + likelihood) * (28 / 699) ** size
-    constant = forms.constant(Matrix(cells[None]), Units(), (np.ones(1), np.ones(4)))
-    evidence = forms.evidence(forms.evidence_terms(sums).sum((1, 2))) + constant
+    constant = closed_forms.constant(Matrix(cells[None]), Units(), (np.ones(1), np.ones(4)))
+    evidence = closed_forms.evidence(closed_forms.evidence_terms(sums).sum((1, 2))) + constant
     assert evidence == pytest.approx(np.log(mass.sum()), abs=1e-3)
 
-    natural = forms.natural({name: x[:, None] for name, x in params.items()})[..., 0]
+    natural = closed_forms.natural({name: x[:, None] for name, x in params.items()})[..., 0]
     likely = mass > 1e-4 * mass.max()
     np.testing.assert_allclose(
         (sums[:, 0] * natural).sum(0)[likely] + constant, likelihood[likely], atol=1e-6
     )
     np.testing.assert_allclose(
-        np.ravel(forms.expected(sums, one)), natural @ mass / mass.sum(), atol=2e-3
+        np.ravel(closed_forms.expected(sums, one)), natural @ mass / mass.sum(), atol=2e-3
     )
 
     keys = jax.random.split(jax.random.key(0), 20_000)
-    drawn = jax.jit(jax.vmap(lambda key: forms.draw(key, jax.numpy.asarray(sums), one)))(keys)
+    drawn = jax.jit(jax.vmap(lambda key: closed_forms.draw(key, jax.numpy.asarray(sums), one)))(
+        keys
+    )
     for name, values in params.items():
         mean = np.average(values, 0, mass)
-        np.testing.assert_allclose(forms.estimate(sums, one, "mean")[name][0, 0], mean, atol=3e-3)
+        np.testing.assert_allclose(
+            closed_forms.estimate(sums, one, "mean")[name][0, 0], mean, atol=3e-3
+        )
         np.testing.assert_allclose(drawn[name].mean(0)[0, 0], mean, atol=0.03)
         for kind, objective in ("likelihood", likelihood), ("mode", likelihood + prior):
             best = values[np.nanargmax(objective)]
             np.testing.assert_allclose(
-                forms.estimate(sums, one, kind)[name][0, 0], best, 0.03, 0.02
+                closed_forms.estimate(sums, one, kind)[name][0, 0], best, 0.03, 0.02
             )
 
 

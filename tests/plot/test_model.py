@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lbmx import diagnostics, plot
-from lbmx.inference.fitting import Start
 from lbmx.inference.sampling import Draws
+from lbmx.search.fitting import Start
 from tests.fitted_models import with_outcome, with_search
 
 

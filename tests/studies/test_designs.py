@@ -5,7 +5,7 @@ from scipy.stats import norm
 from lbmx.studies import DESIGNS, TwoGaussians, draw
 
 
-def law(name, d):
+def distribution(name, d):
     """The second mean and the covariance, written out."""
     fading, few = 1 / np.arange(1, d + 1) ** 2, 1.0 * (np.arange(1, d + 1) <= d**0.5)
     mean = {"M3": fading, "M6": fading, "M5": few}.get(name, np.ones(d))
@@ -17,7 +17,7 @@ def law(name, d):
 @pytest.mark.parametrize("d", [1, 5, 12])
 @pytest.mark.parametrize("name", DESIGNS)
 def test_bayes_error_is_that_of_the_best_rule_by_monte_carlo(name, d):
-    n, (mean, covariance) = 100_000, law(name, d)
+    n, (mean, covariance) = 100_000, distribution(name, d)
     X, labels, bayes_error, _ = draw(DESIGNS[name], n, d)
     noise = X - labels[:, None] * mean
     assert abs(labels.mean() - 0.5) < 0.01

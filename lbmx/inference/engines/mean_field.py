@@ -31,7 +31,9 @@ class MeanField(Engine):
         return state.replace(memory=tuple(map(factor, problem.blocks(state), state.params)))
 
     def step(self, problem: Problem, state: State, key: Array) -> State:
-        laws = tuple(q.law(b) for q, b in zip(state.memory, problem.blocks(state), strict=True))
+        laws = tuple(
+            q.distribution(b) for q, b in zip(state.memory, problem.blocks(state), strict=True)
+        )
         # The digamma of the total is the same in every cluster, and so drops out.
         logs = tuple(digamma(counts + problem.concentration) for counts in state.counts)
         state = problem.infer_labels(state, laws=laws, log_weights=None if problem.equal else logs)

@@ -1,0 +1,221 @@
+"""What sets each cluster apart."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lbmx.data.arrays import one_hot
+from lbmx.estimators.base import BlockModel, Covariates
+from lbmx.estimators.features import feature_labels, features, is_shifted
+from lbmx.estimators.fitted import Part
+from lbmx.estimators.sets import levels_of
+from lbmx.inference.engines.base import at_least
+from lbmx.search.criteria import item_scores
+
+
+def _leading(frame: pd.DataFrame, by: list[str], score: str, top: int) -> pd.DataFrame:
+    ranked = frame.sort_values([*by, score], ascending=[True] * len(by) + [False], kind="stable")
+    return ranked.groupby(by, sort=False).head(top).reset_index(drop=True)
+
+
+def typical(
+    model: BlockModel, X: Any, top: int = 10, *, covariates: Covariates = None
+) -> pd.DataFrame:
+    """The `top` rows, then columns, of each cluster: those whose cells speak most for it.
+
+    `margin` is the log-likelihood of an item's cells in its cluster, less that in the next best.
+    Unlike a membership, it does not saturate at 1.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
+    >>> typical(lbmx.LatentBlockModel(2).fit(X), X, top=1)["side"].tolist()
+    ['row', 'row', 'column', 'column']
+    """
+    at_least(1, top=top)
+    prepared, fitted = model._rows(X, covariates, whole=True), model._fitted
+    solution = fitted.solution
+    scores: list[np.ndarray] = [np.zeros(each.shape) for each in solution.memberships]
+    with model._precision():
+        parts = prepared.task(model, fitted.graph).problem.parts
+        for cells, side, params in zip(parts, fitted.sides, solution.params, strict=True):
+            for axis, (own, other) in enumerate([(0, side), (side, 0)][: 2 - fitted.symmetric]):
+                scores[own] += np.asarray(
+                    item_scores(cells, axis, solution.memberships[other], params)
+                )
+    places = [np.arange(fitted.shape[0]), *map(fitted.columns, fitted.parts)]
+    frames = []
+    for side, (score, labels) in enumerate(zip(scores, solution.partition.labels, strict=True)):
+        mine = labels[:, None] == np.arange(score.shape[1])
+        rival = np.where(mine, -np.inf, score).max(1) if score.shape[1] > 1 else score[:, 0]
+        frame = pd.DataFrame(
+            {"cluster": labels, "position": places[side], "margin": score[mine] - rival}
+        )
+        frame = _leading(frame, ["cluster"], "margin", top)
+        frame.insert(0, "side", fitted.side_names[side][:-1] or "node")
+        frame.insert(2, "name", fitted.names(min(side, 1))[frame["position"]])
+        frames.append(frame)
+    return pd.concat(frames, ignore_index=True)
+
+
+def _moments(
+    model: BlockModel, X: Any
+) -> Iterator[tuple[Part, int, str, np.ndarray, np.ndarray, np.ndarray]]:
+    """For each feature, by column and row cluster: the cells' number, mean, and sum of squares.
+
+    Under the degree correction, a row's cells are first divided by its relative size. A row's
+    effect is taken off real numbers.
+    """
+    prepared, fitted = model._rows(X, None, whole=True, values_only=True), model._fitted
+    marks = one_hot(model.labels_, fitted.solution.sizes[0]).astype(float)
+    for part, side, matrix in zip(fitted.parts, fitted.sides, prepared.matrices, strict=True):
+        if part.encoding.sizes:
+            sizes = part.encoding.smoothed_sizes(matrix.shape)[0]
+            matrix = matrix.holding(matrix.stored * (sizes.mean() / sizes)[matrix.positions()[0]])
+        elif is_shifted(part) and "row" in part.encoding.effects.rows and not matrix.zeros:
+            (i, j), effects = matrix.positions(), part.encoding.effects
+            scales = np.broadcast_to(part.encoding.scale, matrix.shape[1])
+            matrix = matrix.holding(matrix.stored - effects.rows["row"][i] * scales[j])
+        for label, (layer, offset) in zip(
+            feature_labels(part.family), features(part.family, matrix), strict=True
+        ):
+            centre = 0.0 if layer.zeros else layer.profile.mean  # keeps the squares' digits
+            layer = layer.holding(layer.stored - np.float64(centre))
+            totals, counts = layer.sums(1, marks)
+            means = totals / np.maximum(counts, 1)
+            squares = layer.holding(layer.stored**2).sums(1, marks)[0] - totals * means
+            yield part, side, label, counts, means + centre + offset, np.maximum(squares, 0)
+
+
+def _between(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
+    overall = (counts * means).sum(1, keepdims=True) / np.maximum(counts.sum(1, keepdims=True), 1)
+    return counts * (means - overall) ** 2
+
+
+def separation(model: BlockModel, X: Any) -> pd.DataFrame:
+    """The groups of columns, by how well they separate the row clusters.
+
+    `separation` is the share of the variance of the group's columns that lies between row
+    clusters. `highest` and `lowest` are the row clusters at its extremes, where cells have one
+    feature.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
+    >>> separation(lbmx.LatentBlockModel(2).fit(X), X)["separation"].tolist()
+    [1.0, 1.0]
+    """
+    frames = []
+    for part, side, label, counts, means, squares in _moments(model, X):
+        solution = model._fitted.solution
+        marks = one_hot(solution.partition.labels[side], solution.sizes[side]).T
+        blocks = marks @ (counts * means) / np.maximum(marks @ counts, 1)
+        frame = {
+            "set": part.name or "",
+            "cluster": range(len(marks)),
+            "columns": marks.sum(1).astype(int),
+        }
+        frame |= {
+            "between": marks @ _between(counts, means).sum(1),
+            "within": marks @ squares.sum(1),
+        }
+        frame |= {
+            "highest": np.nan if label else blocks.argmax(1),
+            "lowest": np.nan if label else blocks.argmin(1),
+        }
+        frames.append(pd.DataFrame(frame))
+    table = (
+        pd.concat(frames).groupby(["set", "cluster", "columns"], as_index=False).sum(min_count=1)
+    )
+    between, within = table.pop("between"), table.pop("within")
+    table.insert(3, "separation", (between / (between + within)).fillna(0))
+    table = table.astype({"highest": "Int64", "lowest": "Int64"}).sort_values(
+        "separation", ascending=False, kind="stable"
+    )
+    return table.drop(columns=[] if model._fitted.mixed else "set").reset_index(drop=True)
+
+
+def _specificity(
+    model: BlockModel, X: Any, found: dict, counts: np.ndarray, others: np.ndarray
+) -> dict:
+    """The further scores of counts; none for other cells."""
+    fitted = model._fitted
+    part, matrix = fitted.parts[0], model._rows(X, None, whole=True, values_only=True).matrices[0]
+    counted = part.family.discrete and matrix.profile.low >= 0 and not matrix.profile.binary
+    if fitted.mixed or feature_labels(part.family) != [""] or levels_of(part.family):
+        return {}
+    if not (counted or part.encoding.sizes):
+        return {}
+    marks = one_hot(model.labels_, fitted.solution.sizes[0]).astype(float)
+    having = matrix.holding(np.sign(matrix.stored)).sums(1, marks)[0]
+    counts, others = np.maximum(counts, 1), np.maximum(others, 1)
+    # Half a count on either side, so that a column that is absent elsewhere is finitely specific.
+    profile = matrix.profile
+    half = (1 if profile.whole else profile.mean * profile.observed / profile.nonzero) / 2
+    fold = (found["inside"] + half / counts) / (np.maximum(found["outside"], 0) + half / others)
+    return {
+        "fold_change": fold,
+        "share_inside": having / counts,
+        "share_outside": (having.sum(1, keepdims=True) - having) / others,
+        "specificity": having / counts * np.log2(fold),
+    }
+
+
+def column_scores(model: BlockModel, X: Any) -> Iterator[tuple[Part, str, dict[str, np.ndarray]]]:
+    """For each feature, scores by column and row cluster. The last of them ranks the columns."""
+    for part, _, label, counts, inside, squares in _moments(model, X):
+        total = counts.sum(1, keepdims=True)
+        others = total - counts
+        outside = ((counts * inside).sum(1, keepdims=True) - counts * inside) / np.maximum(
+            others, 1
+        )
+        spread = (squares + _between(counts, inside)).sum(1, keepdims=True)
+        spread = spread - counts * others / np.maximum(total, 1) * (inside - outside) ** 2
+        with np.errstate(divide="ignore", invalid="ignore"):
+            effect = (inside - outside) / np.sqrt(np.maximum(spread, 0) / np.maximum(total - 2, 1))
+        effect = np.where((counts > 0.5) & (others > 0.5), effect, np.nan)
+        found = {"inside": inside, "outside": outside, "effect": effect}
+        yield part, label, found | _specificity(model, X, found, counts, others)
+
+
+def markers(model: BlockModel, X: Any, top: int = 10) -> pd.DataFrame:
+    """For each row cluster, the columns that best set it apart from the other rows.
+
+    Parameters
+    ----------
+    model : fitted block model
+    X : the data that it was fitted on
+    top : int
+        The most columns to give for each cluster.
+
+    Returns
+    -------
+    DataFrame
+        `inside` and `outside` are the column's means in the cluster and in the other rows, at equal
+        row sizes if the model has sizes. For unordered levels they are a `level`'s shares. `effect`
+        is Cohen's d: their difference over the pooled deviation, infinite where neither varies.
+
+        Counts are ranked by `specificity`, which is `share_inside`, the share of the cluster's rows
+        that have the column, times the log2 of `fold_change`. That is `inside` over `outside`, with
+        half a count added to each total. Other cells, and mixed tables, are ranked by `effect`.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
+    >>> markers(lbmx.LatentBlockModel(2).fit(X), X, top=1)["position"].tolist()
+    [0, 4]
+    """
+    at_least(1, top=top)
+    frames = []
+    for part, label, scores in column_scores(model, X):
+        j, k = np.nonzero(scores["effect"] > 0)
+        found = {"cluster": k, "position": model._fitted.columns(part)[j], "level": label}
+        frames.append(pd.DataFrame(found | {name: x[j, k] for name, x in scores.items()}))
+    table = _leading(pd.concat(frames), ["cluster"], frames[0].columns[-1], top)
+    table.insert(1, "name", model._fitted.names(1)[table["position"]])
+    return table if (table["level"] != "").any() else table.drop(columns="level")

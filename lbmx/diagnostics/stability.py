@@ -1,0 +1,174 @@
+"""Other partitions than the chosen one: of the starts, of subsamples, and of merges."""
+
+import warnings
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from lbmx.data.intake import as_covariates
+from lbmx.data.named import NamedMatrix
+from lbmx.estimators.base import BlockModel, Covariates
+from lbmx.estimators.sets import levels_of
+from lbmx.estimators.settings import as_generator
+from lbmx.inference.engines.base import at_least
+from lbmx.inference.partitions import best_match, confusion
+from lbmx.progress import progress
+from lbmx.search.merges import BlockSums
+
+
+def solution_plane(model: BlockModel) -> pd.DataFrame:
+    """`model.starts_`, with each start's solution at `x`, `y` on their principal plane.
+
+    A solution is the table of which items share a cluster, so that numbering plays no part. A
+    squared distance is, summed over the sides, the share of pairs on which two solutions disagree.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
+    >>> solution_plane(lbmx.LatentBlockModel(2, init="kmeans", n_init=3).fit(X))[["x", "y"]].shape
+    (3, 2)
+    """
+    check_is_fitted(model)
+    if model.starts_ is None:
+        raise ValueError(
+            "The model keeps no starts: fit it at a fixed `n_clusters`, with `n_init`."
+        )
+    which, starts = model.starts_["partition"].to_numpy(), model._fitted.outcome.starts
+    distinct = [starts[i].partition for i in np.unique(which, return_index=True)[1]]
+    gram = np.zeros((len(distinct),) * 2)
+    for i, j in zip(*np.triu_indices(len(distinct)), strict=True):
+        size = max(distinct[i].sizes + distinct[j].sizes)
+        pairs = zip(distinct[i].labels, distinct[j].labels, strict=True)
+        gram[i, j] = gram[j, i] = sum(
+            ((confusion(a, b, size) / len(a)) ** 2).sum() for a, b in pairs
+        )
+    centring = np.eye(len(which)) - 1 / len(which)
+    values, vectors = np.linalg.eigh(centring @ gram[np.ix_(which, which)] @ centring)
+    points = np.pad(vectors * np.sqrt(np.where(values > 1e-14, values, 0)), ((0, 0), (1, 0)))
+    return model.starts_.assign(x=points[:, -1], y=points[:, -2])
+
+
+def merge_tree(model: BlockModel, X: Any, *, covariates: Covariates = None) -> pd.DataFrame:
+    """Merge the clusters two at a time, always at the least cost in exact ICL, down to one.
+
+    Each line gives the `side`, the cluster `kept`, the one `absorbed` (each named by the least
+    label in it), the `gain`, the sizes after the merge, and `icl`. A family with no exact ICL is
+    merged by that of the built-in one that guides its search, and `icl` is then NaN.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
+    >>> merge_tree(lbmx.LatentBlockModel(2).fit(X), X)[["kept", "absorbed"]].values.tolist()
+    [[0, 1], [0, 1]]
+    """
+    prepared, fitted = model._rows(X, covariates, whole=True), model._fitted
+    with model._precision():
+        task = prepared.task(model, fitted.graph)
+        start = BlockSums.of(task.proposal, fitted.solution.partition)
+    sizes = [name + "clusters" for name in fitted.side_names]
+    path, lines = list(start.path((1,) * len(sizes), stride=2**31)), []
+    scores = [table.icl() + task.constant for table in path]
+    for step, (old, new) in enumerate(pairwise(path)):
+        side = int(np.argmax(np.subtract(old.sizes, new.sizes)))
+        absorbed = int(np.argmax(old.groups[side] != new.groups[side]))
+        kept = int(np.argmax(new.groups[side] == new.groups[side][absorbed]))
+        gain, icl = scores[step + 1] - scores[step], scores[step + 1] if task.exact else np.nan
+        lines.append(
+            (fitted.side_names[side][:-1] or "node", kept, absorbed, gain, *new.sizes, icl)
+        )
+    return pd.DataFrame(lines, columns=["side", "kept", "absorbed", "gain", *sizes, "icl"])
+
+
+def _subsamples(
+    length: int, fraction: float, count: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Subsets of one size, which leave the items out in turn."""
+    out, subsets = int((1 - fraction) * length + 1e-9), list[np.ndarray]()
+    while len(subsets) < count:
+        order = rng.permutation(length)
+        subsets += [np.sort(np.roll(order, -at)[out:]) for at in range(0, length, out or length)]
+    return subsets[:count]
+
+
+def stability(
+    model: BlockModel,
+    X: Any,
+    *,
+    n_resamples: int = 20,
+    fraction: float = 0.8,
+    covariates: Covariates = None,
+    random_state: Any = None,
+) -> pd.DataFrame:
+    """`model.row_table()` with `stability`: how often a row keeps its cluster in refits.
+
+    Each refit starts afresh, at the same numbers of clusters, on a `fraction` of the rows and of
+    the columns. Its clusters are matched with the model's.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
+    >>> float(stability(lbmx.LatentBlockModel(2).fit(X), X, n_resamples=3)["stability"].min())
+    1.0
+    """
+    at_least(1, n_resamples=n_resamples)
+    if not 0 < fraction < 1:
+        raise ValueError(f"`fraction` must be between 0 and 1; got {fraction!r}.")
+    data, fitted = model._rows(X, covariates, whole=True).named.data, model._fitted
+    data = data.tocsr() if sp.issparse(data) else data
+    given, rng = as_covariates(covariates, fitted.shape), as_generator(random_state)
+    # A side keeps at least as many items as it has clusters.
+    subsets = [
+        _subsamples(len(z), max(fraction, size / len(z)), n_resamples, rng)
+        for z, size in zip(fitted.solution.partition.labels, fitted.solution.sizes, strict=True)
+    ]
+    ends = np.cumsum([len(subsets[side][0]) for side in fitted.sides])
+    places = np.split(np.arange(ends[-1]), ends[:-1])
+    # A family that was left to the data is chosen again, so that its effects come with it.
+    family = fitted.keyed(
+        (at, "auto" if part.encoding.cells else part.family)
+        if fitted.mixed
+        else (part.family if levels_of(part.family) else model.family)
+        for at, part in zip(places, fitted.parts, strict=True)
+    )
+    other = clone(model).set_params(n_clusters=model.n_clusters_, family=family, verbose=False)
+    other.set_params(init=model.init if isinstance(model.init, str) else "auto", search="greedy")
+    if fitted.graph:
+        other.set_params(directed=not fitted.symmetric)
+    kept, seen, size = (
+        np.zeros(fitted.shape[0]),
+        np.zeros(fitted.shape[0]),
+        fitted.solution.sizes[0],
+    )
+    with progress(model.verbose) as report, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would repeat the fit's own
+        for done, picks in enumerate(zip(*subsets, strict=True)):
+            report("Refitting subsamples", done, n_resamples)
+            rows = picks[0]
+            columns = np.concatenate(
+                [
+                    fitted.columns(part)[picks[side]]
+                    for part, side in zip(fitted.parts, fitted.sides, strict=True)
+                ]
+            )
+            part = (
+                data.iloc[rows, columns]
+                if isinstance(data, pd.DataFrame)
+                else data[rows][:, columns]
+            )
+            own = {
+                k: x[rows if len(x) > 1 else [0]][:, columns if x.shape[1] > 1 else [0]]
+                for k, x in given.items()
+            }
+            other.set_params(random_state=rng).fit(NamedMatrix(part), covariates=own)
+            names = best_match(confusion(other.labels_, model.labels_[rows], size))
+            kept[rows] += names[other.labels_] == model.labels_[rows]
+            seen[rows] += 1
+    return model.row_table().assign(stability=kept / np.where(seen, seen, np.nan))

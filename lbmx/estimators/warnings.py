@@ -1,0 +1,53 @@
+"""What a user should be told about a fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from lbmx.data.intake import name_cell
+from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.preparation import Prepared
+from lbmx.models.effects import at_cells
+
+_CODED = 5  # times the span of a column's limits: a cell further out is seldom a measurement
+
+
+def cautions(fitted: Fitted, prepared: Prepared) -> Iterator[Warning]:
+    solution = fitted.solution
+    for name, asked, size in zip(
+        fitted.side_names, fitted.outcome.asked, solution.sizes, strict=True
+    ):
+        if size < asked:
+            yield UserWarning(
+                f"Only {size} of the {asked} {name.replace('_', ' ')}clusters have members: "
+                f"clusters {list(range(size, asked))} were left empty, and are dropped."
+            )
+    for part, matrix, params in zip(fitted.parts, prepared.matrices, solution.params, strict=True):
+        encoding, closed_forms = part.encoding, part.family.closed_forms
+        weights = encoding.cells == "reals" and part.family.name == "poisson"
+        if closed_forms and not weights and (text := closed_forms.warning(matrix, params)):
+            yield UserWarning(text)
+        if (limits := encoding.effects.limits) is not None:
+            centre, span = (
+                at_cells(matrix, 1, x) for x in (limits.mean(0), np.ptp(limits, axis=0))
+            )
+            far = np.abs(matrix.stored - centre) > _CODED * span
+            far &= np.isin(matrix.stored, [matrix.profile.low, matrix.profile.high])
+            if first := matrix.holding(np.where(far, matrix.stored, 0)).first(lambda x: x != 0):
+                place = name_cell(prepared.named, first[0], fitted.columns(part)[first[1]])
+                yield UserWarning(
+                    f"The cell at {place} is {first[2]:.9g}, very far from the rest of its column, "
+                    "and the fit pulled it in. If it codes a missing value, make it NaN."
+                )
+    if fitted.outcome.interrupted or fitted.outcome.late:
+        cause = "was interrupted" if fitted.outcome.interrupted else "reached `max_time`"
+        yield ConvergenceWarning(f"The fit {cause}: this is the best model that it had found.")
+    elif not solution.converged:
+        yield ConvergenceWarning(
+            "The chains do not agree yet (R-hat above 1.1): give the engine a longer `burn_in` "
+            "and more `n_draws`."
+            if solution.draws
+            else f"The fit was still improving after {len(solution.history)} iterations: raise "
+            "`max_iter` or `tol`."
+        )

@@ -1,0 +1,124 @@
+"""NumPy, SciPy and MATLAB files: one matrix, perhaps among its names and classes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+from zipfile import ZipFile
+
+import numpy as np
+import scipy.io
+from scipy import sparse
+
+from lbmx.data.named import NamedMatrix
+from lbmx.readers import cells, limits
+from lbmx.readers.options import Options, choose, listing
+from lbmx.readers.source import parsing
+from lbmx.readers.wide import as_classes
+
+# A variable's shape, and whether it holds "numbers", a "sparse" matrix, "text" or "other" things.
+Declared = tuple[tuple[int, ...], str]
+
+
+def read_npy(path: Path, options: Options) -> NamedMatrix:
+    with parsing("a NumPy array"), path.open("rb") as stream:
+        shape, kind = _declared(stream)
+    limits.check_shape(shape)
+    if kind != "numbers":
+        raise ValueError("it holds text, records or pickled objects, not numbers")
+    with parsing("a NumPy array"):
+        data = np.array(np.load(path, mmap_mode="r"))  # Mapping finds a short file at once.
+    return NamedMatrix(data, source="a NumPy array")
+
+
+def read_npz(path: Path, options: Options) -> NamedMatrix:
+    variables = {}
+    with parsing("a NumPy archive"), ZipFile(path) as archive:
+        for member in archive.namelist():
+            with archive.open(member) as stream:
+                variables[member.removesuffix(".npy")] = _declared(stream)
+
+    def load(name: str) -> Any:
+        limits.check_shape((1, 1), math.prod(variables[name][0]))
+        with parsing("a NumPy archive"), np.load(path) as arrays:
+            return arrays[name]
+
+    if not {"format", "shape", "data"} <= set(variables):
+        return _from_variables(variables, load, options)
+    options.refuse({"select", "label"}, "a saved sparse matrix")
+    stored = max(math.prod(shape) for shape, _ in variables.values())
+    limits.check_shape(tuple(load("shape").tolist()), stored)
+    with parsing("a saved sparse matrix"):
+        data = sparse.load_npz(path)
+    return NamedMatrix(data, source="a SciPy sparse matrix")
+
+
+def read_mat(path: Path, options: Options) -> NamedMatrix:
+    with parsing("a MATLAB file"):
+        version, _ = scipy.io.matlab.matfile_version(path)
+        listed = scipy.io.whosmat(path) if version < 2 else None
+    if listed is None:
+        raise ValueError("MATLAB's -v7.3 format is not read; save it again with -v7")
+    kinds = {"sparse": "sparse", "cell": "text", "char": "text"}
+    kinds |= dict.fromkeys(("struct", "object", "function", "opaque", "unknown"), "other")
+    variables = {name: (shape, kinds.get(kind, "numbers")) for name, shape, kind in listed}
+
+    def load(name: str) -> Any:
+        with parsing("a MATLAB file"):
+            value = scipy.io.loadmat(path, variable_names=[name], spmatrix=False)[name]
+        if value.dtype == object:  # a cell array, each of whose items is an array
+            return np.array(["".join(map(cells.text, np.ravel(item))) for item in value.ravel()])
+        return value
+
+    return _from_variables(variables, load, options)
+
+
+def _declared(stream: IO[bytes]) -> Declared:
+    form = np.lib.format
+    old = form.read_magic(stream) == (1, 0)
+    shape, _, dtype = (form.read_array_header_1_0 if old else form.read_array_header_2_0)(stream)
+    return shape, "numbers" if dtype.kind in "biufc" else "text" if dtype.kind == "U" else "other"
+
+
+def _from_variables(
+    variables: dict[str, Declared], load: Callable[[str], Any], options: Options
+) -> NamedMatrix:
+    numeric = [name for name, (_, kind) in variables.items() if kind in ("numbers", "sparse")]
+    likely = [name for name in numeric if sum(side > 1 for side in variables[name][0]) == 2]
+    chosen = choose(options.select, likely, list(variables), "variable")
+    shape, kind = variables[chosen]
+    if chosen not in numeric:
+        raise ValueError(f"--select: variable {chosen!r} does not hold numbers")
+    limits.check_shape(shape, 0 if kind == "sparse" else None)
+
+    def vectors(length: int) -> list[str]:
+        return [
+            name
+            for name, (size, kind) in variables.items()
+            if length in size and math.prod(size) == length and kind in ("numbers", "text")
+        ]
+
+    def names(length: int, other_side: str) -> np.ndarray | None:
+        """The one vector of mostly distinct text that fits this side, if there is just one."""
+        texts = [
+            cells.texts(np.ravel(load(name)))
+            for name in vectors(length)
+            if variables[name][1] == "text" and name != options.label
+            if shape[0] != shape[1] or other_side not in name.lower()
+        ]
+        texts = [text for text in texts if len(set(text)) > length / 2]
+        return texts[0] if len(texts) == 1 else None
+
+    matrix = NamedMatrix(
+        load(chosen), names(shape[0], "col"), names(shape[1], "row"), source=f"variable {chosen!r}"
+    )
+    if options.label is None:
+        return matrix
+    fitting = vectors(shape[options.transpose])
+    if options.label not in fitting:
+        raise ValueError(
+            f"--label: {options.label!r} is not a variable with one value per row; "
+            f"those are: {listing(fitting)}"
+        )
+    return replace(matrix, classes=as_classes(np.ravel(load(options.label)), options))

@@ -1,0 +1,215 @@
+"""CSV, TSV and other delimited text."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lbmx.readers import cells, limits
+from lbmx.readers.declared import find_declared
+from lbmx.readers.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Start, find_start, is_comment
+from lbmx.readers.options import Options
+from lbmx.readers.source import parsing, read_text
+from lbmx.readers.table import Table, from_grid
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_UNIT = "\x1f"
+_WIDE = 2000  # columns. pandas spends as long on each as on a hundred cells
+# `networkx.write_edgelist` ends each line with the edge's attributes.
+_ATTRIBUTES = re.compile(r"([ \t,])\{(?:'weight': ([^,}]+))?\}$", re.MULTILINE)
+
+
+def read_delimited(path: Path, options: Options) -> Table:
+    text = read_text(path, options.encoding)
+    if re.match(r"\s*(<[?!a-zA-Z][^,;\t\n]*>\s*[<\n]|[\[{]\s*[\[{\"]|%PDF|%%Matrix)", text):
+        raise ValueError("it is not a table; give the file its format's suffix")
+    if "}" in text:
+        text = _ATTRIBUTES.sub(lambda match: match[1] + match[2] if match[2] else "", text)
+    declared, text = find_declared(text)
+    if declared.collection in ("KONECT", "UCI bag of words") and options.header is None:
+        options = replace(options, header=False)
+    separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
+    if stated := re.match(r'"?sep=(.)"?$', text, re.MULTILINE):
+        separator, text = separator or stated[1], text[stated.end() :]
+    if separator is not None and (not separator or re.search(r'[\w"\n]', separator[1:])):
+        raise ValueError(
+            f"--separator takes a mark such as ; or ::, tab or space, not {separator!r}"
+        )
+    separator = separator or _find_separator(text)
+    if len(separator) > 1 or not separator.isascii():  # both parsers want one byte
+        text, separator = _replace(text, separator, _UNIT), _UNIT
+    if separator == " ":
+        text = re.sub(r"(?m)^ +| +$", "", _replace(text, "\t", " "))
+    # Python's parser and pandas' must see the same bytes: one counts fields, the other converts.
+    content = text.encode()
+    del text
+
+    sample = [
+        (line, row)
+        for line, row in islice(_records(content, separator), SAMPLE_ROWS + len(options.skip_lines))
+        if line not in options.skip_lines
+    ]
+    start = find_start(sample, options)
+    lines, keep, width = _survey(content, separator, start, options)
+
+    # pandas converts plain numbers; names, and numbers that may hold a comma, are left as text.
+    commas = rb'"[-+ \d.]*\d,\d' if separator == "," else rb"\d,\d"
+    doubtful = separator == ";" or options.decimal == "," or re.search(commas, content)
+    body = [row for line, row in sample if line >= start.line]
+    padded = {
+        j
+        for row in body[:20]
+        for j, field in enumerate(row)
+        if field[:1] == "0" and field[1:2].isdecimal()
+    }
+    as_text = range(width) if doubtful else {0, 1} | padded
+    if not doubtful and options.decimal is None:
+        _warn_of_points(body)
+    convert = _wide_frame if width >= _WIDE and len(lines) < 100 else _frame
+    with parsing("a table"):
+        frame = convert(content, separator, lines[0], width, as_text).set_axis(lines)[keep]
+    return replace(from_grid(frame, start, "line", separator == ";"), declared=declared)
+
+
+def _warn_of_points(rows: list[list[str]]) -> None:
+    """No program writes the reals 2.200 and 7 in one column, but it writes 2200 and 7 so."""
+    columns = list(zip(*(row[:SAMPLE_COLUMNS] for row in rows if len(row) > 1), strict=False))
+    dotted = [x for column in columns for x in column if re.fullmatch(r"-?\d*\.\d+", x)]
+    if not all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", x) for x in dotted):
+        return
+    padded = {x for x in dotted if x.endswith("0")}
+    for column in columns:
+        if (own := padded.intersection(column)) and any(map(str.isdecimal, column)):
+            warnings.warn(
+                f"the point in {min(own)!r} is read as decimal, but could separate thousands; "
+                "name the decimal mark with --decimal . or --decimal ,",
+                stacklevel=2,
+            )
+            return
+
+
+def _replace(text: str, old: str, new: str) -> str:
+    """Outside quotes."""
+    if '"' not in text or old not in text:
+        return text.replace(old, new)
+    return re.sub(rf'(?<!\w)("[^"\n]*")|{re.escape(old)}', lambda found: found[1] or new, text)
+
+
+def _frame(
+    content: bytes, separator: str, first: int, width: int, as_text: Collection[int]
+) -> pd.DataFrame:
+    """The records from line `first` on."""
+    stream = io.BytesIO(content)
+    for _ in range(first - 1):
+        stream.readline()
+    return pd.read_csv(
+        stream,
+        sep=separator,
+        header=None,
+        names=range(width),
+        index_col=False,
+        dtype=dict.fromkeys(as_text, object),
+        na_values=[""],
+        keep_default_na=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
+
+
+def _wide_frame(
+    content: bytes, separator: str, first: int, width: int, as_text: Collection[int]
+) -> pd.DataFrame:
+    """The same in two blocks, of numbers and of text, converted a row at a time."""
+
+    def rows() -> Iterator[np.ndarray]:
+        for line, row in _records(content, separator):
+            if line >= first:
+                yield np.array(row + [""] * (width - len(row)), object)
+
+    worded, values = np.isin(np.arange(width), list(as_text)), []
+    for row in rows():
+        values.append(np.full(width, np.nan))
+        filled = ~worded & (row != "")
+        values[-1][filled] = pd.to_numeric(row[filled], errors="coerce")
+        worded |= filled & np.isnan(values[-1])
+    blocks = [
+        pd.DataFrame(np.stack(values)[:, ~worded], columns=np.flatnonzero(~worded)),
+        pd.DataFrame(
+            np.stack([row[worded] for row in rows()]), columns=np.flatnonzero(worded), dtype=object
+        ),
+    ]
+    return pd.concat(blocks, axis=1)
+
+
+def _records(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each record with the line on which it starts."""
+    stream = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="\n")
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"line {line} opens a quote that never closes, or is no table") from error
+
+
+def _find_separator(text: str) -> str:
+    """The mark that splits most lines and frees most numbers. Names hold spaces, so they come last.
+
+    `csv.Sniffer` is no use here: titles, short headers and decimal commas all mislead it.
+    """
+    lines = [match[0][:2000] for match in islice(re.finditer(r"(?m)^[^#%\n].*", text), 50)]
+    lines = [line for line in lines if line.strip()]
+    lines = lines[len(lines) // 3 :]
+    scores = {}
+    for mark in *"\t;,|", "::":
+        marked = (line.replace(mark, _UNIT) for line in lines)
+        rows = [next(csv.reader([x], delimiter=_UNIT, skipinitialspace=True)) for x in marked]
+        split = [row[:SAMPLE_COLUMNS] for row in rows if len(row) > 1]
+        if len(split) > len(rows) / 2:
+            values = sum(cells.kind(cell) != cells.Kind.TEXT for row in split for cell in row)
+            scores[mark] = (values, len(split))
+    return max(scores, key=scores.__getitem__, default=" ")
+
+
+def _survey(
+    content: bytes, separator: str, start: Start, options: Options
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The line of each record of the body, whether it is data, and the most fields in one.
+
+    pandas would fill a short row with missing cells, which hides a truncated file.
+    """
+    limits.check_shape((1, start.width), content.count(b"\n") * start.width)
+    lines, keep, width, apart = [], [], start.width, False
+    needed = max((j + 1 for j, name in enumerate(start.names or ()) if name), default=start.width)
+    for line, row in _records(content, separator):
+        if line < start.line:
+            continue
+        data, blank = line not in options.skip_lines, False
+        if len(row) != start.width:
+            width = max(width, len(row))
+            blank = not any(map(str.strip, row))
+            fits = len(row) >= needed and not any(map(str.strip, row[start.width :]))
+            note = apart and len(row) == 1 and " " in row[0].strip()
+            data = data and not blank and not is_comment(row)
+            if data and not fits and not note:
+                raise ValueError(
+                    f"line {line} has {len(row)} field(s) where the table has {start.width}; "
+                    "the file may be truncated. If not, check --separator, or leave the line out "
+                    f"with --skip-lines {line}"
+                )
+        apart = blank or (apart and len(row) == 1)
+        lines.append(line)
+        keep.append(data)
+    if not any(keep):
+        raise ValueError("it has no rows of data")
+    return np.array(lines), np.array(keep), width

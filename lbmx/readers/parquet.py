@@ -1,0 +1,33 @@
+"""Parquet tables."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from lbmx.readers import limits
+from lbmx.readers.options import Options, quoted
+from lbmx.readers.source import parsing, require
+from lbmx.readers.table import Table, from_frame
+
+
+def read_parquet(path: Path, options: Options) -> Table:
+    require("pyarrow", "Parquet")
+    import pyarrow.parquet
+    import pyarrow.types
+
+    with parsing("Parquet"):
+        metadata = pyarrow.parquet.read_metadata(path)
+        schema = pyarrow.parquet.read_schema(path)
+    limits.check_shape((1, metadata.num_columns), metadata.num_rows * metadata.num_columns)
+    nested = [field.name for field in schema if pyarrow.types.is_nested(field.type)]
+    for name in nested:
+        if name not in options.drop:
+            raise ValueError(f"column {quoted(name)} holds lists; leave it out with --drop")
+    with parsing("Parquet"):
+        frame = pd.read_parquet(path, engine="pyarrow")
+    frame[nested] = None
+    if isinstance(frame.index, pd.MultiIndex):
+        frame = frame.reset_index(allow_duplicates=True)
+    elif not frame.index.equals(pd.RangeIndex(len(frame))):
+        frame = frame.rename_axis("").reset_index(allow_duplicates=True)
+    return from_frame(frame)

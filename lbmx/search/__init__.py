@@ -1,0 +1,1 @@
+"""Starts, moves, criteria and the hierarchy: all that chooses among runs of the engines."""

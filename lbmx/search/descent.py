@@ -1,0 +1,112 @@
+"""From one fine fit down to a few clusters, and the level at which to stop on the way."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
+from lbmx.data.arrays import one_hot
+from lbmx.inference.partitions import Partition
+from lbmx.inference.problem import Problem
+from lbmx.search.merges import BlockSums
+from lbmx.search.splits import item_sums
+
+_REFITS = 3  # after each merge
+_TIED, _CLIFF = 0.93, 10.0
+
+
+def _sums(projection: np.ndarray, memberships: np.ndarray) -> np.ndarray:
+    sums = (memberships.T @ projection.reshape(len(projection), -1)).astype(float)
+    return sums.reshape(-1, *projection.shape[1:]).swapaxes(0, 1)
+
+
+def refit(
+    projections: list, memberships: np.ndarray, allowed: np.ndarray | None = None
+) -> np.ndarray:
+    """One step of EM on the items' sums, which costs no pass over the cells."""
+    scores = np.log(memberships.sum(0) + 1e-10)
+    for closed_forms, projection in projections:
+        sums = _sums(projection, memberships)
+        distribution = closed_forms.natural(
+            closed_forms.estimate(sums, np.ones(sums.shape[1:]), "mean")
+        )
+        distribution = (
+            (distribution - distribution.mean(1, keepdims=True))
+            .swapaxes(1, 2)
+            .astype(projection.dtype)
+        )
+        scores = scores + projection.reshape(len(projection), -1) @ distribution.reshape(
+            -1, distribution.shape[2]
+        )
+    return softmax(scores if allowed is None else np.where(allowed, scores, -np.inf), 1)
+
+
+def _table(problem: Problem, partition: Partition, projections: list) -> BlockSums:
+    if problem.graph:
+        return BlockSums.of(problem, partition)
+    marks = one_hot(partition.labels[0], partition.sizes[0])
+    sums = tuple(_sums(projection, marks) for _, projection in projections)
+    return BlockSums.given(problem, partition, sums)
+
+
+def descend(
+    problem: Problem, fine: Partition, least: int, late: Callable[[], object]
+) -> list[BlockSums]:
+    """Merge the rows' clusters one pair at a time, with short refits, down to `least`.
+
+    The coarsest level comes first. The columns keep their fine clusters; in a graph, where they
+    are the rows', steps are damped.
+    """
+    partition = replace(fine.compact(), origin="merged")
+    projections = item_sums(problem, partition, 0)
+    levels = [_table(problem, partition, projections)]
+    while partition.sizes[0] > least:
+        partition = levels[-1].merge(0, *levels[-1].gains(0)[1][0]).partition("merged")
+        memberships = one_hot(partition.labels[0], partition.sizes[0])
+        for _ in range(0 if late() else _REFITS + problem.graph):
+            if problem.graph:
+                projections = item_sums(problem, partition, 0, [memberships])
+            memberships += (0.7 if problem.graph else 1) * (
+                refit(projections, memberships) - memberships
+            )
+        partition = partition.relabel(0, memberships.argmax(1), partition.sizes[0]).compact()
+        levels.append(_table(problem, partition, projections))
+    return levels[::-1]
+
+
+def elbows(sizes: Sequence[int], log_likelihoods: Sequence[float] | np.ndarray) -> np.ndarray:
+    """For each level, a cluster's mean gain since half its size, over that up to twice its size.
+
+    The ratio does not change if the likelihood is multiplied by a constant, as dependence among
+    cells does, and gains that fall as a power of the size give the same ratio at every level.
+    Other levels are read off the concave hull, where a poor merge leaves no dent. The ends get NaN.
+    """
+    k, y = np.asarray(sizes, float), np.asarray(log_likelihoods)
+    hull: list[int] = []
+    for i in range(len(k)):
+        while len(hull) > 1:
+            a, b = hull[-2:]
+            if (y[b] - y[a]) * (k[i] - k[b]) >= (y[i] - y[b]) * (k[b] - k[a]):
+                break
+            hull.pop()
+        hull.append(i)
+    low, high = np.maximum(k / 2, k[0]), np.minimum(2 * k, k[-1])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        before = (y - np.interp(low, k[hull], y[hull])) / (k - low)
+        after = (np.interp(high, k[hull], y[hull]) - y) / (high - k)
+        return before / np.maximum(after, 1e-3)
+
+
+def cliffs(scores: np.ndarray) -> np.ndarray:
+    """Whether each elbow is a peak so high that little but noise comes after it."""
+    padded = np.pad(np.nan_to_num(scores, nan=-np.inf), 1, constant_values=-np.inf)
+    return (scores > _CLIFF) & (scores >= padded[:-2]) & (scores >= padded[2:])
+
+
+def sharpest(scores: np.ndarray) -> int:
+    """The finest level whose elbow is about as high as any, or is a cliff."""
+    known = np.nan_to_num(scores, nan=-np.inf)
+    return int(
+        np.flatnonzero(cliffs(scores) | (known >= min(_TIED * known.max(), known.max())))[-1]
+    )

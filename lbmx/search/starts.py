@@ -1,0 +1,80 @@
+"""Starting partitions. None of them looks at a label."""
+
+from dataclasses import dataclass, field
+from typing import cast
+
+import numpy as np
+
+from lbmx.inference.partitions import Partition
+from lbmx.inference.problem import Problem
+from lbmx.models.cells import ProductCells
+from lbmx.search.kmeans import kmeans
+from lbmx.search.spectral import embed, presence
+
+KINDS = ("mixed", "spectral", "kmeans", "random")
+
+
+@dataclass
+class Starts:
+    """Makes starts for a problem with closed forms, and keeps its embeddings.
+
+    `counts` says that some cell exceeds 1, so that the binarised matrix is another view of it.
+    """
+
+    problem: Problem
+    rng: np.random.Generator
+    counts: bool
+    kind: str = "mixed"  # of the starts that `mixed` makes
+    embeddings: dict[bool, tuple[int, list[np.ndarray]]] = field(default_factory=dict)
+
+    def points(
+        self, side: int, rank: int, binarised: bool = False, unit: bool = False
+    ) -> np.ndarray:
+        binarised &= self.counts
+        if self.embeddings.get(binarised, (0,))[0] < rank:
+            parts = [
+                presence(cells) if binarised and cells.family.closed_forms.massive else cells  # type: ignore[union-attr]
+                for cells in cast(tuple[ProductCells, ...], self.problem.parts)
+            ]
+            self.embeddings[binarised] = rank, embed(self.problem, parts, rank, self.rng)
+        points = self.embeddings[binarised][1][side]
+        points = points[..., :rank].reshape(len(points), -1)
+        if unit:
+            return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-30)
+        return points
+
+    def make(
+        self, kind: str, number: int, sizes: tuple[int, ...], rank: int | None = None
+    ) -> Partition:
+        """Start `number` of a kind. Numbers take turns among embeddings and dimensions.
+
+        "spectral" clusters directions, which suits rows of unequal sizes; "kmeans" clusters the
+        principal coordinates themselves, which is k-means on the denoised rows.
+        """
+        if kind == "mixed":
+            return self.mixed(number, sizes, rank)
+        if kind == "random":
+            pairs = zip(self.problem.lengths, sizes, strict=True)
+            return Partition(tuple(self.rng.permutation(n) % k for n, k in pairs), sizes, kind)
+        # Centring takes one dimension from a block structure, but degrees may add one.
+        least = max(1, min(sizes[0], max(sizes[1:], default=sizes[0])))
+        ranks = [rank or (max(size, least) if number // 2 % 2 else least) for size in sizes]
+        binarised = number % 2 == 1
+        self.points(0, max(ranks), binarised)
+        labels = tuple(
+            kmeans(self.points(side, ranks[side], binarised, kind == "spectral"), size, self.rng)
+            for side, size in enumerate(sizes)
+        )
+        return Partition(labels, sizes, kind)
+
+    def mixed(self, number: int, sizes: tuple[int, ...], rank: int | None = None) -> Partition:
+        """Start `number` of a sequence that takes turns among the kinds that suit the cells."""
+        if self.kind != "mixed":
+            return self.make(self.kind, number, sizes, rank)
+        if self.counts:
+            turn, place = divmod(number, 4)
+            kind, variant = [("spectral", 0), ("spectral", 1), ("kmeans", 1), ("spectral", 2)][
+                place
+            ]
+            return self.make(kind, variant + 3 * turn, sizes, rank)
+        return self.make(("kmeans", "spectral")[number % 2], number, sizes, rank)
