@@ -372,6 +372,6 @@ def multivariate_gaussian(
         "low-rank": LowRankGaussian(None, variance_floor, int(rank)),
     }
     if covariance not in closed_forms:
-        raise ValueError(f"`covariance` must be one of {list(forms)}; got {covariance!r}.")
+        raise ValueError(f"`covariance` must be one of {list(closed_forms)}; got {covariance!r}.")
     chosen = closed_forms[covariance]
     return family(chosen if length is None else chosen.for_cells((int(length),)))
