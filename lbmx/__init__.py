@@ -34,7 +34,7 @@ _HOMES = {
     "compare": "lbmx.comparison",
     "compare_models": "lbmx.comparison",
     "family": "lbmx.models.family",
-    "load": "lbmx.files.saved",
+    "load": "lbmx.saving",
     "read": "lbmx.readers",
     "report": "lbmx.reporting",
     "simulate": "lbmx.estimators.simulation",

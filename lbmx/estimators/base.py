@@ -7,13 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Integral
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
@@ -29,6 +28,7 @@ from lbmx.estimators.recommending import recommend
 from lbmx.estimators.simulation import Simulation, replicate
 from lbmx.estimators.warnings import cautions
 from lbmx.progress import progress
+from lbmx.saving import SavedEstimator
 from lbmx.search import fitting
 from lbmx.search.criteria import NAMES
 from lbmx.search.task import Task
@@ -36,7 +36,7 @@ from lbmx.search.task import Task
 Covariates = Mapping[str, Any] | None
 
 
-class BlockModel(ClusterMixin, BaseEstimator, ABC):
+class BlockModel(ClusterMixin, SavedEstimator, ABC):
     _graph: ClassVar[bool]
     _fitted: Fitted
 
@@ -326,12 +326,6 @@ class BlockModel(ClusterMixin, BaseEstimator, ABC):
         """
         check_is_fitted(self)
         return tables.summary(self._fitted, level, weights)
-
-    def save(self, path: str | Path) -> None:
-        """Write the whole fitted model to one file, which `lbmx.load` opens."""
-        from lbmx.files.saved import save
-
-        save(self, path)
 
     def select(self, n_clusters: Any) -> Self:
         """The model that the search visited at this size, with no refit. See `search_`."""

@@ -5,12 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,6 +19,7 @@ from lbmx.extensions.climb import Climb, Fit, Fitter
 from lbmx.inference.engines.base import at_least
 from lbmx.models.closed_forms import positive
 from lbmx.progress import progress
+from lbmx.saving import SavedEstimator
 
 _COPIES = 3  # of its largest tables, that a fit holds at once
 
@@ -47,7 +46,7 @@ def allowed_sizes(name: str, asked: Any, most: int, items: str) -> range:
     return range(asked[0], min(asked[-1], most) + 1)
 
 
-class SearchedModel(BaseEstimator, ABC):
+class SearchedModel(SavedEstimator, ABC):
     _axes: ClassVar[tuple[str, ...]] = "row_clusters", "column_clusters"
     _fitted: Learnt
 
@@ -166,9 +165,3 @@ class SearchedModel(BaseEstimator, ABC):
     def column_table(self) -> pd.DataFrame:
         """The same for the columns."""
         return self._table(1)
-
-    def save(self, path: str | Path) -> None:
-        """Write the fitted model to one file, which `lbmx.load` opens."""
-        from lbmx.files.saved import save
-
-        save(self, path)

@@ -2,16 +2,15 @@
 
 import json
 import os
-import shutil
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pandas as pd
-from filelock import FileLock
+
+from lbmx.storage import scratch_folder
 
 # What a spreadsheet would run as a formula. A signed number is harmless, and stays a number.
 _FORMULA = r"(?![-+]\d*\.?\d+(?:[eE][-+]?\d+)?$)\s*[-+=@]|\t"
@@ -28,35 +27,6 @@ def check_writable(folder: str | Path) -> None:
             pass
     except OSError as error:
         raise OSError(f"cannot write results to {folder}: {error.strerror}") from error
-
-
-@contextmanager
-def _scratch(folder: Path) -> Iterator[str]:
-    """A hidden folder inside `folder`, locked while its process lives. Those of dead ones go."""
-    for other in folder.glob(".lbmx-*"):
-        with suppress(OSError):  # locked, gone, or another user's
-            _clear(other)
-    with (
-        tempfile.TemporaryDirectory(prefix=".lbmx-", dir=folder) as scratch,
-        ExitStack() as held,
-    ):
-        with suppress(OSError, NotImplementedError):  # a file system without locks
-            held.enter_context(FileLock(Path(scratch, "lock"), timeout=1))
-        yield scratch
-
-
-def _clear(scratch: Path) -> None:
-    """Remove what a killed run left. If it died while it moved files, the earlier ones return."""
-    new, old = scratch / "new", scratch / "old"
-    if scratch.is_symlink() or not set(os.listdir(scratch)) <= {"lock", "new", "old"}:
-        return
-    if not new.exists() and time.time() - scratch.stat().st_mtime < 60:
-        return  # its run may be about to take the lock
-    with FileLock(scratch / "lock", timeout=0):
-        if old.is_dir() and any(new.iterdir()):
-            for path in old.iterdir():
-                path.replace(scratch.parent / path.name)
-    shutil.rmtree(scratch)
 
 
 @contextmanager
@@ -81,7 +51,7 @@ def staged(folder: str | Path, stale: Iterable[str] = ()) -> Iterator[Path]:
     with _naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
     # Inside the folder, hence on its file system, where a rename needs no space.
-    with _naming(folder), _scratch(folder) as scratch:
+    with _naming(folder), scratch_folder(folder) as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
         old.mkdir()
@@ -102,22 +72,6 @@ def staged(folder: str | Path, stale: Iterable[str] = ()) -> Iterator[Path]:
             for source, target in reversed(done):
                 target.replace(source)
             raise
-
-
-@contextmanager
-def replacing(path: str | Path) -> Iterator[BinaryIO]:
-    """Yield a new file, which takes the place of `path` at once if the block ends without error."""
-    path = Path(path).expanduser()
-    try:
-        # Beside the target, hence on its file system, where a rename is atomic.
-        with _scratch(path.parent) as scratch:
-            with Path(scratch, "new").open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            Path(scratch, "new").replace(path)
-    except OSError as error:
-        raise type(error)(f"cannot write {path}: {error.strerror}") from error
 
 
 def write_csv(table: pd.DataFrame, path: str | Path, float_format: str | None = None) -> None:

@@ -3,13 +3,12 @@
 import warnings
 from dataclasses import fields
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, Self
 
 import jax
 import numpy as np
 from scipy.special import logsumexp, softmax
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,9 +17,10 @@ from lbmx.data import memory
 from lbmx.data.alignment import check_names
 from lbmx.data.arrays import own_settings
 from lbmx.mixture.em import Mixture, fit_mixture
+from lbmx.saving import SavedEstimator
 
 
-class GaussianMixture(ClusterMixin, BaseEstimator):
+class GaussianMixture(ClusterMixin, SavedEstimator):
     """A mixture of Gaussians, fitted by EM from several starts.
 
     Parameters
@@ -174,12 +174,6 @@ class GaussianMixture(ClusterMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """The rows' mean log-density."""
         return float(self.score_samples(X).mean())
-
-    def save(self, path: str | Path) -> None:
-        """Write the fitted mixture to one file, which `lbmx.load` opens."""
-        from lbmx.files.saved import save
-
-        save(self, path)
 
     def _log_joint(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)

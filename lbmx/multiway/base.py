@@ -3,12 +3,11 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -18,6 +17,7 @@ from lbmx.multiway import inputs
 from lbmx.multiway.blocks import Blocks, standardise
 from lbmx.multiway.inputs import Groups, NamedBlocks
 from lbmx.multiway.result import Reduction, check_count, pure
+from lbmx.saving import SavedEstimator
 
 _standardise = pure(standardise)
 
@@ -30,7 +30,7 @@ class RankError(ValueError):
         self.rank = rank
 
 
-class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SavedEstimator):
     """Checks the data, calls `_reduce`, and keeps the result as NumPy attributes."""
 
     _reduce: ClassVar[Callable[..., Reduction]]
@@ -107,12 +107,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         if not np.isfinite(scores).all():
             inputs.refuse_non_finite(data)
         return scores
-
-    def save(self, path: str | Path) -> None:
-        """Write the fitted reduction to one file, which `lbmx.load` opens."""
-        from lbmx.files.saved import save
-
-        save(self, path)
 
     def _settings(self) -> dict[str, Any]:
         """The keyword arguments of `_reduce`."""

@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 
 import lbmx
-from lbmx.files.output import replacing
 from lbmx.reporting import drawings, texts
+from lbmx.storage import replacing
 from lbmx.views.blocks import deciding, fitted_of
 from lbmx.views.cells import picture
 from lbmx.views.panel import MISSING

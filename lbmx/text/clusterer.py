@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClusterMixin, clone
+from sklearn.base import ClusterMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.multiway.result import check_count
+from lbmx.saving import SavedEstimator
 from lbmx.text import steps
 from lbmx.text.centres import SoftKMeans
 from lbmx.text.checkpoint import DEFAULT_MODEL, Checkpoint
@@ -72,7 +73,7 @@ RECIPES = {
 }
 
 
-class WordClusterer(ClusterMixin, BaseEstimator):
+class WordClusterer(ClusterMixin, SavedEstimator):
     """Cluster words in context: embed them, reduce all layers at once, and cluster the scores.
 
     Every method takes sentences with their spans or words, as `embed_words` does; a DataFrame with
@@ -255,15 +256,13 @@ class WordClusterer(ClusterMixin, BaseEstimator):
         ----------
         path : str or Path
         """
-        from lbmx.files.saved import save
-
         check_is_fitted(self)
         model = copy.copy(self)
         name = self.model.name if isinstance(self.model, Checkpoint) else os.fspath(self.model)
         model.model = os.path.abspath(name) if os.path.exists(name) else name
         if isinstance(self.clusterer_, KMeans):
             model.clusterer_ = SoftKMeans(self.clusterer_.n_clusters).adopt(self.clusterer_)
-        save(model, path)
+        SavedEstimator.save(model, path)
 
     def fit_predict(self, X: Any, spans: Any = None) -> np.ndarray:
         """Fit, and return `labels_`."""

@@ -1,6 +1,6 @@
 """Files of every format version still load. They are never written again once released.
 
-After raising `saved.VERSION`, add its files with `python -m tests.files.test_formats`.
+Before a release with a new `storage.VERSION`, add its files: `python -m tests.files.test_formats`.
 """
 
 from pathlib import Path
@@ -11,14 +11,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lbmx
-from lbmx.files.saved import VERSION
+from lbmx.storage import VERSION
 from tests.fitted_models import cliques, count_table, mixed_table
 
 FOLDER = Path(__file__).parent / "formats"
 TENSOR = np.sin(np.arange(240.0) ** 2).reshape(20, 3, 4)
 
 
-@pytest.fixture(params=range(1, VERSION + 1))
+@pytest.fixture(params=sorted(path.name[1] for path in FOLDER.glob("v*-counts.lbmx")))
 def load(request):
     return lambda name: lbmx.load(FOLDER / f"v{request.param}-{name}.lbmx")
 

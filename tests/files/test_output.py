@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lbmx import storage
 from lbmx.files import output
 
 
@@ -76,7 +77,7 @@ def test_a_later_run_clears_what_a_killed_one_left(tmp_path):
     for name in "new", "old":
         (tmp_path / ".lbmx-killed" / name).mkdir(parents=True)
         (tmp_path / ".lbmx-killed" / name / "rows.csv").write_text(name)
-    with output.staged(tmp_path) as running, output.replacing(tmp_path / "model") as file:
+    with output.staged(tmp_path) as running, storage.replacing(tmp_path / "model") as file:
         file.write(b"saved")
         assert running.exists()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "rows.csv"]

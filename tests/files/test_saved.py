@@ -21,8 +21,10 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 import lbmx
-from lbmx.files import saved, tree
-from lbmx.files.registry import CLASSES
+from lbmx import storage
+from lbmx.saving import documents
+from lbmx.saving.layout import KINDS, Record
+from lbmx.saving.values import VALUES
 
 
 def assert_same(first, second):
@@ -89,25 +91,82 @@ def test_a_reduction_comes_back_whole(path):
     assert_array_equal(lbmx.load(path).transform(X), model.transform(X))
 
 
+def test_released_files_open_whole_and_are_saved_again(shared, path):
+    @lbmx.family
+    def zero_inflated():
+        rate = numpyro.sample("rate", dist.Gamma(2.0, 0.5))
+        return dist.ZeroInflatedPoisson(numpyro.sample("gate", dist.Beta(1.0, 1.0)), rate)
+
+    files = sorted((shared / "released" / "fac5825").glob("*.lbmx"))
+    assert len(files) == 29
+    for file in files:
+        model = lbmx.load(file, zero_inflated)
+        with np.load(file.with_suffix(".npz")) as then:
+            for key in then:
+                name, *steps = key.split(".")
+                if name.endswith("_"):
+                    now = getattr(model, name)
+                    for step in steps:
+                        now = now[step if isinstance(now, dict) else int(step)]
+                    assert_allclose(now, then[key], 1e-5, 1e-6, err_msg=f"{file.name} {key}")
+        model.save(path)
+        assert_same(model, lbmx.load(path, zero_inflated))
+        before, after = (storage.read(each).arrays.values() for each in (file, path))
+        assert {x.tobytes() for x in before} <= {x.tobytes() for x in after}, file.name
+
+
 def test_every_built_in_is_registered():
-    classes = {pkgutil.resolve_name(home) for home in CLASSES.values()}
-    assert {f"{cls.__module__}.{cls.__qualname__}" for cls in classes} == set(CLASSES.values())
+    homes = {record.home for record in KINDS.values()}
+    classes = set(map(pkgutil.resolve_name, homes))
+    assert {f"{cls.__module__}.{cls.__qualname__}" for cls in classes} == homes
     assert classes >= set(lbmx.engines.BY_NAME.values())
     assert classes >= set(lbmx.multiway.base.Transformer.__subclasses__())
-    assert not {*tree._VALUES, "array", "times", "names", "declared", "unsaved"} & set(CLASSES)
+    assert not {*VALUES, "array", "times", "names", "declared", "unsaved"} & set(KINDS)
+
+
+def keys(record):
+    """A record's own keys, once it is checked that none repeats in it or beneath it."""
+    found = []
+    for _, key, inner in documents.places(record):
+        inner = inner[0] if isinstance(inner, list) else inner
+        beneath = keys(inner) if isinstance(inner, Record) else []
+        found += [key] if key else beneath
+    assert len(set(found)) == len(found)
+    return found
+
+
+def test_every_attribute_has_one_place():
+    for record in KINDS.values():
+        if record := getattr(record, "fitted", record):
+            assert not {"$", "settings", "declarations"} & set(keys(record))
+    with pytest.raises(NotImplementedError, match=r"differ in \['scale'\]"):
+        keys(Record("models.closed_forms.Units", centre="centre"))
+
+
+def test_the_file_is_read_without_lbmx(counts, path):
+    counts.model.save(path)
+    arrays = safetensors.numpy.load_file(path)
+    assert_array_equal(arrays["memberships/0"], counts.model.row_proba_)
+    assert_allclose(arrays["parameters/0/rate"], counts.model.params_["rate"])
+    text = arrays["json"].tobytes().decode()
+    assert json.loads(text)["settings"]["n_clusters"] == [3, 2]
+    for word in "lbmx.", "Latent", "outcome", "encoding", "solution", "fitted":
+        assert f'"{word}' not in text
+        assert word not in " ".join(arrays)
 
 
 def again(value):
-    writer = tree.Writer()
+    writer = documents.Writer()
     text = json.dumps(writer.write(value), allow_nan=False)
     arrays = safetensors.numpy.load(safetensors.numpy.save(writer.arrays))
-    return tree.Reader(arrays).read(json.loads(text))
+    return documents.Reader(arrays).read(json.loads(text))
 
 
 @pytest.mark.parametrize(
     "value",
     [
         {1: (range(2, 9, 3), slice(None, 4)), ("a", 2): [float("inf"), None, b"\xff", 2**70]},
+        {"$": 1, "a": {"\ud800": np.ones(2), "?": np.zeros(2)}},
         np.arange(12).reshape(3, 4).T,
         np.array(2.5),
         np.zeros((0, 2), bool),
@@ -176,8 +235,13 @@ def test_a_declared_family_is_passed_again(counts, path):
 
 def rewritten(content, change=lambda text: text, **header):
     arrays = safetensors.numpy.load(content)
-    arrays["tree"] = np.frombuffer(change(arrays["tree"].tobytes()), np.uint8)
-    own = {"format": saved.FORMAT, "version": "1", "lbmx": "9", "checksum": saved._checksum(arrays)}
+    arrays["json"] = np.frombuffer(change(arrays["json"].tobytes()), np.uint8)
+    own = {
+        "format": "lbmx-model",
+        "version": "2",
+        "lbmx": "9",
+        "checksum": storage.checksum(arrays),
+    }
     return safetensors.numpy.save(arrays, own | header)
 
 
@@ -194,9 +258,10 @@ def swap(old, new):
         (lambda content: (2**60).to_bytes(8, "little") + content[8:], "not a saved lbmx model"),
         (lambda content: safetensors.numpy.save({"w": np.ones(2)}), "holds tensors, but"),
         (lambda content: content[:-5] + b"~" + content[-4:], "checksum"),
-        (lambda content: rewritten(content, version="2"), "version 2, from lbmx 9.*upgrade"),
-        (swap(b'"units":{"units"', b'"units":{"pathlib.Path"'), "'pathlib.Path', which"),
+        (lambda content: rewritten(content, version="3"), "version 3, from lbmx 9.*upgrade"),
+        (swap(b'"$":"family"', b'"$":"pathlib.Path"'), "'pathlib.Path', which"),
         (swap(b'"tol"', b'"newer"'), "later version.*newer"),
+        (swap(b'"degree_unit"', b'"newer"'), "later version.*newer"),
     ],
 )
 def test_bad_files(counts, path, damage, message):

@@ -1,0 +1,187 @@
+"""What a saved file holds, and under which keys. docs/saving.md describes it for other readers.
+
+The keys and the kinds are the format, and never change. Classes and attributes may move or be
+renamed: only this table then changes. A key that a file lacks takes its attribute's default.
+"""
+
+from typing import Any
+
+
+class Record:
+    """Where the attributes of a dataclass or a named tuple go. `home` is imported when needed.
+
+    Each keyword is an attribute, and its value is one of:
+
+    - `"key"`: plain data, arrays, anything in `KINDS`, and containers of those;
+    - `("key", record)`: another record, a tuple of them or None; with `[record]`, a list of them;
+    - `record`: another record, whose keys join this one's;
+    - `("key", CODE)`: what may be a user's own object, which is then left out with a warning.
+
+    With no keyword, the attributes are public arguments, and their names are the keys.
+    """
+
+    def __init__(self, home: str, /, **places: Any) -> None:
+        self.home, self.places = f"lbmx.{home}", places
+
+
+class Model(Record):
+    """An estimator: its settings, and its `_fitted`, or else its public fitted attributes."""
+
+    def __init__(self, home: str, fitted: Record | None = None) -> None:
+        super().__init__(home)
+        self.fitted = fitted
+
+
+CODE = object()
+
+_DRAWS = Record(
+    "inference.sampling.Draws", params="parameters", weights="label_weights", labels="labels"
+)
+_SOLUTION = Record(
+    "search.solution.Solution",
+    memberships="memberships",
+    weights="label_weights",
+    params="parameters",
+    criteria="criteria",
+    history="objectives",
+    converged="converged",
+    origin="start",
+    draws=("iterates", _DRAWS),
+    spread=("uncertainty", _DRAWS),
+)
+_START = Record(
+    "search.fitting.Start",
+    partition=Record(
+        "inference.partitions.Partition", labels="labels", sizes="clusters", origin="start"
+    ),
+    objective="objective",
+    n_iter="iterations",
+    converged="converged",
+)
+_HIERARCHY = Record(
+    "search.hierarchy.Hierarchy",
+    labels="finest_labels",
+    merges="merges",
+    levels="levels",
+    constants="constants",
+    prior="label_prior",
+    sums="block_sums",
+    params="parameters",
+)
+_OUTCOME = Record(
+    "search.fitting.Outcome",
+    solution=_SOLUTION,
+    asked="search/asked",
+    starts=("search/starts", [_START]),
+    visited=("search/models", [_SOLUTION]),
+    interrupted="search/interrupted",
+    late="search/out_of_time",
+    criterion="search/criterion",
+    scores="search/level_scores",
+    chosen=("search/recommended", _SOLUTION),
+    dispersion="dispersion",
+    hierarchy=("hierarchy", _HIERARCHY),
+    ensemble=("averaged", [_SOLUTION]),
+)
+_ENCODING = Record(
+    "models.encoding.Encoding",
+    family="family",
+    units=Record("models.closed_forms.Units", centre="centre", scale="scale"),
+    sizes="degrees",
+    floors="degree_floors",
+    root="degree_unit",
+    sized="degree_axes",
+    effects=Record(
+        "models.effects.Effects",
+        rows="row_effects",
+        columns="column_effects",
+        cost="effects_cost",
+        limits="cell_limits",
+        pooled="one_block_fit",
+    ),
+    cells="data_kind",
+)
+_PART = Record("estimators.fitted.Part", name="name", columns="columns", encoding=_ENCODING)
+_FITTED = Record(
+    "estimators.fitted.Fitted",
+    parts=("terms", _PART),
+    shape="shape",
+    row_names="row_names",
+    column_names="column_names",
+    graph="graph",
+    symmetric="symmetric",
+    outcome=_OUTCOME,
+    explanation="explanation",
+)
+_CURVES = Record(
+    "extensions.functional.FittedCurves",
+    **_FITTED.places,
+    times="times",
+    smoother=Record(
+        "extensions.basis.Smoother",
+        basis="curves/basis",
+        mean="curves/mean",
+        covariance="curves/covariance",
+        noise="curves/noise",
+    ),
+)
+_SEARCHED = Record(
+    "extensions.base.Learnt",
+    fit=Record(
+        "extensions.climb.Fit",
+        memberships="memberships",
+        weights="label_weights",
+        params="parameters",
+        sizes="clusters",
+        icl="icl",
+        history="objectives",
+        converged="converged",
+    ),
+    names="names",
+    third_axis="words_or_times",
+    visited="search/icl",
+)
+
+# What a file may name in `"$"`. It can make an object of no other class.
+KINDS: dict[str, Record] = {
+    "latent_block_model": Model("estimators.lbm.LatentBlockModel", _FITTED),
+    "stochastic_block_model": Model("estimators.sbm.StochasticBlockModel", _FITTED),
+    "functional_block_model": Model("extensions.functional.FunctionalBlockModel", _CURVES),
+    "topic_block_model": Model("extensions.topic.TopicBlockModel", _SEARCHED),
+    "dynamic_block_model": Model("extensions.dynamic.DynamicBlockModel", _SEARCHED),
+    "gaussian_mixture": Model("mixture.estimator.GaussianMixture"),
+    "word_clusterer": Model("text.clusterer.WordClusterer"),
+    "soft_kmeans": Model("text.centres.SoftKMeans"),
+    "unfolded_pca": Model("multiway.transformers.UnfoldedPCA"),
+    **{
+        name.lower(): Model(f"multiway.transformers.{name}")
+        for name in ("MFA", "STATIS", "CPCA", "GCCA", "MCIA", "CCSWA", "CP", "Tucker")
+    },
+    "word_recipe": Record("text.clusterer.Recipe"),
+    "word_hierarchy": Record(
+        "text.hierarchy.Hierarchy", labels="labels", merged="coarser_labels", splits="splits"
+    ),
+    # Families
+    "family": Record(
+        "models.family.Family", declaration="distribution", scope="scope", covariates="covariates"
+    ),
+    "gaussian": Record("models.gaussian.Gaussian"),
+    "bernoulli": Record("models.categorical.Bernoulli"),
+    "poisson": Record("models.poisson.Poisson"),
+    "negative_binomial": Record("models.robust.NegativeBinomial"),
+    "student_t": Record("models.robust.StudentT"),
+    "logit_bernoulli": Record("models.held.LogitBernoulli"),
+    "categorical": Record("models.categorical.Categorical"),
+    "ordinal": Record("models.ordinal.Ordinal"),
+    "full_gaussian": Record("models.multivariate.FullGaussian"),
+    "diagonal_gaussian": Record("models.multivariate.DiagonalGaussian"),
+    "low_rank_gaussian": Record("models.multivariate.LowRankGaussian"),
+    # Engines
+    "vem": Record("inference.engines.vem.VEM"),
+    "cem": Record("inference.engines.cem.CEM"),
+    "sem-gibbs": Record("inference.engines.sem_gibbs.SEMGibbs"),
+    "sgd-gibbs": Record("inference.engines.sgd_gibbs.SGDGibbs"),
+    "gibbs": Record("inference.engines.gibbs.Gibbs"),
+    "v-bayes": Record("inference.engines.v_bayes.VBayes"),
+    "mean-field": Record("inference.engines.mean_field.MeanField"),
+}
