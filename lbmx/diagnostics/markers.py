@@ -12,7 +12,7 @@ from lbmx.estimators.features import feature_labels, features, is_shifted
 from lbmx.estimators.fitted import Part
 from lbmx.estimators.sets import levels_of
 from lbmx.inference.engines.base import at_least
-from lbmx.search.criteria import item_scores
+from lbmx.models.terms import item_scores
 
 
 def _leading(frame: pd.DataFrame, by: list[str], score: str, top: int) -> pd.DataFrame:

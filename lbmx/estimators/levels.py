@@ -47,7 +47,8 @@ def solution_at(fitted: Fitted, sizes: Sizes) -> Solution:
             f"The hierarchy goes from 1 to {' x '.join(map(str, hierarchy.finest))} clusters; got "
             f"{' x '.join(map(str, sizes))}. For more, refit with that `n_clusters`."
         )
-    return hierarchy.cut(sizes, [part.encoding for part in fitted.parts], fitted.symmetric)
+    encodings, ends = [part.encoding for part in fitted.parts], tuple((0, s) for s in fitted.sides)
+    return hierarchy.cut(sizes, encodings, ends, [fitted.symmetric] * len(ends))
 
 
 def moved(fitted: Fitted, solution: Solution) -> Fitted:
@@ -78,7 +79,9 @@ def by_held_out(
     outcome = fitting.fit(
         make_task(kept), replace(plan, criterion="auto", averaged=False), rng, report
     )
-    trial = Fitted(kept.parts, kept.shape, None, None, task.problem.graph, kept.symmetric, outcome)
+    trial = Fitted(
+        kept.parts, kept.shape, None, None, task.problem.meets_itself(0), kept.symmetric, outcome
+    )
     solutions: dict[Sizes, Solution] = {}
     scores: dict[Sizes, np.ndarray] = {}
 

@@ -25,7 +25,7 @@ from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.sets import check_cells, levels_of, read_cells
 from lbmx.models import cellwise
 from lbmx.models.encoding import encode
-from lbmx.search.criteria import item_scores
+from lbmx.models.terms import item_scores
 
 _MOST_IMPUTED = 2**28  # cells of a dense result
 

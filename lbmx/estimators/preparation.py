@@ -18,10 +18,12 @@ from lbmx.data.stacking import Placement
 from lbmx.estimators.fitted import Fitted, Part, own_covariates
 from lbmx.estimators.modelling import Model, make_model
 from lbmx.estimators.sets import ColumnSet, check_cells, column_sets, read_cells
+from lbmx.models.encoding import encode
 from lbmx.models.family import SUPPLIED, Family
 from lbmx.models.held import LogitBernoulli
+from lbmx.models.proportions import Proportions
 from lbmx.search.fitting import Plan
-from lbmx.search.task import Task, make_task
+from lbmx.search.task import Task, Term, make_task
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +59,21 @@ class Prepared:
         return replace(plan, averaged=bool(rated and self.parts[0].family.closed_forms))
 
     def task(self, model: Any, graph: bool, known: list | None = None) -> Task:
-        return make_task(
-            self.matrices,
-            [part.encoding for part in self.parts],
-            self.covariates,
-            Placement(self.symmetric)
-            if model.mesh is None
-            else MeshPlacement(self.symmetric, devices=tuple(model.mesh.devices.flat)),
-            graph=graph,
-            known=known,
-            concentration=model.concentration,
-            equal=model.proportions == "equal",
-        )
+        ends = [(0, 0 if graph else 1 + i) for i in range(len(self.parts))]
+        proportions = Proportions(model.concentration, model.proportions == "equal")
+        return make_task(self.terms(model.mesh, ends), proportions, known=known)
+
+    def terms(self, mesh: Any, ends: Sequence[tuple[int, int]]) -> list[Term]:
+        """A term for each part, whose axes have the labels of the sets in `ends`."""
+        placement = Placement(self.symmetric)
+        if mesh is not None:
+            placement = MeshPlacement(self.symmetric, devices=tuple(mesh.devices.flat))
+        return [
+            Term.of(matrix, encode(matrix, part.encoding, covariates, placement), pair, placement)
+            for part, matrix, covariates, pair in zip(
+                self.parts, self.matrices, self.covariates, ends, strict=True
+            )
+        ]
 
 
 def _graph_cells(named: NamedMatrix, matrix: Matrix, directed: bool | None) -> tuple[Matrix, bool]:

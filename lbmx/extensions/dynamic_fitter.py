@@ -19,8 +19,8 @@ from lbmx.extensions import flows
 from lbmx.extensions.climb import Fit, Fitter, Pair, Sizes, Start, hardened, ordered, without_empty
 from lbmx.extensions.slices import Slices
 from lbmx.inference.partitions import best_match
-from lbmx.inference.problem import label_evidence
 from lbmx.models.closed_forms import RATE_FLOOR
+from lbmx.models.proportions import Proportions
 from lbmx.search.kmeans import kmeans
 
 _EDGE = 1e-6  # keeps the sparsity from 0 and 1
@@ -210,7 +210,7 @@ class DynamicFitter(Fitter):
         cells = Cells.of(sums, sparsity).maximise(sums, 200)
         total = (sums * cells.law).sum() + self.data.constant
         for counts in (each.sum(1) for each in hard):
-            total += label_evidence(counts, np.ones(counts.shape), self.concentration, False).sum()
+            total += Proportions(self.concentration).count_evidence(counts)
         penalty = cells.rate.size * np.log(self.data.observed) + count * np.log(n * d)
         return float(total - penalty / 2)
 

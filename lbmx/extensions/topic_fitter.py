@@ -13,8 +13,8 @@ from sklearn.utils.extmath import randomized_svd
 from lbmx.extensions.climb import Fit, Fitter, Pair, Sizes, Start, hardened, ordered, without_empty
 from lbmx.extensions.corpus import Corpus
 from lbmx.extensions.lda import LDA, word_law
-from lbmx.inference.problem import label_evidence
 from lbmx.models.categorical import Bernoulli
+from lbmx.models.proportions import Proportions
 from lbmx.search.kmeans import kmeans
 
 _LINKS = Bernoulli(1.0)
@@ -103,7 +103,7 @@ class TopicFitter(Fitter):
         sums, words = self._sums(*hard)
         total = self.lda.fit(words, shares, topics, _LDA_STEPS, _LDA_TOL)[0]
         for counts in (each.sum(0) for each in hard):
-            total += label_evidence(counts, np.ones(len(counts)), self.concentration, False)
+            total += Proportions(self.concentration).count_evidence(counts)
         return float(total + _LINKS.evidence_terms(sums).sum())
 
     def _leading(self, matrix: sp.csr_array, rank: int) -> np.ndarray:

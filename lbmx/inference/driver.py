@@ -15,7 +15,7 @@ from lbmx.inference.engines.base import Engine, Sampler
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
-from lbmx.models.chunked import ChunkedCells
+from lbmx.models.terms import work
 
 CHUNK = 32  # iterations in one call, at most
 _CHUNK_WORK = 2e9  # about a second, so that Ctrl-C and the progress bar stay responsive
@@ -141,14 +141,8 @@ class Driver:
 
     def work(self, capacity: tuple[int, ...]) -> float:
         """The rough cost of one iteration of one start, in multiplications of a sparse product."""
-        lengths, total = self.problem.lengths, 0.0
-        for cells, side in zip(self.problem.parts, self.problem.sides, strict=True):
-            if isinstance(cells, ChunkedCells):
-                total += 50.0 * lengths[0] * lengths[side] * capacity[0] * capacity[side]
-            else:
-                items = (lengths[0] + lengths[side]) * cells.operator.depth
-                total += (cells.operator.entries + 4 * items) * max(capacity[0], capacity[side])
-        return total
+        terms = zip(self.problem.parts, self.problem.ends, strict=True)
+        return sum(work(cells, capacity[a], capacity[b]) for cells, (a, b) in terms)
 
     def heavy(self, capacity: tuple[int, ...]) -> bool:
         return self.work(capacity) > _HEAVY
@@ -163,7 +157,7 @@ class Driver:
             # A wide product gains nothing from company, and each width is compiled apart.
             room = 1 if max(capacity) >= _WIDE else room
             width = int(np.clip(room, 1, min(len(items), 2 * _WIDTH) or 1))
-        if any(isinstance(cells, ChunkedCells) for cells in parts):
+        if self.problem.walked:
             width = 1  # nothing is shared between starts
         return [(items[at : at + width], width) for at in range(0, len(items), width)]
 

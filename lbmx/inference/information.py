@@ -5,15 +5,14 @@ from typing import Any
 import jax
 import numpy as np
 import scipy.linalg
-from scipy.special import softmax
 
 from lbmx.data.compiling import jit
-from lbmx.inference.blocks import coordinates
-from lbmx.inference.newton import positions
 from lbmx.inference.problem import Problem
 from lbmx.inference.sampling import Draws
 from lbmx.inference.state import State
+from lbmx.models.blocks import coordinates
 from lbmx.models.family import Family, Params, per_block
+from lbmx.models.newton import positions
 
 _MOST_MISSING = 0.99  # of the information in any direction; more is Monte Carlo noise
 _RIDGE = 1e-6
@@ -36,11 +35,12 @@ def wald_draws(
     """
     expansions, sides = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]).astype(float), observed)
     complete, scores, places = [], [], []
-    for cells, (_, gradient, curvature) in zip(problem.parts, expansions, strict=True):
+    terms = zip(problem.parts, problem.symmetric, expansions, strict=True)
+    for cells, symmetric, (_, gradient, curvature) in terms:
         shape = gradient.shape[1:3]
         scopes = coordinates(cells.family, "scope")
         place = positions(scopes, shape) if len(scopes) else np.zeros((*shape, 0), int)
-        place = np.minimum(place, place.swapaxes(0, 1)) if problem.symmetric else place
+        place = np.minimum(place, place.swapaxes(0, 1)) if symmetric else place
         place = np.unique(place, return_inverse=True)[1].reshape(place.shape)
         size = place.max(initial=-1) + 1
         complete.append(np.zeros((size, size)))
@@ -49,10 +49,10 @@ def wald_draws(
             np.stack([np.bincount(place.ravel(), each.ravel(), size) for each in gradient])
         )
         places.append(place)
-    for share, score, n in zip(state.weights, sides, problem.lengths, strict=True):
-        free = slice(0 if problem.equal else -1)  # the last logit is held
-        complete.append(n * (np.diag(share) - np.outer(share, share))[free, free])
-        scores.append(score[:, free])
+    moving = [prior.moving(x) for prior, x in zip(problem.priors, state.weights, strict=True)]
+    for (prior, held), score, free in zip(problem.sets(state), sides, moving, strict=True):
+        complete.append(np.asarray(prior.information(*held), float)[np.ix_(free, free)])
+        scores.append(score.reshape(len(score), -1)[:, free])
 
     information = scipy.linalg.block_diag(*complete)
     scale = np.sqrt(np.abs(np.diag(information)) + _RIDGE)
@@ -72,8 +72,11 @@ def wald_draws(
         params.append(
             jax.device_get(_displace(cells.family, own, np.clip(shift[:, place], -limit, limit)))
         )
-    weights = tuple(
-        softmax(np.log(own) + np.pad(shift, ((0, 0), (0, len(own) - shift.shape[1]))), 1)
-        for own, shift in zip(state.weights, shifts[len(places) :], strict=True)
-    )
-    return Draws(*jax.tree.map(lambda x: x[None], (tuple(params), weights)))
+    weights = []
+    for (prior, (_, best, live)), free, shift in zip(
+        problem.sets(state), moving, shifts[len(places) :], strict=True
+    ):
+        points = np.tile(prior.free(np.asarray(best, float)).ravel(), (count, 1))
+        points[:, free] += shift
+        weights.append(prior.constrained(points.reshape(count, *best.shape), np.asarray(live)))
+    return Draws(*jax.tree.map(lambda x: x[None], (tuple(params), tuple(weights))))

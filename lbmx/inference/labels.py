@@ -1,6 +1,5 @@
-"""Updates of the labels given the parameters: side by side in an LBM, with more care in a graph."""
+"""Updates of the labels given the parameters, set by set. A set that meets itself needs care."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -14,10 +13,8 @@ from lbmx.inference.state import State
 if TYPE_CHECKING:
     from lbmx.inference.problem import Problem
 
-BARRED = -1e30
-
-# From a side's number and its scores to its memberships and their entropy.
-Rule = Callable[[int, Array], tuple[Array, Array]]
+# A graph's cells, the axis on which its nodes are being updated, and the cells' distribution.
+Links = list[tuple[Any, int, Any]]
 
 
 def soften(scores: Array) -> tuple[Array, Array]:
@@ -33,90 +30,108 @@ def harden(scores: Array) -> Array:
     return jax.nn.one_hot(scores.argmax(-1), scores.shape[-1], dtype=scores.dtype)
 
 
-def alternate(problem: "Problem", state: State, laws: tuple, priors: list, rule: Rule) -> State:
-    """Update the rows given the columns, then each set of columns given the rows."""
-    memberships, entropy = list(state.memberships), list(state.entropy)
-    parts = list(zip(problem.parts, problem.sides, laws, strict=True))
-    scores = sum(
-        cells.scores(0, cells.project(0, memberships[side]), distribution)
-        for cells, side, distribution in parts
-    )
-    memberships[0], entropy[0] = rule(0, scores + priors[0])
-    projections = [cells.project(1, memberships[0]) for cells in problem.parts]
-    for side in range(1, len(memberships)):
-        scores = sum(
-            cells.scores(1, projection, distribution)
-            for (cells, own, distribution), projection in zip(parts, projections, strict=True)
-            if own == side
-        )
-        memberships[side], entropy[side] = rule(side, scores + priors[side])
-    statistics = tuple(
-        cells.statistics(1, projection, memberships[side])
-        for (cells, side, _), projection in zip(parts, projections, strict=True)
-    )
+def _statistics(problem: "Problem", term: int, axis: int, projection: Any, own: Array) -> Any:
+    found = problem.parts[term].statistics(axis, projection, own)
+    if problem.symmetric[term] and isinstance(found, Array):
+        return (found + found.swapaxes(1, 2)) / 2  # exactly symmetric, despite rounding
+    return found
+
+
+def replaced(problem: "Problem", state: State, memberships: tuple[Array, ...]) -> State:
+    """The state with other memberships."""
+    statistics, projections = list[Any]([None] * len(problem.parts)), []
+    for side, own in enumerate(memberships):
+        kept = []
+        for term, axis, other in problem.contacts(side):
+            if other <= side:
+                projection = problem.parts[term].project(axis, memberships[other])
+                kept += [projection] * (other == side)
+                if other < side or axis == 0:
+                    statistics[term] = _statistics(problem, term, axis, projection, own)
+        projections.append(tuple(kept))
     return state.replace(
-        memberships=tuple(memberships), entropy=tuple(entropy), statistics=statistics
-    )
-
-
-def graph_projections(problem: "Problem", memberships: Array) -> tuple:
-    return tuple(
-        tuple(cells.project(a, memberships) for a in problem.axes) for cells in problem.parts
-    )
-
-
-def graph_state(problem: "Problem", state: State, memberships: Array, projections: tuple) -> State:
-    statistics = []
-    for cells, projection in zip(problem.parts, projections, strict=True):
-        found = cells.statistics(0, projection[0], memberships)
-        if problem.symmetric and isinstance(found, Array):
-            found = (found + found.swapaxes(1, 2)) / 2  # exactly symmetric, despite rounding
-        statistics.append(found)
-    return state.replace(
-        memberships=(memberships,),
-        entropy=(entr(memberships).sum(0),),
+        memberships=memberships,
+        entropy=tuple(entr(each).sum(0) for each in memberships),
         statistics=tuple(statistics),
-        projections=projections,
+        projections=tuple(projections),
     )
 
 
-def damped(problem: "Problem", state: State, laws: tuple, prior: Array, temperature: Any) -> State:
+def sweep(problem: "Problem", state: State, laws: tuple, priors: list, temperature: Any) -> State:
+    """Update each set in turn, given the others. With no temperature, labels are hard.
+
+    A term's statistics come from the product that served the later of its two sets.
+    """
+    memberships, entropy = list(state.memberships), list(state.entropy)
+    statistics, kept = list(state.statistics), list(state.projections)
+    for side, scores in enumerate(priors):
+        across, within = (
+            [contact for contact in problem.contacts(side) if (contact.other == side) == inside]
+            for inside in (False, True)
+        )
+        seen = [
+            problem.parts[term].project(axis, memberships[other]) for term, axis, other in across
+        ]
+        for (term, axis, _), projection in zip(across, seen, strict=True):
+            scores = problem.parts[term].scores(axis, projection, laws[term]) + scores
+        links = [(problem.parts[term], axis, laws[term]) for term, axis, _ in within]
+        if temperature is None:
+            new = node_by_node(links, memberships[side], scores) if links else harden(scores)
+            kept[side], entropy[side] = _project(links, new), jnp.zeros(new.shape[1])
+        elif links:
+            new, kept[side] = damped(links, memberships[side], kept[side], scores, temperature)
+            entropy[side] = entr(new).sum(0)
+        else:
+            new, logs = soften(scores / temperature)
+            entropy[side] = -(new.T * logs.T).sum(1)
+        memberships[side] = new
+        for (term, axis, other), projection in zip(
+            across + within, (*seen, *kept[side]), strict=True
+        ):
+            if other < side or (other == side and axis == 0):
+                statistics[term] = _statistics(problem, term, axis, projection, new)
+    return state.replace(
+        memberships=tuple(memberships),
+        entropy=tuple(entropy),
+        statistics=tuple(statistics),
+        projections=tuple(kept),
+    )
+
+
+def _project(links: Links, memberships: Array) -> tuple:
+    return tuple(cells.project(axis, memberships) for cells, axis, _ in links)
+
+
+def damped(
+    links: Links, old: Array, projections: tuple, offsets: Array, temperature: Any
+) -> tuple[Array, tuple]:
     """Move all of a graph's nodes towards their mean-field update, as far as is sure to gain.
 
     Along the step, the ELBO is a concave part that gains at least `share * promise`, plus
-    `share**2 * curvature / 2` from the nodes' effects on each other. Views are linear, so any
-    share of the step costs no further product.
+    `share**2 * curvature / 2` from the nodes' effects on each other. Projections are linear, so
+    any share of the step costs no further product.
     """
 
     def scores(projections: tuple) -> Any:
         return sum(
-            cells.scores(axis, projection[axis], distribution)
-            for cells, projection, distribution in zip(
-                problem.parts, projections, laws, strict=True
-            )
-            for axis in problem.axes
+            cells.scores(axis, projection, distribution)
+            for (cells, axis, distribution), projection in zip(links, projections, strict=True)
         )
 
-    old, before = state.memberships[0], scores(state.projections)
-    target, log_target = soften((before + prior) / temperature)
-    projections = graph_projections(problem, target)
+    before = scores(projections)
+    target, log_target = soften((before + offsets) / temperature)
+    there = _project(links, target)
     promise = temperature * (-entr(old) - old * log_target).sum()
-    curvature = ((target - old) * (scores(projections) - before)).sum()
+    curvature = ((target - old) * (scores(there) - before)).sum()
     share = jnp.where(curvature < -promise, jnp.maximum(promise, 0) / -curvature, 1)
     share = jnp.where(curvature < 0, share, 1)
-    mixed = jax.tree.map(
-        lambda a, b: (1 - share) * a + share * b, (old, state.projections), (target, projections)
+    return jax.tree.map(
+        lambda a, b: (1 - share) * a + share * b, (old, projections), (target, there)
     )
-    return graph_state(problem, state, *mixed)
 
 
-def node_by_node(problem: "Problem", state: State, laws: tuple, offsets: Array) -> State:
-    """Give each node in turn its best label, after `offsets`: its prior, plus any Gumbel noise."""
-    links = [
-        (cells, axis, distribution)
-        for cells, distribution in zip(problem.parts, laws, strict=True)
-        for axis in problem.axes
-    ]
+def node_by_node(links: Links, start: Array, offsets: Array) -> Array:
+    """Give each node in turn its best label. `offsets` has its prior, its other terms and noise."""
     sizes = jnp.stack([cells.sizes[1 - axis] for cells, axis, _ in links], 1)
 
     def visit(node: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -132,8 +147,6 @@ def node_by_node(problem: "Problem", state: State, laws: tuple, offsets: Array) 
         new = harden(scores)
         return memberships, totals + sizes[node][:, None] * (new - start[node]), new
 
-    start = state.memberships[0]
     carry = start, einsum("ni,nk->ik", sizes, start), start[0]
     memberships, _, last = lax.fori_loop(0, len(start), visit, carry)
-    memberships = memberships.at[-1].set(last)
-    return graph_state(problem, state, memberships, graph_projections(problem, memberships))
+    return memberships.at[-1].set(last)

@@ -14,6 +14,7 @@ from lbmx.inference.engines.base import Engine, Sampler
 from lbmx.inference.partitions import Partition, best_match, confusion
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
+from lbmx.models.terms import solver, take_blocks
 
 _R_HAT = 1.1
 _GOOD_R_HAT = 1.04
@@ -87,13 +88,16 @@ class _Collector:
             orders = [np.argsort(each, axis=1) for each in names]
             if any((each != np.arange(each.shape[1])).any() for each in names):
                 labels = tuple(each[steps, z] for each, z in zip(names, labels, strict=True))
-            weights = tuple(w[steps, order] for w, order in zip(weights, orders, strict=True))
+            weights = tuple(
+                np.take_along_axis(w, order.reshape(len(w), *[1] * (w.ndim - 2), -1), -1)
+                for w, order in zip(weights, orders, strict=True)
+            )
             params = tuple(
                 {
-                    k: x[steps[..., None], orders[0][..., None], orders[side][:, None]]
+                    k: take_blocks(x, orders[a], orders[b], (steps[..., None],))
                     for k, x in part.items()
                 }
-                for part, side in zip(params, self.problem.sides, strict=True)
+                for part, (a, b) in zip(params, self.problem.ends, strict=True)
             )
         for visits, z in zip(self.visits, labels, strict=True):
             places = z + np.arange(0, visits.size, visits.shape[1])
@@ -149,11 +153,7 @@ def _may_lengthen(engine: Sampler, problem: Problem, max_iter: int | None) -> bo
     own = (
         max_iter or engine.max_iter or schedule(engine, None) != (Sampler.burn_in, Sampler.n_draws)
     )
-    return (
-        engine.bayesian
-        and not own
-        and not all(cells.family.closed_forms for cells in problem.parts)
-    )
+    return engine.bayesian and not own and not all(solver(cells).direct for cells in problem.parts)
 
 
 def _mixed(engine: Sampler, traces: np.ndarray, draws: Draws) -> bool:

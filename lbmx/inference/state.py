@@ -15,16 +15,16 @@ from lbmx.models.family import Params
 class State:
     """Labels and parameters of one start.
 
-    A *side* is a set of items with one clustering: the rows, then each set of columns; or a graph's
-    nodes. A *part* is a set of cells with one family. The first four fields have an entry for each
-    side, and the next three for each part. Clusters that are not `live` are padding: they have no
-    member, and enter no prior, normaliser or penalty. Every site has a value for every block,
-    repeated as its scope demands.
+    A *side* is a label set: items with one clustering, such as the rows or a graph's nodes. A
+    *part* is a term's cells. `params` and `statistics` have an entry for each part, and the other
+    tuples one for each side. `weights` are the label priors' parameters, with the clusters last.
+    Clusters that are not `live` are padding: they have no member, and enter no prior, normaliser
+    or penalty. Every site has a value for every block, repeated as its scope demands.
     """
 
     memberships: tuple[Float[Array, "n K"], ...]
     entropy: tuple[Float[Array, " K"], ...]
-    weights: tuple[Float[Array, " K"], ...]
+    weights: tuple[Float[Array, "... K"], ...]
     live: tuple[Bool[Array, " K"], ...]
     params: tuple[Params, ...]
     statistics: tuple[Any, ...]

@@ -113,6 +113,14 @@ class Encoded:
     constant: float
     observed: int
 
+    @classmethod
+    def hollow(cls, encoding: Encoding, axes: Any, constant: float, observed: int) -> "Encoded":
+        """Without the cells, for work on block sums. `axes` are as long as the rows and columns."""
+        family = encoding.family
+        if family.closed_forms:
+            family = replace(family, declaration=family.closed_forms.standard())
+        return cls(ProductCells(None, axes, None, family), encoding, constant, observed)  # type: ignore[arg-type]
+
 
 def learn_encoding(
     matrix: Matrix, family: Family, sized: bool | tuple[bool, bool], effects: Effects | None = None

@@ -34,7 +34,7 @@ class Level:
 def fine_fit(explorer: Explorer, sizes: Sizes) -> Partition:
     """The better of two short fits with many clusters; on large data, one such fit."""
     problem, capacity = explorer.task.proposal, explorer.pad(sizes)
-    rank = max(2, sizes[0] // (1 + problem.graph))
+    rank = max(2, sizes[0] // (1 + problem.meets_itself(0)))
     # In sparse counts a few large cells would take the embedding over, so start 1 binarises them.
     massive = all(cells.family.closed_forms.massive for cells in problem.parts)
     entries = sum(cells.operator.entries for cells in problem.parts)
@@ -66,7 +66,7 @@ def _columns(search: Search, table: BlockSums) -> Partition:
     steps = [step for step in steps if search.admits(step.sizes)] or steps[-1:]
     if table.sizes[0] == 1:
         return max(steps, key=BlockSums.icl).partition("merged")
-    gains = np.array([step.log_likelihood() - step.one_row().log_likelihood() for step in steps])
+    gains = np.array([step.log_likelihood() - step.pooled().log_likelihood() for step in steps])
     enough = gains >= min(_KEPT * gains[0], gains[0])
     # After a cliff the gains are noise, however much they add up to.
     sharp = cliffs(elbows([sum(step.sizes[1:]) for step in steps[::-1]], gains[::-1]))[::-1]

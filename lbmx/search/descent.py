@@ -42,12 +42,15 @@ def refit(
     return softmax(scores if allowed is None else np.where(allowed, scores, -np.inf), 1)
 
 
-def _table(problem: Problem, partition: Partition, projections: list) -> BlockSums:
-    if problem.graph:
+def _table(last: BlockSums, partition: Partition, projections: list) -> BlockSums:
+    """The table once the first set has other labels."""
+    problem, sums = last.problem, list(last.sums)
+    if problem.meets_itself(0):
         return BlockSums.of(problem, partition)
     marks = one_hot(partition.labels[0], partition.sizes[0])
-    sums = tuple(_sums(projection, marks) for _, projection in projections)
-    return BlockSums.given(problem, partition, sums)
+    for (term, axis, _), (_, projection) in zip(problem.contacts(0), projections, strict=True):
+        sums[term] = _sums(projection, marks).swapaxes(1, 1 + axis)
+    return BlockSums.given(problem, partition, tuple(sums))
 
 
 def descend(
@@ -60,18 +63,17 @@ def descend(
     """
     partition = replace(fine.compact(), origin="merged")
     projections = item_sums(problem, partition, 0)
-    levels = [_table(problem, partition, projections)]
+    levels, graph = [BlockSums.of(problem, partition)], problem.meets_itself(0)
+    others = list(map(one_hot, partition.labels[1:], partition.sizes[1:]))
     while partition.sizes[0] > least:
         partition = levels[-1].merge(0, *levels[-1].gains(0)[1][0]).partition("merged")
         memberships = one_hot(partition.labels[0], partition.sizes[0])
-        for _ in range(0 if late() else _REFITS + problem.graph):
-            if problem.graph:
-                projections = item_sums(problem, partition, 0, [memberships])
-            memberships += (0.7 if problem.graph else 1) * (
-                refit(projections, memberships) - memberships
-            )
+        for _ in range(0 if late() else _REFITS + graph):
+            if graph:
+                projections = item_sums(problem, partition, 0, [memberships, *others])
+            memberships += (0.7 if graph else 1) * (refit(projections, memberships) - memberships)
         partition = partition.relabel(0, memberships.argmax(1), partition.sizes[0]).compact()
-        levels.append(_table(problem, partition, projections))
+        levels.append(_table(levels[-1], partition, projections))
     return levels[::-1]
 
 

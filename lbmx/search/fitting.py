@@ -17,7 +17,6 @@ from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.sampling import Draws, sample, schedule
 from lbmx.inference.state import State
-from lbmx.models.chunked import ChunkedCells
 from lbmx.search import hierarchy
 from lbmx.search.automatic import Level, choose_level
 from lbmx.search.criteria import NAMES
@@ -190,7 +189,7 @@ class _Fit:
             if level := plan.criterion == "auto" and choose_level(search):
                 solution = self._polished(level)
                 # A proposal's misfit may be just what the family itself allows for.
-                if task.exact or not dispersion(task, solution).fits:
+                if task.same_cells or not dispersion(task, solution).fits:
                     return Outcome(solution, solution.sizes, criterion="elbow", scores=level.elbows)
                 search.visit([solution.partition])
             search.greedy()
@@ -235,9 +234,7 @@ class _Fit:
         cheap = task.exact or (outcome.visited and not hurried)
         if cheap and not task.paired and max(solution.sizes) <= hierarchy.MOST:
             fine = fine if fine and max(fine.sizes) <= hierarchy.MOST else None
-            levels = hierarchy.build(
-                explorer.driver, task, solution, fine, explorer.pad(solution.sizes)
-            )
+            levels = hierarchy.build(explorer.driver, task, solution, fine, explorer.pad)
             outcome = replace(outcome, hierarchy=levels)
         if self.plan.averaged and outcome.visited and not hurried:
             outcome = replace(outcome, ensemble=self.ensemble())
@@ -276,7 +273,7 @@ def fit(
         fitter = _Fit(task, plan, Explorer(task, rng, partial(report, "Fitting")))
         return fitter.completed(fitter.fixed(tuple(sizes[0] for sizes in plan.allowed)), None)
 
-    if plan.on_proposal and not task.exact:
+    if plan.on_proposal and not task.same_cells:
         rough = replace(plan, chain=[VEM()], max_iter=None, on_proposal=False)
         found = fit(replace(task, problem=task.proposal), rough, rng, report)
         return refit(task, plan, found, rng, report)
@@ -285,9 +282,7 @@ def fit(
         best = " x ".join(map(str, search.best.sizes)) if search.solutions else "none yet"
         return report(f"Searching: {len(search.solutions)} sizes visited, best {best}")
 
-    # In chunks every padded block costs as much as a live one.
-    chunked = any(isinstance(cells, ChunkedCells) for cells in task.problem.parts)
-    explorer = Explorer(task, rng, tick, partial(padded, least=4 if chunked else 8))
+    explorer = Explorer(task, rng, tick, partial(padded, least=4 if task.problem.walked else 8))
     explorer.starts.kind = plan.init if plan.init in KINDS else "mixed"
     search = Search(explorer, plan.allowed, plan.criterion if plan.criterion in NAMES else "icl")
     fitter = _Fit(task, plan, explorer)

@@ -1,8 +1,7 @@
 """Nested levels of clusters around a fitted one, from which any size is cut without the data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,8 +9,9 @@ from lbmx.data.arrays import one_hot
 from lbmx.inference.driver import Driver
 from lbmx.inference.partitions import Partition, confusion
 from lbmx.inference.problem import Problem
-from lbmx.models.cells import ProductCells
 from lbmx.models.encoding import Encoded, Encoding
+from lbmx.models.proportions import Proportions
+from lbmx.models.terms import take_blocks
 from lbmx.search.criteria import assess, assess_table
 from lbmx.search.descent import refit
 from lbmx.search.merges import BlockSums
@@ -20,6 +20,7 @@ from lbmx.search.solution import Solution, ordered
 from lbmx.search.splits import item_sums
 from lbmx.search.task import Task
 
+Ends = tuple[tuple[int, int], ...]
 MOST = 200  # clusters on a side, past which the order of merges would take long to find
 
 
@@ -55,40 +56,29 @@ class Hierarchy:
         pairs = zip(self.groups(sizes), self.labels, strict=True)
         return Partition(tuple(group[labels] for group, labels in pairs), sizes, "merged")
 
-    def _task(self, encodings: Sequence[Encoding], symmetric: bool) -> Task:
+    def _task(self, encodings: Sequence[Encoding], ends: Ends, symmetric: Sequence[bool]) -> Task:
         """The fit's task, less its cells."""
-        sides = tuple(range(1, len(self.labels))) or (0,)
-        parts = []
-        for encoding, side, own in zip(encodings, sides, self.constants, strict=True):
-            family, lengths = encoding.family, (self.labels[0], self.labels[side])
-            family = (
-                replace(family, declaration=family.closed_forms.standard())
-                if family.closed_forms
-                else family
-            )
-            parts.append(Encoded(ProductCells(None, lengths, None, family), encoding, *own))  # type: ignore[arg-type]
-        concentration: Any = self.prior[0]
-        known = (None,) * len(self.labels)
-        problem = Problem(
-            tuple(part.cells for part in parts),
-            known,
-            concentration,
-            sides,
-            symmetric,
-            self.prior[1],
+        parts = tuple(
+            Encoded.hollow(encoding, (self.labels[a], self.labels[b]), *own)
+            for encoding, (a, b), own in zip(encodings, ends, self.constants, strict=True)
         )
-        return Task(problem, problem, tuple(parts), False)
+        cells, count = tuple(part.cells for part in parts), len(self.labels)
+        priors = (Proportions(*self.prior),) * count
+        problem = Problem(cells, priors, (None,) * count, ends, tuple(symmetric))
+        return Task(problem, problem, parts, False)
 
-    def cut(self, sizes: Sizes, encodings: Sequence[Encoding], symmetric: bool) -> Solution:
-        """The model at these sizes, with every item wholly in one cluster."""
-        task, partition = self._task(encodings, symmetric), self.partition(sizes)
+    def cut(
+        self, sizes: Sizes, encodings: Sequence[Encoding], ends: Ends, symmetric: Sequence[bool]
+    ) -> Solution:
+        """The model at these sizes, with plain proportions and each item wholly in one cluster."""
+        task, partition = self._task(encodings, ends, symmetric), self.partition(sizes)
         if self.sums:
             fine = BlockSums.given(task.problem, Partition(self.labels, self.finest), self.sums)
             params, criteria = assess_table(task, fine.coarsened(partition))
         elif sizes in self.params:
             params, criteria = self.params[sizes], dict(self.levels)[sizes]
         else:
-            params = self._averaged(sizes, task.problem.sides)
+            params = self._averaged(sizes, ends)
             criteria = dict.fromkeys(self.levels[0][1], np.nan)
         marks = tuple(map(one_hot, partition.labels, sizes))
         weights = tuple(np.ones(len(m)) if self.prior[1] else m for m in partition.counts)
@@ -96,20 +86,20 @@ class Hierarchy:
             *ordered(task, partition, marks, weights, params), criteria, np.zeros(0), True, "merged"
         )
 
-    def _averaged(self, sizes: Sizes, sides: tuple[int, ...]) -> tuple:
+    def _averaged(self, sizes: Sizes, ends: Ends) -> tuple:
         """The finest blocks' parameters, averaged by their cells; discrete ones, the largest's."""
         counts, found = Partition(self.labels, self.finest).counts, []
         shares = [
             one_hot(g, k) * m[:, None]
             for g, k, m in zip(self.groups(sizes), sizes, counts, strict=True)
         ]
-        for part, side in zip(self.params[self.finest], sides, strict=True):
-            rows, columns = (shares[s] / shares[s].sum(0) for s in (0, side))
+        for part, pair in zip(self.params[self.finest], ends, strict=True):
+            rows, columns = (shares[s] / shares[s].sum(0) for s in pair)
             found.append(
                 {
                     name: np.einsum("ak,bl,ab...->kl...", rows, columns, x)
-                    if x.dtype.kind == "f"
-                    else x[np.ix_(rows.argmax(0), columns.argmax(0))]
+                    if x.dtype.kind == "f" and x.shape[:2] != (1, 1)
+                    else take_blocks(x, rows.argmax(0), columns.argmax(0))
                     for name, x in part.items()
                 }
             )
@@ -163,23 +153,23 @@ def _sizes(rows: int, chosen: Sizes, finest: Sizes) -> Sizes:
 
 
 def build(
-    driver: Driver, task: Task, solution: Solution, fine: Partition | None, capacity: Sizes
+    driver: Driver, task: Task, solution: Solution, fine: Partition | None, pad: Callable
 ) -> Hierarchy:
     """The hierarchy through a solution. Only closed forms get levels finer than it."""
     chosen = solution.partition
-    nested = _nest(task.proposal, chosen, fine) if fine and task.exact else chosen
+    nested = _nest(task.proposal, chosen, fine) if fine and task.same_cells else chosen
     table = finest = BlockSums.of(task.proposal, nested)
     merges = []
     for side, labels in enumerate(chosen.labels):
         pairs, table = _merges(table, side, labels)
         merges.append(pairs)
-    problem = task.problem
+    problem, plain = task.problem, finest.priors[0]
     hierarchy = Hierarchy(
         tuple(labels.astype(np.int16) for labels in nested.labels),
         tuple(merges),
         [],
         tuple((float(part.constant), part.observed) for part in task.encoded),
-        (float(np.asarray(problem.concentration)), problem.equal),
+        (float(np.asarray(plain.concentration)), plain.equal),
         finest.sums if task.exact else (),
     )
     for rows in range(1, nested.sizes[0] + 1):
@@ -190,11 +180,11 @@ def build(
         elif task.exact:
             criteria = assess_table(task, finest.coarsened(partition))[1]
         else:
-            state = driver.start([partition], capacity)[0].state
+            state = driver.start([partition], pad(nested.sizes))[0].state
             criteria = assess(task, state.memberships, state.weights, state.params, sizes)
             hierarchy.params[sizes] = tuple(
-                {name: x[: sizes[0], : sizes[side]] for name, x in part.items()}
-                for part, side in zip(state.params, problem.sides, strict=True)
+                {name: x[: sizes[a], : sizes[b]] for name, x in part.items()}
+                for part, (a, b) in zip(state.params, problem.ends, strict=True)
             )
         hierarchy.levels.append((sizes, criteria))
     return hierarchy

@@ -6,21 +6,41 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
-from scipy.special import gammaln
 
 from lbmx.data.arrays import one_hot
-from lbmx.inference.blocks import block_weights
 from lbmx.inference.partitions import Partition
-from lbmx.inference.problem import Problem, label_evidence
+from lbmx.inference.problem import Problem
+from lbmx.models.blocks import block_weights
 from lbmx.models.cells import ProductCells
+from lbmx.models.proportions import Proportions
+from lbmx.models.sums import block_sums
 from lbmx.search.neighbours import merge_candidates
-from lbmx.search.sums import block_sums
 
 
 def _join(array: np.ndarray, axis: int, first: int, second: int) -> np.ndarray:
     array = np.moveaxis(array, axis, 0).copy()
     array[first] += array[second]
     return np.moveaxis(np.delete(array, second, 0), 0, axis)
+
+
+def _graph_change(
+    closed_forms: Any,
+    sums: np.ndarray,
+    terms: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    symmetric: bool,
+) -> np.ndarray:
+    others = np.arange(sums.shape[1])
+    others = (others != a[:, None]) & (others != b[:, None])
+    inside = sums[:, a, a] + sums[:, a, b] + sums[:, b, a] + sums[:, b, b]
+    new = closed_forms.evidence_terms(inside / 2 if symmetric else inside)
+    for axis in range(2 - symmetric):
+        lines = sums.swapaxes(1, 2) if axis else sums
+        new = new + (closed_forms.evidence_terms(lines[:, a] + lines[:, b]) * others).sum(2)
+    touching = terms.sum(1) + terms.sum(2)
+    twice = terms[:, a, a] + terms[:, a, b] + terms[:, b, a] + terms[:, b, b]
+    return new - (touching[:, a] + touching[:, b] - twice)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +57,8 @@ class BlockSums:
     def of(cls, problem: Problem, partition: Partition) -> "BlockSums":
         marks = list(map(one_hot, partition.labels, partition.sizes))
         sums = tuple(
-            block_sums(cast(ProductCells, cells), marks[0], marks[side])
-            for cells, side in zip(problem.parts, problem.sides, strict=True)
+            block_sums(cast(ProductCells, cells), marks[a], marks[b])
+            for cells, (a, b) in zip(problem.parts, problem.ends, strict=True)
         )
         return cls.given(problem, partition, sums)
 
@@ -52,6 +72,10 @@ class BlockSums:
     def sizes(self) -> tuple[int, ...]:
         return tuple(map(len, self.counts))
 
+    @property
+    def priors(self) -> tuple[Proportions, ...]:
+        return cast(tuple[Proportions, ...], self.problem.priors)
+
     def partition(self, origin: str) -> Partition:
         labels = tuple(group[z] for group, z in zip(self.groups, self.base.labels, strict=True))
         return Partition(labels, self.sizes, origin)
@@ -64,15 +88,18 @@ class BlockSums:
         ):
             maps.append(np.zeros((size, coarse)))
             maps[-1][own, labels] = 1
-        pairs = zip(self.sums, self.problem.sides, strict=True)
+        pairs = zip(self.sums, self.problem.ends, strict=True)
         return BlockSums.given(
-            self.problem, partition, tuple(maps[0].T @ x @ maps[s] for x, s in pairs)
+            self.problem, partition, tuple(maps[a].T @ x @ maps[b] for x, (a, b) in pairs)
         )
 
-    def one_row(self) -> "BlockSums":
-        """The table with all the rows in one cluster."""
-        partition = self.partition("")
-        return self.coarsened(partition.relabel(0, 0 * partition.labels[0], 1))
+    def pooled(self) -> "BlockSums":
+        """The sums with the first set in one cluster; and in one block, where a term lacks it."""
+        sums = (
+            x.sum(tuple(1 + i for i in (0, 1) if ends[i] == 0) or (1, 2), keepdims=True)
+            for x, ends in zip(self.sums, self.problem.ends, strict=True)
+        )
+        return replace(self, sums=tuple(sums))
 
     def estimates(self) -> tuple[dict[str, np.ndarray], ...]:
         """Each part's most likely parameters."""
@@ -83,94 +110,66 @@ class BlockSums:
 
     def log_likelihood(self) -> float:
         """That of the cells at those parameters, less their constant."""
-        each = zip(self.problem.parts, self.sums, self.estimates(), strict=True)
-        total = sum(
-            (sums * cells.family.closed_forms.natural(params)).sum() for cells, sums, params in each
-        )
-        return float(total) / (2 if self.problem.symmetric else 1)
-
-    def _parts(self) -> Iterator[tuple[Any, int, np.ndarray, np.ndarray]]:
-        """Each part's closed forms, column side, sums, and evidence terms by block."""
         problem = self.problem
-        for cells, side, sums in zip(problem.parts, problem.sides, self.sums, strict=True):
-            weight, fold = block_weights(
-                np.ones(sums.shape[1]), np.ones(sums.shape[2]), problem.symmetric
-            )
-            closed_forms: Any = cells.family.closed_forms
-            yield closed_forms, side, sums, closed_forms.evidence_terms(sums * fold) * weight
+        each = zip(problem.parts, problem.symmetric, self.sums, self.estimates(), strict=True)
+        return sum(
+            float((sums * cells.family.closed_forms.natural(params)).sum()) / (1 + symmetric)
+            for cells, symmetric, sums, params in each
+        )
 
-    def _labels(self, counts: np.ndarray) -> Any:
-        prior = float(np.asarray(self.problem.concentration))
-        return label_evidence(counts, np.ones(counts.shape), prior, self.problem.equal)
+    def _terms(self, term: int) -> tuple[Any, np.ndarray]:
+        """A term's closed forms, and its evidence terms by block."""
+        sums, closed_forms = self.sums[term], self.problem.parts[term].family.closed_forms
+        rows, columns = map(np.ones, sums.shape[1:])
+        weight, fold = block_weights(rows, columns, self.problem.symmetric[term])
+        return closed_forms, closed_forms.evidence_terms(sums * fold) * weight
+
+    def evidence(self) -> float:
+        """The cells' marginal log-likelihood, less their constant."""
+        each = map(self._terms, range(len(self.sums)))
+        return float(sum(forms.evidence(terms.sum((1, 2))) for forms, terms in each))
 
     def icl(self) -> float:
         """Exact ICL, less the cells' constant."""
-        cells = sum(
-            closed_forms.evidence(terms.sum((1, 2))) for closed_forms, _, _, terms in self._parts()
-        )
-        return float(cells + sum(map(self._labels, self.counts)))
+        sets = zip(self.priors, self.counts, strict=True)
+        return self.evidence() + float(sum(prior.count_evidence(counts) for prior, counts in sets))
 
     def gains(self, side: int, labelled: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """What merging each pair of a side's clusters adds to ICL, best first; and the pairs.
 
         If not `labelled`, only the cells count, and not the labels' prior.
         """
-        counts = self.counts[side]
-        by_part = list(zip(self.problem.sides, self.sums, strict=True))
+        counts, problem = self.counts[side], self.problem
         a, b = merge_candidates(
-            [sums for _, sums in by_part if side == 0]
-            + [sums.swapaxes(1, 2) for own, sums in by_part if own == side]
+            [
+                sums.swapaxes(1, 1 + axis)
+                for axis in (0, 1)
+                for sums, ends in zip(self.sums, problem.ends, strict=True)
+                if ends[axis] == side
+            ]
         )
         if not len(a):
             return np.zeros(0), np.zeros((0, 2), int)
-        gain = np.full(len(a), self._labels(_join(counts, 0, 0, 1)) - self._labels(counts))
-        if not self.problem.equal:
-            prior = float(np.asarray(self.problem.concentration))
-            own = (
-                gammaln(counts[a] + counts[b] + prior)
-                - gammaln(counts[a] + prior)
-                - gammaln(counts[b] + prior)
-            )
-            first = _join(counts, 0, 0, 1)[0], counts[0], counts[1]
-            gain += own - gammaln(np.add(first, prior)) @ [1, -1, -1]
-        gain *= labelled
-        for closed_forms, own_side, sums, terms in self._parts():
-            if self.problem.graph:
-                change = self._graph_change(closed_forms, sums, terms, a, b)
-            elif side in (0, own_side):
-                lines, old = (sums.swapaxes(1, 2), terms.sum(1)) if side else (sums, terms.sum(2))
-                change = (
-                    closed_forms.evidence_terms(lines[:, a] + lines[:, b]).sum(2)
-                    - old[:, a]
-                    - old[:, b]
-                )
+        gain = -self.priors[side].split_gains(counts, counts[a], counts[b], False) * labelled
+        for term, axis in dict(each[:2] for each in problem.contacts(side)).items():
+            sums, (closed_forms, terms) = self.sums[term], self._terms(term)
+            if problem.ends[term] == (side, side):
+                change = _graph_change(closed_forms, sums, terms, a, b, problem.symmetric[term])
             else:
-                continue
+                lines, old = sums.swapaxes(1, 1 + axis), terms.sum(2 - axis)
+                new = closed_forms.evidence_terms(lines[:, a] + lines[:, b]).sum(2)
+                change = new - old[:, a] - old[:, b]
             total = terms.sum((1, 2))
             gain += closed_forms.evidence(total[:, None] + change) - closed_forms.evidence(total)
         order = np.argsort(-gain, kind="stable")
         return gain[order], np.c_[a, b][order]
 
-    def _graph_change(
-        self, closed_forms: Any, sums: np.ndarray, terms: np.ndarray, a: np.ndarray, b: np.ndarray
-    ) -> np.ndarray:
-        others = np.arange(sums.shape[1])
-        others = (others != a[:, None]) & (others != b[:, None])
-        inside = sums[:, a, a] + sums[:, a, b] + sums[:, b, a] + sums[:, b, b]
-        new = closed_forms.evidence_terms(inside / 2 if self.problem.symmetric else inside)
-        for axis in self.problem.axes:
-            lines = sums.swapaxes(1, 2) if axis else sums
-            new = new + (closed_forms.evidence_terms(lines[:, a] + lines[:, b]) * others).sum(2)
-        touching = terms.sum(1) + terms.sum(2)
-        twice = terms[:, a, a] + terms[:, a, b] + terms[:, b, a] + terms[:, b, b]
-        return new - (touching[:, a] + touching[:, b] - twice)
-
     def merge(self, side: int, first: int, second: int) -> "BlockSums":
         """Put cluster `second` into `first`, which has the lower number."""
         sums = []
-        for own, each in zip(self.problem.sides, self.sums, strict=True):
-            each = _join(each, 1, first, second) if side == 0 else each
-            sums.append(_join(each, 2, first, second) if side == own else each)
+        for (a, b), each in zip(self.problem.ends, self.sums, strict=True):
+            each = _join(each, 1, first, second) if side == a else each
+            sums.append(_join(each, 2, first, second) if side == b else each)
         counts, groups = list(self.counts), list(self.groups)
         counts[side] = _join(counts[side], 0, first, second)
         groups[side] = np.where(

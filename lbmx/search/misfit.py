@@ -61,21 +61,21 @@ def summarise(residuals: np.ndarray, variances: np.ndarray, taken: Any, clusters
 
 
 def misfit(table: BlockSums) -> Misfit:
-    """That of a partition under closed forms, judged by each cell's first statistic."""
+    """That of a partition under closed forms, by the first set's cells' first statistic."""
     problem, partition, pieces = table.problem, table.partition(""), []
     labels, projections = partition.labels[0], item_sums(problem, partition, 0)
-    step = len(projections) // len(problem.parts)  # a directed graph has a view for each direction
-    for cells, sums, (closed_forms, projection) in zip(
-        problem.parts, table.sums, projections[::step], strict=True
+    for (term, axis, other), (closed_forms, projection) in zip(
+        problem.contacts(0), projections, strict=True
     ):
-        if cells.family.cell_shape:
+        cells, sums = problem.parts[term], table.sums[term].swapaxes(1, 1 + axis)
+        if cells.family.cell_shape or (axis and not other):  # a graph is judged by its rows
             continue
         means = sums[1] / np.maximum(sums[0], 1e-30)
         noise = closed_forms.noise(closed_forms.estimate(sums, np.ones(means.shape), "likelihood"))
         exposure = np.maximum(projection[:, 0], 0).astype(float)
         variances = exposure * (means * (1 - means) if noise is None else noise)[labels]
         weights = 1 / np.maximum(exposure.sum(1, keepdims=True), 1e-30)
-        sized = np.ptp(np.asarray(cells.sizes[0])) > 0
+        sized = np.ptp(np.asarray(cells.sizes[axis])) > 0
         taken = sized * variances / np.maximum(variances.sum(1, keepdims=True), 1e-30)
         residuals = projection[:, 1] - exposure * means[labels]
         pieces.append((residuals * np.sqrt(weights), variances * weights, taken))
@@ -103,7 +103,7 @@ def dispersion(task: Task, solution: Solution) -> Misfit:
     """A solution's misfit under its own family; under the proposal, if that gives no variance."""
     partition, cells = solution.partition, task.problem.parts[0]
     if len(task.encoded) == 1 and type(cells) is ChunkedCells and not cells.family.cell_shape:
-        side, n = task.problem.sides[0], len(partition.labels[0])
+        side, n = task.problem.ends[0][1], len(partition.labels[0])
         labels = partition.labels[0], partition.labels[side]
         rows = np.random.default_rng(0).choice(n, min(n, _ROWS), replace=False)
         with contextlib.suppress(NotImplementedError):

@@ -1,6 +1,6 @@
 """A finished fit on the host: no padding, no empty cluster, clusters in their final order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,18 @@ import numpy as np
 from lbmx.inference.driver import Run
 from lbmx.inference.partitions import Partition, first_members
 from lbmx.inference.sampling import Draws
+from lbmx.models.terms import take_blocks
 from lbmx.search.criteria import assess
 from lbmx.search.task import Task
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Parameters have one value per block, in the units of the fit."""
+    """Parameters have one value per block, in the units of the fit.
+
+    `weights` are proportions. Where a set has another prior they are its mean memberships, and
+    that prior's own weights are in `coefficients`.
+    """
 
     memberships: tuple[np.ndarray, ...]
     weights: tuple[np.ndarray, ...]
@@ -26,6 +31,7 @@ class Solution:
     origin: str
     draws: Draws | None = None  # a sampler's iterates
     spread: Draws | None = None  # the posterior, or the estimate's sampling law
+    coefficients: dict[int, np.ndarray] = field(default_factory=dict)
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -68,11 +74,11 @@ def _select(
 ) -> tuple[tuple, tuple]:
     before = (slice(None),) * lead
     params = tuple(
-        {name: x[(*before, orders[0][:, None], orders[side])] for name, x in part.items()}
-        for part, side in zip(params, task.problem.sides, strict=True)
+        {name: take_blocks(x, orders[a], orders[b], before) for name, x in part.items()}
+        for part, (a, b) in zip(params, task.problem.ends, strict=True)
     )
-    kept = (each[..., order].astype(float) for each, order in zip(weights, orders, strict=True))
-    return params, tuple(each / each.sum(-1, keepdims=True) for each in kept)
+    sets = zip(task.problem.priors, weights, orders, strict=True)
+    return params, tuple(prior.restricted(x[..., order].astype(float)) for prior, x, order in sets)
 
 
 def _select_draws(task: Task, orders: list[np.ndarray], draws: Draws | None) -> Draws | None:
@@ -115,10 +121,19 @@ def conclude(
         criteria = assess(task, memberships, weights, params, tuple(map(len, orders)))
     else:  # with its padding, so that a search compiles for few shapes
         criteria = assess(task, state.memberships, state.weights, state.params, run.partition.sizes)
-    history = np.array(run.history) + task.constant
-    solution = Solution(memberships, weights, params, criteria, history, run.converged, run.origin)
-    return replace(
-        solution,
-        draws=_select_draws(task, orders, draws),
-        spread=_select_draws(task, orders, spread),
+    coefficients = {side: x for side, x in enumerate(weights) if x.ndim > 1}
+    shares = (
+        memberships[s].mean(0, dtype=float) if x.ndim > 1 else x for s, x in enumerate(weights)
+    )
+    return Solution(
+        memberships,
+        tuple(shares),
+        params,
+        criteria,
+        np.array(run.history) + task.constant,
+        run.converged,
+        run.origin,
+        _select_draws(task, orders, draws),
+        _select_draws(task, orders, spread),
+        coefficients,
     )

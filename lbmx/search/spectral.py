@@ -6,7 +6,7 @@ import numpy as np
 
 from lbmx.inference.problem import Problem
 from lbmx.models.cells import ProductCells
-from lbmx.search.sums import projected_statistics
+from lbmx.models.sums import projected_statistics
 
 
 def presence(cells: ProductCells) -> ProductCells:
@@ -61,22 +61,29 @@ def embed(
 ) -> list[np.ndarray]:
     """For each side, (n, directions, at least `rank`) coordinates, scaled by singular values.
 
-    A directed graph has two directions. Subspace iteration alternates between the rows and the
-    columns; with several statistics or parts it is the orthogonal iteration of a Tucker model.
+    Subspace iteration visits the sets in turn; with several statistics or terms it is the
+    orthogonal iteration of a Tucker model. Where a set meets itself, its columns take a turn of
+    their own, which in a directed graph gives a second direction.
     """
-    residuals = list(zip(problem.sides, map(_Residuals.of, parts), strict=True))
     lengths, width = problem.lengths, (rank + 11) // 8 * 8
-    rows, rounds = rng.standard_normal((lengths[0], width), np.float32), np.log(max(lengths))
+    links: dict[int, list] = {}  # by role: a set's number, or its complement for those columns
+    for part, (a, b) in zip(map(_Residuals.of, parts), problem.ends, strict=True):
+        b = ~b if a == b else b
+        links.setdefault(a, []).append((part, 0, b))
+        links.setdefault(b, []).append((part, 1, a))
+    bases = {0: rng.standard_normal((lengths[0], width), np.float32)}
+    singular = {}
     # A random start overlaps the signal by 1 / sqrt(n), so the rounds grow with log n.
-    for _ in range(max(4, round(1.5 * rounds - 8))):
-        columns = {
-            side: _principal([part.times(1, rows) for own, part in residuals if own == side], width)
-            for side in set(problem.sides)
-        }
-        rows, singular = _principal(
-            [part.times(0, columns[side][0]) for side, part in residuals], width
+    for _ in range(max(4, round(1.5 * np.log(max(lengths)) - 8))):
+        for role in sorted(links, key=lambda role: role == 0):
+            seen = [part.times(axis, bases[by]) for part, axis, by in links[role] if by in bases]
+            seen = seen or [rng.standard_normal((lengths[max(role, ~role)], width), np.float32)]
+            bases[role], singular[role] = _principal(seen, width)
+    pairs = zip(problem.ends, problem.symmetric, strict=True)
+    directed = {a for (a, b), symmetric in pairs if a == b and not symmetric}
+    return [
+        np.stack(
+            [bases[role] * singular[role] for role in (side, ~side)[: 1 + (side in directed)]], 1
         )
-    points = [rows * singular, *(np.multiply(*columns[side]) for side in sorted(columns))]
-    if problem.graph:
-        return [np.stack(points[: len(problem.axes)], 1)]
-    return [each[:, None] for each in points]
+        for side in range(len(lengths))
+    ]

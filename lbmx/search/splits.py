@@ -5,14 +5,14 @@ from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import gammaln
 
 from lbmx.data.arrays import one_hot
 from lbmx.inference.partitions import Partition
-from lbmx.inference.problem import Problem, label_evidence
+from lbmx.inference.problem import Problem
 from lbmx.models.cells import ProductCells
+from lbmx.models.proportions import Proportions
+from lbmx.models.sums import projected_statistics
 from lbmx.search.kmeans import kmeans
-from lbmx.search.sums import projected_statistics
 
 _BALANCED, _FREE = 4, 4  # rounds of classification EM
 
@@ -42,17 +42,12 @@ def item_sums(
     problem: Problem, partition: Partition, side: int, memberships: list | None = None
 ) -> list[tuple[Any, np.ndarray]]:
     """Closed forms beside each item's statistics, (n, M, L), by cluster of the other axis."""
-    projections, marks = [], memberships or list(map(one_hot, partition.labels, partition.sizes))
-    for cells, own in zip(problem.parts, problem.sides, strict=True):
-        for axis in problem.axes if problem.graph else [0] if side == 0 else [1] * (side == own):
-            other = marks[0 if axis else own]
-            projections.append(
-                (
-                    cells.family.closed_forms,
-                    projected_statistics(cast(ProductCells, cells), axis, other),
-                )
-            )
-    return projections
+    marks = memberships or list(map(one_hot, partition.labels, partition.sizes))
+    parts = cast(tuple[ProductCells, ...], problem.parts)
+    return [
+        (parts[term].family.closed_forms, projected_statistics(parts[term], axis, marks[other]))
+        for term, axis, other in problem.contacts(side)
+    ]
 
 
 def _halves(
@@ -76,19 +71,9 @@ def _rate(
     problem: Problem, partition: Partition, side: int, projections: list, moved: np.ndarray
 ) -> Splits:
     labels, size, counts = partition.labels[side], partition.sizes[side], partition.counts[side]
-    halves, prior = (
-        np.bincount(2 * labels + moved, minlength=2 * size),
-        float(np.asarray(problem.concentration)),
-    )
-    before, after = (
-        label_evidence(m, np.ones(len(m)), prior, problem.equal)
-        for m in (counts, np.append(counts, 0))
-    )
-    gains = np.full(size, after - before)
-    if not problem.equal:
-        gains += (
-            gammaln(halves + prior).reshape(-1, 2).sum(1) - gammaln(counts + prior) - gammaln(prior)
-        )
+    halves = np.bincount(2 * labels + moved, minlength=2 * size)
+    prior = cast(Proportions, problem.priors[side])
+    gains = prior.split_gains(counts, halves[::2], halves[1::2], True)
     for (closed_forms, _), sums in zip(
         projections, _halves(projections, labels, moved, size), strict=True
     ):
@@ -133,7 +118,9 @@ def by_likelihood(
             threshold = np.bincount(labels, lead, size) / counts
         else:
             share = (np.bincount(labels, moved, size) + 0.5) / (counts + 1)
-            threshold = np.log((1 - share) / share) * (not problem.equal)
+            threshold = np.log((1 - share) / share) * (
+                not cast(Proportions, problem.priors[side]).equal
+            )
         again = lead > threshold[labels]
         # A cluster keeps its last true split if one half would take all.
         taken = np.bincount(labels, again, size)

@@ -57,7 +57,7 @@ class Starts:
             pairs = zip(self.problem.lengths, sizes, strict=True)
             return Partition(tuple(self.rng.permutation(n) % k for n, k in pairs), sizes, kind)
         # Centring takes one dimension from a block structure, but degrees may add one.
-        least = max(1, min(sizes[0], max(sizes[1:], default=sizes[0])))
+        least = min(sizes[0], max(sizes[other] for *_, other in self.problem.contacts(0)))
         ranks = [rank or (max(size, least) if number // 2 % 2 else least) for size in sizes]
         binarised = number % 2 == 1
         self.points(0, max(ranks), binarised)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +11,15 @@ import numpy as np
 from lbmx.data.matrix import Matrix
 from lbmx.data.stacking import Placement
 from lbmx.inference.problem import Problem
-from lbmx.models.encoding import Encoded, Encoding, encode
-from lbmx.search.proposals import proposal_parts
+from lbmx.models.encoding import Encoded
+from lbmx.models.label_priors import Differentiated, LabelPrior
+from lbmx.models.proportions import Proportions
+from lbmx.models.proposals import proposal_parts
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`proposal` has closed forms: it is `problem` itself when that has them."""
+    """`proposal` has closed forms and plain proportions. It is `problem`, if that has them."""
 
     problem: Problem
     proposal: Problem
@@ -25,12 +28,18 @@ class Task:
 
     @property
     def constant(self) -> float:
-        return sum(part.constant for part in self.encoded) / (2 if self.problem.symmetric else 1)
+        terms = zip(self.encoded, self.problem.symmetric, strict=True)
+        return sum(part.constant / (1 + symmetric) for part, symmetric in terms)
 
     @property
     def exact(self) -> bool:
-        """Whether every part has closed forms."""
+        """Whether the proposal is the model itself."""
         return self.proposal is self.problem
+
+    @property
+    def same_cells(self) -> bool:
+        """Whether the proposal differs from the model in its label priors at most."""
+        return self.proposal.parts is self.problem.parts
 
     @property
     def conjugate(self) -> bool:
@@ -40,41 +49,55 @@ class Task:
     @property
     def paired(self) -> bool:
         """Whether row cluster k and column cluster k go together, through `diagonal`."""
-        families = (cells.family for cells in self.problem.parts)
-        return not self.problem.graph and any("diagonal" in f.arguments for f in families)
+        terms = zip(self.problem.parts, self.problem.ends, strict=True)
+        return any(a != b and "diagonal" in cells.family.arguments for cells, (a, b) in terms)
+
+
+class Term(NamedTuple):
+    """Cells, the label sets of their rows and columns, and their stand-ins with closed forms."""
+
+    encoded: Encoded
+    ends: tuple[int, int]
+    symmetric: bool
+    proposals: Sequence
+    counts: bool = False
+
+    @classmethod
+    def of(
+        cls, matrix: Matrix, encoded: Encoded, ends: tuple[int, int], placement: Placement
+    ) -> "Term":
+        proposals = proposal_parts(matrix, encoded, placement)
+        massive = any(cells.family.closed_forms.massive for cells in proposals)
+        counts = massive and not matrix.profile.binary
+        return cls(encoded, ends, placement.symmetric, proposals, counts)
 
 
 def make_task(
-    matrices: Sequence[Matrix],
-    encodings: Sequence[Encoding],
-    covariates: Sequence[dict[str, np.ndarray]],
-    placement: Placement,
-    *,
-    graph: bool = False,
+    terms: Sequence[Term],
+    proportions: Proportions,
+    priors: Sequence[LabelPrior | Proportions | None] | None = None,
     known: Sequence[np.ndarray | None] | None = None,
-    concentration: float = 4.0,
-    equal: bool = False,
 ) -> Task:
-    """One part for each matrix. They share their rows, and each has its own column clusters."""
-    encoded = tuple(
-        encode(*each, placement) for each in zip(matrices, encodings, covariates, strict=True)
-    )
-    sides = (0,) if graph else tuple(range(1, len(encoded) + 1))
-    problem = proposal = Problem(
-        tuple(part.cells for part in encoded),
-        tuple(known or [None] * (1 if graph else 1 + len(sides))),  # type: ignore[arg-type]
-        jax.device_put(np.asarray(concentration, jnp.result_type(float))),
-        sides,
-        placement.symmetric,
-        equal,
-    )
-    stand_ins = [
-        (cells, side, matrix)
-        for matrix, part, side in zip(matrices, encoded, sides, strict=True)
-        for cells in proposal_parts(matrix, part, placement)
+    """A label set has its entry of `priors`, or else `proportions`."""
+    count = 1 + max(max(term.ends) for term in terms)
+    concentration = jax.device_put(np.asarray(proportions.concentration, jnp.result_type(float)))
+    plain = replace(proportions, concentration=concentration)
+    own = [
+        Differentiated(jax.tree.map(jnp.asarray, prior)) if isinstance(prior, LabelPrior) else prior
+        for prior in priors or [None] * count
     ]
-    if not all(cells.family.closed_forms for cells in problem.parts):
-        parts, own_sides, _ = zip(*stand_ins, strict=True)
-        proposal = replace(problem, parts=parts, sides=own_sides)
-    counts = any(c.family.closed_forms.massive and not m.profile.binary for c, _, m in stand_ins)
-    return Task(problem, proposal, encoded, counts)
+    problem = proposal = Problem(
+        tuple(term.encoded.cells for term in terms),
+        tuple(prior or plain for prior in own),
+        tuple(known or [None] * count),  # type: ignore[arg-type]
+        tuple(term.ends for term in terms),
+        tuple(term.symmetric for term in terms),
+    )
+    if any(own):
+        proposal = replace(proposal, priors=(plain,) * count)
+    if any(cells is not term.encoded.cells for term in terms for cells in term.proposals):
+        each = ((cells, term.ends, term.symmetric) for term in terms for cells in term.proposals)
+        parts, ends, symmetric = zip(*each, strict=True)
+        proposal = replace(proposal, parts=parts, ends=ends, symmetric=symmetric)
+    encoded = tuple(term.encoded for term in terms)
+    return Task(problem, proposal, encoded, any(term.counts for term in terms))

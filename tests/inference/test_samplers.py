@@ -56,7 +56,7 @@ def all_at_once(problem, state, key):
     distribution, cells = problem.laws(state)[0], problem.parts[0]
     scores = sum(
         cells.scores(a, projection, distribution)
-        for a, projection in zip(problem.axes, state.projections[0], strict=True)
+        for a, projection in enumerate(state.projections[0])
     )
     noisy = scores + state.log_weights[0] + jax.random.gumbel(key, scores.shape)
     return problem.with_memberships(state, (labels.harden(noisy),))

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import digamma
 
 from lbmx.inference.engines.base import Engine
-from lbmx.inference.factors import draw_all, factor
-from lbmx.inference.problem import Problem, label_evidence
+from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
 
 
@@ -28,30 +26,26 @@ class MeanField(Engine):
     name = "mean-field"
 
     def init(self, problem: Problem, state: State) -> State:
-        return state.replace(memory=tuple(map(factor, problem.blocks(state), state.params)))
+        return state.replace(memory=problem.factors(state))
 
     def step(self, problem: Problem, state: State, key: Array) -> State:
         laws = tuple(
             q.distribution(b) for q, b in zip(state.memory, problem.blocks(state), strict=True)
         )
-        # The digamma of the total is the same in every cluster, and so drops out.
-        logs = tuple(digamma(counts + problem.concentration) for counts in state.counts)
-        state = problem.infer_labels(state, laws=laws, log_weights=None if problem.equal else logs)
+        logs = tuple(prior.expected_log_proba(*own) for prior, own in problem.sets(state))
+        state = problem.infer_labels(state, laws=laws, log_weights=logs)
         blocks = problem.blocks(state)
         factors = tuple(q.update(b) for q, b in zip(state.memory, blocks, strict=True))
         return state.replace(
             memory=factors,
             params=tuple(q.centre(b) for q, b in zip(factors, blocks, strict=True)),
-            weights=problem.proportions((m + problem.concentration for m in state.counts), state),
+            weights=tuple(prior.centre(*own) for prior, own in problem.sets(state)),
         )
 
     def objective(self, problem: Problem, state: State) -> Array:
         cells = (q.bound(b) for q, b in zip(state.memory, problem.blocks(state), strict=True))
-        labels = (
-            label_evidence(counts, live, problem.concentration, problem.equal)[None]
-            for counts, live in zip(state.counts, state.live, strict=True)
-        )
+        labels = (prior.evidence(*own)[None] for prior, own in problem.sets(state))
         return jnp.concatenate([*cells, *labels, *state.entropy])
 
     def posterior(self, problem: Problem, state: State, key: Array) -> tuple[tuple, tuple]:
-        return draw_all(problem, state, state.memory, key)
+        return problem.draw_factors(state, state.memory, key)

@@ -8,12 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from lbmx.data.arrays import pytree
-from lbmx.inference import newton
-from lbmx.inference.blocks import Blocks, Expansion
 from lbmx.inference.engines.base import Sampler, at_least
-from lbmx.inference.metropolis import groups
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
+from lbmx.models.blocks import Expansion
 
 _FIRST_RATE = 1e-4
 _SMOOTHING = 0.2  # of the steps' norm
@@ -25,6 +23,14 @@ class Memory:
     norm: Array
     cooled: Array  # iterations since the rate began to decay
     optimizer: Any
+
+
+def _free(problem: Problem, state: State) -> tuple[tuple, tuple]:
+    """The terms' parameters and the priors' weights, in unconstrained space."""
+    return (
+        tuple(b.free(p) for b, p in zip(problem.blocks(state), state.params, strict=True)),
+        tuple(prior.free(x) for prior, x in zip(problem.priors, state.weights, strict=True)),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,36 +68,34 @@ class SGDGibbs(Sampler):
 
     def init(self, problem: Problem, state: State) -> State:
         state = problem.harden(state)
-        free = tuple(b.free(p) for b, p in zip(problem.blocks(state), state.params, strict=True))
-        information = tuple(jnp.zeros((*x.shape, x.shape[2])) for x in free)
-        optimizer = self.optimizer and self.optimizer.init((free, state.log_weights))
+        terms = zip(problem.blocks(state), state.params, strict=True)
+        information = tuple(blocks.no_curvature(params) for blocks, params in terms)
+        optimizer = self.optimizer and self.optimizer.init(_free(problem, state))
         return state.replace(memory=Memory(information, jnp.zeros(()), jnp.zeros(()), optimizer))
 
     def observe(self, problem: Problem, state: State) -> tuple[tuple[Expansion, ...], tuple]:
-        """The complete log-likelihood's derivatives: by block, then in the proportions' logits."""
-        parts = zip(problem.blocks(state), state.params, strict=True)
-        sides = zip(state.counts, state.weights, strict=True)
+        """The complete log-likelihood's derivatives: by block, then in the priors' weights."""
+        terms = zip(problem.blocks(state), state.params, strict=True)
         return (
-            tuple(b.expand(b.free(params), params, "none") for b, params in parts),
-            tuple(counts - counts.sum() * weights for counts, weights in sides),
+            tuple(b.expand(b.free(params), params, "none") for b, params in terms),
+            tuple(prior.score(*own) for prior, own in problem.sets(state)),
         )
 
     def step(self, problem: Problem, state: State, key: Array) -> State:
         state = problem.pick_labels(state, key)
-        blocks = problem.blocks(state)
-        free = tuple(b.free(params) for b, params in zip(blocks, state.params, strict=True))
         advance = self._external if self.optimizer else self._preconditioned
-        steps, memory = advance(problem, state, free, *self.observe(problem, state))
-        free, logits = jax.tree.map(jnp.add, (free, state.log_weights), steps)
-        params = tuple(
-            b.params(x, newton.best_choices(b, x, old, "none"))
-            for b, x, old in zip(blocks, free, state.params, strict=True)
+        steps, memory = advance(problem, state, *self.observe(problem, state))
+        free, logits = jax.tree.map(jnp.add, _free(problem, state), steps)
+        terms = zip(problem.blocks(state), free, state.params, strict=True)
+        sets = zip(problem.priors, logits, state.live, strict=True)
+        return state.replace(
+            params=tuple(blocks.moved(x, old) for blocks, x, old in terms),
+            weights=tuple(prior.constrained(x, live) for prior, x, live in sets),
+            memory=memory,
         )
-        weights = problem.proportions(map(jnp.exp, logits), state)
-        return state.replace(params=params, weights=weights, memory=memory)
 
     def _preconditioned(
-        self, problem: Problem, state: State, free: tuple, parts: tuple, sides: tuple
+        self, problem: Problem, state: State, parts: tuple, sides: tuple
     ) -> tuple[Any, Memory]:
         memory, done = state.memory, state.iteration
         rising = _FIRST_RATE ** jnp.maximum(1 - done / self.preheat, 0)
@@ -102,12 +106,12 @@ class SGDGibbs(Sampler):
             for old, new in zip(memory.information, parts, strict=True)
         )
         steps = tuple(
-            newton.direction(b, part.gradient, info) if part.gradient.size else part.gradient
+            b.natural_step(part.gradient, info)
             for b, part, info in zip(problem.blocks(state), parts, information, strict=True)
         )
         logits = tuple(
-            jnp.clip(gradient / (n * weights + 1e-3), -1, 1)
-            for gradient, weights, n in zip(sides, state.weights, problem.lengths, strict=True)
+            prior.natural_step(score, *own)
+            for (prior, own), score in zip(problem.sets(state), sides, strict=True)
         )
         size = jnp.sqrt(sum((x**2).sum() for x in (*steps, *logits)))
         norm = jnp.where(done == 0, size, memory.norm + _SMOOTHING * (size - memory.norm))
@@ -116,22 +120,16 @@ class SGDGibbs(Sampler):
         return scaled, Memory(information, norm, memory.cooled + cooling, None)
 
     def _external(
-        self, problem: Problem, state: State, free: tuple, parts: tuple, sides: tuple
+        self, problem: Problem, state: State, parts: tuple, sides: tuple
     ) -> tuple[Any, Memory]:
         """Hand optax the gradient of the loss per cell, and per label for the proportions."""
-
-        def loss_gradient(blocks: Blocks, part: Expansion) -> Array:
-            gradient = part.gradient
-            for own, axes in groups(blocks):
-                gradient = gradient.at[..., own].set(blocks.pool(gradient[..., own], axes))
-            return -gradient / float(len(blocks.cells.sizes[0]) * len(blocks.cells.sizes[1]))
-
         gradients = (
-            tuple(map(loss_gradient, problem.blocks(state), parts)),
+            tuple(
+                -b.pooled(part.gradient) / float(len(b.cells.sizes[0]) * len(b.cells.sizes[1]))
+                for b, part in zip(problem.blocks(state), parts, strict=True)
+            ),
             tuple(-gradient / n for gradient, n in zip(sides, problem.lengths, strict=True)),
         )
         old = state.memory
-        steps, optimizer = self.optimizer.update(
-            gradients, old.optimizer, (free, state.log_weights)
-        )
+        steps, optimizer = self.optimizer.update(gradients, old.optimizer, _free(problem, state))
         return steps, Memory(old.information, old.norm, old.cooled, optimizer)

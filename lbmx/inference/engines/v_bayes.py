@@ -6,7 +6,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from lbmx.inference.engines.base import Engine
-from lbmx.inference.factors import draw_all, factor
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
 
@@ -32,5 +31,4 @@ class VBayes(Engine):
         return jnp.concatenate([problem.elbo(state), problem.log_prior(state)])
 
     def posterior(self, problem: Problem, state: State, key: Array) -> tuple[tuple, tuple]:
-        factors = tuple(map(factor, problem.blocks(state), state.params))
-        return draw_all(problem, state, factors, key)
+        return problem.draw_factors(state, problem.factors(state), key)

@@ -12,14 +12,14 @@ from scipy.special import ndtri
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.stacking import Placement
-from lbmx.inference.blocks import Blocks
-from lbmx.inference.newton import central, maximise
+from lbmx.models.blocks import Blocks
 from lbmx.models.categorical import bernoulli, categorical
 from lbmx.models.chunked import Cells, ChunkedCells
 from lbmx.models.encoding import Encoded, encode, learn_encoding
 from lbmx.models.family import Family
 from lbmx.models.gaussian import gaussian
 from lbmx.models.levels import Levelled
+from lbmx.models.newton import central, maximise
 from lbmx.models.poisson import poisson
 
 _MOST_SCORES = 2**28  # numbers

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from lbmx.data.arrays import einsum
-from lbmx.inference.blocks import Blocks, Expansion, Free, coordinates
+from lbmx.models.blocks import Blocks, Expansion, Free, coordinates
 from lbmx.models.family import Params
 
 _RIDGE = 1e-3  # on constrained sites: ends the drift towards a boundary, such as a rate of 0

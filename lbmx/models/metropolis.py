@@ -6,9 +6,9 @@ import numpy as np
 from jax import Array, lax
 
 from lbmx.data.arrays import einsum
-from lbmx.inference.blocks import Blocks, Free, coordinates
-from lbmx.inference.newton import definite, solve
+from lbmx.models.blocks import Blocks, Free, coordinates
 from lbmx.models.family import Params
+from lbmx.models.newton import definite, solve
 from lbmx.models.sites import SCOPES
 
 _DEGREES = 16  # of freedom, of a proposal

@@ -1,4 +1,4 @@
-"""Posterior factors of a part's parameters, for the variational Bayesian engines."""
+"""Posterior factors of a term's parameters, for the variational Bayesian engines."""
 
 import itertools
 from typing import Any
@@ -11,12 +11,9 @@ from jax.scipy.special import entr
 from jaxtyping import Float
 
 from lbmx.data.arrays import einsum, pytree
-from lbmx.inference.blocks import Blocks, Free, coordinates
-from lbmx.inference.metropolis import groups, local_gaussian, unwhiten
-from lbmx.inference.newton import maximise
-from lbmx.inference.problem import Problem
-from lbmx.inference.state import State
+from lbmx.models.blocks import Blocks, Free, coordinates
 from lbmx.models.family import Params
+from lbmx.models.metropolis import groups, local_gaussian, unwhiten
 
 
 @pytree
@@ -177,17 +174,3 @@ def _newton(blocks: Blocks, gradient: Array, curvature: Array) -> tuple[Array, A
         own_step, own_root = local_gaussian(blocks, gradient, curvature, own, axes)
         step, root = step.at[..., own].set(own_step), root.at[..., own[:, None], own].set(own_root)
     return step, root
-
-
-def factor(blocks: Blocks, params: Params) -> Conjugate | Gaussian:
-    """The posterior given the memberships; or Laplace's, at the mode that `params` is near."""
-    if blocks.family.closed_forms:
-        return Conjugate()
-    return Gaussian.around(blocks, maximise(blocks, params, "free", 30))
-
-
-def draw_all(problem: Problem, state: State, factors: tuple, key: Array) -> tuple[tuple, tuple]:
-    """A draw of every part's parameters and every side's proportions."""
-    keys = jax.random.split(key, len(factors) + 1)
-    parts = zip(factors, keys[1:], problem.blocks(state), strict=True)
-    return tuple(q.draw(k, b) for q, k, b in parts), problem.draw_weights(state, keys[0])
