@@ -1,6 +1,7 @@
 """What the two estimators share."""
 
 import copy
+import pkgutil
 import time
 import warnings
 from abc import ABC, abstractmethod
@@ -62,8 +63,7 @@ class BlockModel(ClusterMixin, SavedEstimator, ABC):
 
     def _html_repr(self) -> str:
         """What a notebook shows: the fit, above scikit-learn's diagram."""
-        from lbmx.reporting import notebook
-
+        notebook = pkgutil.resolve_name("lbmx.reporting.notebook")  # a layer above this one
         return (notebook(self) if hasattr(self, "_fitted") else "") + estimator_html_repr(self)
 
     def _precision(self) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import BiclusterMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from lbmx.estimators import prediction
 from lbmx.estimators.base import BlockModel, Covariates
@@ -231,5 +231,13 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns."""
         check_is_fitted(self)
-        _check_feature_names_in(self, input_features, generate_names=False)
+        if input_features is not None:
+            given = np.asarray(input_features, object)
+            if not np.array_equal(given, getattr(self, "feature_names_in_", given)):
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(given) != self.n_features_in_:
+                raise ValueError(
+                    f"input_features should have length equal to number of features "
+                    f"({self.n_features_in_}), got {len(given)}"
+                )
         return np.array(prediction.feature_names(self._fitted), object)

@@ -1,13 +1,78 @@
-"""A small k-means for starts. It runs on the host, where a new shape costs no compilation."""
+"""A small k-means for starts, written once for NumPy and for JAX.
 
+On NumPy arrays it runs on the host, where a new shape costs no compilation. On JAX arrays it can
+be traced, as the Gaussian mixture's pure function needs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
 import numpy as np
 
 _ROUNDS = 12
 
 
-def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def nearness(points: Any, centres: Any) -> Any:
     """Squared distances, less the points' own norms: (..., centres, points)."""
     return (centres**2).sum(-1)[..., None] - 2 * centres @ points.T
+
+
+def candidates(size: int) -> int:
+    """How many points are tried for each first centre."""
+    return 2 + int(2 * np.log(size))
+
+
+def _while(traced: bool, going: Callable, step: Callable, state: tuple) -> tuple:
+    if traced:
+        return jax.lax.while_loop(lambda x: going(*x), lambda x: step(*x), state)
+    while going(*state):
+        state = step(*state)
+    return state
+
+
+def find_centres(points: Any, first: Any, draws: Any, live: Any = True) -> Any:
+    """The centres of the best of several tries: greedy k-means++, then Lloyd's steps.
+
+    Each try begins at the point numbered in `first`. The uniform `draws`, shaped (centres - 1,
+    tries, candidates, 1), pick its other centres. Only the centres marked in `live` take points.
+    """
+    xp, traced = points.__array_namespace__(), isinstance(points, jax.Array)
+    norms, tries, slots = (points**2).sum(1), xp.arange(len(first)), xp.arange(len(draws) + 1)
+    barred = xp.where(xp.asarray(live), 0, xp.inf).astype(points.dtype).reshape(-1, 1)
+
+    def seed(k: Any, centres: Any, gaps: Any) -> tuple:
+        """Of a few points drawn by squared distance, keep the one that helps most."""
+        ladder = gaps.cumsum(1)[:, None]
+        steps = (ladder < draws[k - 1] * ladder[..., -1:]).sum(2)
+        drawn = points[xp.minimum(steps, len(points) - 1)]
+        options = xp.clip(nearness(points, drawn) + norms, 0, gaps[:, None])
+        best = options.sum(2).argmin(1)
+        centres = xp.where(slots[:, None] == k, drawn[tries, best][:, None], centres)
+        return k + 1, centres, options[tries, best]
+
+    def measure(centres: Any) -> tuple:
+        distances = nearness(points, centres) + barred
+        least = distances.min(1, keepdims=True)
+        return distances == least, (least[:, 0] + norms).sum(1)
+
+    def lloyd(rounds: Any, centres: Any, members: Any, inertia: Any, _: Any) -> tuple:
+        members = members.astype(points.dtype)
+        counts = members.sum(2, keepdims=True)
+        centres = xp.where(counts > 0, members @ points / xp.maximum(counts, 1), centres)
+        return rounds + 1, centres, *measure(centres), inertia
+
+    def improving(rounds: Any, _: Any, __: Any, inertia: Any, before: Any) -> Any:
+        return (rounds < _ROUNDS) & (inertia < 0.999 * before).any()
+
+    gaps = xp.maximum(nearness(points, points[first]) + norms, 0)
+    state = 1, points[first][:, None].repeat(len(slots), 1), gaps
+    centres = _while(traced, lambda k, *_: k < len(slots), seed, state)[1]
+    unknown = xp.full(len(first), xp.inf, points.dtype)
+    _, centres, _, inertia, _ = _while(
+        traced, improving, lloyd, (0, centres, *measure(centres), unknown)
+    )
+    return centres[inertia.argmin()]
 
 
 def kmeans(points: np.ndarray, size: int, rng: np.random.Generator, tries: int = 3) -> np.ndarray:
@@ -16,28 +81,6 @@ def kmeans(points: np.ndarray, size: int, rng: np.random.Generator, tries: int =
         return np.zeros(len(points), int)
     most = max(600, 100 * size)
     sample = points[rng.choice(len(points), most, replace=False)] if len(points) > most else points
-    norms, each = (sample**2).sum(1), np.arange(tries)
-
-    # Greedy k-means++: of a few points drawn by squared distance, keep the one that helps most.
-    centres = np.empty((tries, size, points.shape[1]), points.dtype)
-    centres[:, 0] = sample[rng.integers(len(sample), size=tries)]
-    gaps = np.maximum(_nearest(sample, centres[:, 0]) + norms, 0)
-    for k in range(1, size):
-        ladder = gaps.cumsum(1)
-        marks = rng.random((tries, 2 + int(2 * np.log(size)), 1)) * ladder[:, None, -1:]
-        drawn = sample[np.minimum((ladder[:, None] < marks).sum(2), len(sample) - 1)]
-        options = np.clip(_nearest(sample, drawn) + norms, 0, gaps[:, None])
-        best = options.sum(2).argmin(1)
-        centres[:, k], gaps = drawn[each, best], options[each, best]
-
-    inertia = np.full(tries, np.inf)
-    for _ in range(_ROUNDS):
-        distances = _nearest(sample, centres)
-        least = distances.min(1, keepdims=True)
-        before, inertia = inertia, (least[:, 0] + norms).sum(1)
-        if (inertia >= 0.999 * before).all():
-            break
-        members = (distances == least).astype(points.dtype)
-        counts = members.sum(2, keepdims=True)
-        centres = np.where(counts > 0, members @ sample / np.maximum(counts, 1), centres)
-    return _nearest(points, centres[inertia.argmin()]).argmin(0)
+    first = rng.integers(len(sample), size=tries)
+    draws = rng.random((size - 1, tries, candidates(size), 1))
+    return nearness(points, find_centres(sample, first, draws)).argmin(0)
