@@ -42,6 +42,7 @@ _SOLUTION = Record(
     memberships="memberships",
     weights="label_weights",
     params="parameters",
+    coefficients="coefficients",
     criteria="criteria",
     history="objectives",
     converged="converged",
