@@ -1,11 +1,13 @@
 """lbmx inside another program: its compiler, its settings, its threads and its processes."""
 
+import gc
 import os
 import re
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from pathlib import Path
 
 import jax
@@ -17,6 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import lbmx
 from lbmx import xla
+from lbmx.data import compiling
 from lbmx.data.arrays import one_host_thread
 from lbmx.data.compiling import jit
 from tests import tiny
@@ -59,6 +62,17 @@ def test_every_program_is_compiled_through_the_guard():
 def test_a_guarded_program_may_be_called_inside_a_users_own():
     double = jit()(lambda x: 2 * x)
     assert jax.jit(lambda x: double(x) + double(1.0))(3.0) == 8
+
+
+def test_only_the_programs_used_last_are_kept(monkeypatch):
+    monkeypatch.setattr(compiling, "_program", lru_cache(3)(compiling._program.__wrapped__))
+    traced, client = [], jax.devices()[0].client
+    double, before = jit()(lambda x: traced.append(len(x)) or 2 * x), len(client.live_executables())
+    for size in 1, 2, 3, 1, 4, 5, 1, 2, 6, 7, 8:
+        assert (np.asarray(double(np.ones(size))) == 2).all()
+    gc.collect()
+    assert traced == [1, 2, 3, 4, 5, 2, 6, 7, 8]
+    assert len(client.live_executables()) <= before + 3
 
 
 def test_a_declared_familys_products_are_at_full_precision():
