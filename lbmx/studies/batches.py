@@ -175,23 +175,27 @@ def _mixtures(model: GaussianMixture, matrices: Sequence[Any], seeds: Sequence[A
     ]
 
 
-def fit_batch(model: Any, matrices: Sequence[Any], seeds: Sequence[Any]) -> list[Ending]:
-    """How each replicate ends, where every step of its fit is known beforehand.
+def batchable(model: Any) -> bool:
+    """Whether every step of a fit is known beforehand.
 
     Searches, `init="auto"` and samplers decide on the host as they go. So may a subclass.
     """
-    nothing: list[Ending] = [None] * len(matrices)
-    if type(model) is GaussianMixture:
-        with jax.enable_x64(model.dtype in ("float64", np.float64)):
-            return _mixtures(copy(model), matrices, seeds)
     if type(model) is not LatentBlockModel or model.mesh is not None:
-        return nothing
+        return type(model) is GaussianMixture
     try:
         check_settings(model)
     except (TypeError, ValueError):
-        return nothing
+        return False
     first, *others = as_chain(model.engine)
-    if others or isinstance(first, Sampler) or str(model.init) not in KINDS:
-        return nothing
+    return not (others or isinstance(first, Sampler)) and str(model.init) in KINDS
+
+
+def fit_batch(model: Any, matrices: Sequence[Any], seeds: Sequence[Any]) -> list[Ending]:
+    """How each replicate ends."""
+    if not batchable(model):
+        return [None] * len(matrices)
+    if type(model) is GaussianMixture:
+        with jax.enable_x64(model.dtype in ("float64", np.float64)):
+            return _mixtures(copy(model), matrices, seeds)
     with model._precision():
         return _block_models(copy(model), matrices, seeds)

@@ -2,16 +2,19 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 from lbmx.inference.engines.base import at_least
 from lbmx.metrics import accuracy
 from lbmx.progress import progress
+from lbmx.studies.batches import batchable
 from lbmx.studies.designs import Design, Sample, draw, streams
 from lbmx.studies.fits import Fit, check_method, each_fit
 from lbmx.studies.journal import Journal, Record, Row
@@ -68,30 +71,70 @@ def _outcome(fit: Fit, sample: Sample) -> Row:
     return row | dict(fit.measures)
 
 
-def _rows(
-    methods: Mapping[str, Any],
-    samples: Mapping[int, Sample],
-    seeds: Mapping[int, int],
-    measure: Measure | None,
-    records: Mapping[str, Record],
-) -> Iterator[Row]:
-    """Every method on these replicates: from the journal if it has the row, else by a fit."""
-    marks = {i: fingerprint(sample[:3], seeds[i]) for i, sample in samples.items() if records}
-    for name, method in methods.items():
-        keys = {i: records[name].key(samples[i], mark) for i, mark in marks.items()}
-        found = {i: records[name].find(keys[i], mark) for i, mark in marks.items()}
-        todo = [i for i in samples if not found.get(i)]
-        fits = each_fit(
-            method,
-            [samples[i].data for i in todo],
-            [seeds[i] for i in todo],
-            None if measure is None else lambda j, model, at=todo: measure(model, samples[at[j]]),  # type: ignore[misc]
-        )
-        for i, sample in samples.items():
-            row = found.get(i) or _outcome(next(fits), sample)
-            if records and not (found[i] or row["failure"]):
-                records[name].add(keys[i], row)
-            yield {"method": name, "replicate": i, "seed": seeds[i]} | row
+class _Job(NamedTuple):
+    """Replicates that one method fits in one call, and the rows that they will complete."""
+
+    method: Any
+    samples: list[Sample]
+    rows: list[Row]
+    keys: list[str]  # in the journal
+
+
+def _finish(job: _Job, measure: Measure | None) -> list[tuple[Row, Row, str]]:
+    """What a worker does. Each outcome goes back beside its place in the table and its key."""
+    fits = each_fit(
+        job.method,
+        [sample.data for sample in job.samples],
+        [row["seed"] for row in job.rows],
+        measure and (lambda i, model: measure(model, job.samples[i])),
+    )
+    return list(zip(job.rows, map(_outcome, fits, job.samples), job.keys, strict=True))
+
+
+@dataclass
+class _Study:
+    """Only the calling process draws the samples, and reads and writes the journal."""
+
+    designs: Mapping[str, Design]
+    methods: Mapping[str, Any]
+    measure: Measure | None
+    records: Mapping[str, Record]
+    random_state: int
+    lines: list[Row] = field(default_factory=list)
+
+    def jobs(self, cells: Iterable[tuple[str, int, int]], replicates: int) -> Iterator[_Job]:
+        for design, n, d in cells:
+            width = _MOST_CELLS // (n * d) or 1
+            for start in range(0, replicates, width):
+                yield from self._jobs(design, n, d, range(start, min(start + width, replicates)))
+
+    def _jobs(self, design: str, n: int, d: int, numbers: range) -> Iterator[_Job]:
+        """The fits of these replicates that the journal lacks. Those that it has go to `lines`."""
+        try:
+            samples = {i: draw(self.designs[design], n, d, i, self.random_state) for i in numbers}
+        except Exception as error:
+            error.add_note(f"While drawing the design {design}, n = {n}, d = {d}.")
+            raise
+        seeds = {i: streams(n, d, i, self.random_state)[1] for i in numbers}
+        marks = {i: fingerprint(samples[i][:3], seeds[i]) for i in numbers if self.records}
+        for name, method in self.methods.items():
+            record, todo = self.records.get(name), []
+            for i, sample in samples.items():
+                row = {"design": design, "n": n, "d": d, "method": name}
+                row |= {"replicate": i, "seed": seeds[i]}
+                key = record.key(sample, marks[i]) if record else ""
+                if found := record and record.find(key, marks[i]):
+                    self.lines.append(row | found)
+                else:
+                    todo.append((sample, row, key))
+            size = len(numbers) if self.measure is None and batchable(method) else 1
+            for at in range(0, len(todo), size):
+                yield _Job(method, *map(list, zip(*todo[at : at + size], strict=True)))
+
+    def add(self, row: Row, outcome: Row, key: str) -> None:
+        if self.records and not outcome["failure"]:
+            self.records[row["method"]].add(key, outcome)
+        self.lines.append(row | outcome)
 
 
 def run(
@@ -105,6 +148,7 @@ def run(
     journal: str | Path | None = None,
     random_state: int = 0,
     verbose: bool | None = None,
+    n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Fit every method to the same samples of every design, at every n and d.
 
@@ -128,6 +172,9 @@ def run(
     random_state : int
     verbose : bool, optional
         Whether to show progress. By default, on long studies in a terminal or a notebook.
+    n_jobs : int, optional
+        The number of workers, as in joblib. By default there is none, unless the call is inside
+        `joblib.parallel_config`; there `backend="dask"` spreads the fits over a cluster.
 
     Returns
     -------
@@ -149,28 +196,23 @@ def run(
     at_least(1, replicates=replicates)
     at_least(0, random_state=random_state)
     cells = list(product(designs, _sizes("n", n), _sizes("d", d)))
-    lines, total, records = list[Row](), len(cells) * len(methods) * replicates, {}
+    total, records = len(cells) * len(methods) * replicates, {}
     if journal is not None:
         kept = Journal(journal)
         records = {name: Record(kept, name, method, measure) for name, method in methods.items()}
+    study = _Study(designs, methods, measure, records, random_state)
+    workers = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
     with progress(verbose) as report:
-        for name, rows, columns in cells:
-            place, first = {"design": name, "n": rows, "d": columns}, len(lines)
-            text, width = f"{name}, n = {rows}, d = {columns}", _MOST_CELLS // (rows * columns) or 1
-            for start in range(0, replicates, width):
-                numbers = range(start, min(start + width, replicates))
-                try:
-                    samples = {
-                        i: draw(designs[name], rows, columns, i, random_state) for i in numbers
-                    }
-                except Exception as error:
-                    error.add_note(f"While drawing the design {text}.")
-                    raise
-                seeds = {i: streams(rows, columns, i, random_state)[1] for i in numbers}
-                for row in _rows(methods, samples, seeds, measure, records):
-                    lines.append(place | row)
-                    report(text, len(lines), total)
-            lines[first:] = sorted(lines[first:], key=lambda x: list(methods).index(x["method"]))
+        for done in workers(delayed(_finish)(x, measure) for x in study.jobs(cells, replicates)):
+            for row, outcome, key in done:
+                study.add(row, outcome, key)
+                report("{design}, n = {n}, d = {d}".format(**row), len(study.lines), total)
+        report("Done", total, total)
+    places = {place: i for i, place in enumerate(product(cells, methods))}
+    lines = sorted(
+        study.lines,
+        key=lambda x: (places[(x["design"], x["n"], x["d"]), x["method"]], x["replicate"]),
+    )
     if unchecked := [name for name, record in records.items() if record.unchecked]:
         warnings.warn(
             f"The rows of {unchecked} come from a journal of lbmx 0.1, which kept no record of "

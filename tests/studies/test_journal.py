@@ -80,7 +80,7 @@ def refitted(tmp_path, monkeypatch):
     fitted, each_fit = [], runner.each_fit
 
     def spy(method, matrices, *others):
-        fitted.append(bool(matrices))
+        fitted.append(method)
         return each_fit(method, matrices, *others)
 
     def run(script, times=1):
@@ -97,7 +97,7 @@ def refitted(tmp_path, monkeypatch):
                 journal=tmp_path / "study.jsonl",
             )
             assert table.failure.isna().all()
-        return [name for name, made in zip(ALL, fitted, strict=True) if made]
+        return [name for name in ALL if own["METHODS"][name] in fitted]
 
     monkeypatch.setattr(runner, "each_fit", spy)
     yield run
