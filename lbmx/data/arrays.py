@@ -44,6 +44,14 @@ def one_hot(labels: np.ndarray, size: int) -> np.ndarray:
     return marks
 
 
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros on a 64-byte boundary, which a CPU device adopts without a copy."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
 @contextmanager
 def own_settings(dtype: Any) -> Iterator[None]:
     """Work in `dtype`, whatever the host program has set in JAX and NumPy. It holds for one thread.

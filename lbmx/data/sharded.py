@@ -15,8 +15,8 @@ from jaxtyping import Int
 from lbmx.data.arrays import pytree, static
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Dense, Operator
-from lbmx.data.sparse import Sparse, padded_length, to_csr
-from lbmx.data.stacking import Placement, interleave
+from lbmx.data.sparse import Sparse, interleave, padded_length, to_csr
+from lbmx.data.stacking import Placement
 
 ROWS = "rows"
 _ONE_BY_ONE = (
@@ -133,7 +133,7 @@ class MeshPlacement(Placement):
     def dense(self, matrix: Matrix, stack: np.ndarray) -> Operator:
         return self._operator(matrix, Dense(self.rows(matrix, stack)))
 
-    def sparse(self, matrix: Matrix, layers: list[Any]) -> Operator:
+    def sparse(self, matrix: Matrix, layers: list[Any], banded: bool = True) -> Operator:
         runs, height = self._runs(matrix)
         entries = [
             sum(int(x.indptr[run.stop] - x.indptr[run.start]) for x in layers) for run in runs

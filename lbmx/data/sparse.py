@@ -7,25 +7,36 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse as sp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.experimental.sparse import BCSR
-from jaxtyping import Float, Int
+from jaxtyping import Int, Integer, Real
 
-from lbmx.data.arrays import einsum, pytree, static
+from lbmx.data.arrays import aligned, einsum, pytree, static
 
 _PANEL = 64  # wider operands fall out of the cache
 _GATHERED = 2**26  # numbers that the portable product holds at once
 _NEIGHBOURS = 32
+_BAND, _RUN = 8192, 16  # columns in a band, and entries of a row in it: at least, on average
 
 
 @pytree
 class CSR:
-    """Entries past `indptr[-1]` are padding: zeros in column 0."""
+    """One matrix, or several `bands` end to end, each of which has padding after its entries.
 
-    data: Float[Array, " entries"]
-    indices: Int[Array, " entries"]
-    indptr: Int[Array, " rows"]
+    Band b holds every column j for which `j % bands` is b, as its column `j // bands`. A product
+    then gathers from a part of its operand that stays in the cache.
+    """
+
+    data: Real[Array, " entries"]
+    indices: Integer[Array, " entries"]
+    indptr: Int[Array, " bands*(rows+1)"]
+    bands: int = static(default=1)
+
+    @property
+    def rows(self) -> int:
+        return len(self.indptr) // self.bands - 1
 
 
 def padded_length(entries: int) -> int:
@@ -34,17 +45,58 @@ def padded_length(entries: int) -> int:
     return (entries + _NEIGHBOURS) // step * step + step
 
 
-def to_csr(matrix: Any, dtype: Any, length: int | None = None) -> CSR:
-    """Copy a SciPy CSR matrix into padded host arrays."""
-    length = length or padded_length(matrix.nnz)
-    if max(length, *matrix.shape) >= 2**31:
+def _check_length(length: int) -> None:
+    if length >= 2**31:
         raise ValueError(
             f"A device holds fewer than 2**31 sparse entries, and this matrix needs {length:,}. "
             "Spread its rows over several devices with `mesh`."
         )
-    data, indices = np.zeros(length, dtype), np.zeros(length, np.int32)
+
+
+def to_csr(matrix: Any, dtype: Any, length: int | None = None) -> CSR:
+    """Copy a SciPy CSR matrix into padded host arrays."""
+    length = length or padded_length(matrix.nnz)
+    _check_length(max(length, *matrix.shape))
+    data, indices = aligned((length,), dtype), aligned((length,), np.int32)
     data[: matrix.nnz], indices[: matrix.nnz] = matrix.data, matrix.indices
     return CSR(data, indices, matrix.indptr.astype(np.int32))  # type: ignore[arg-type]
+
+
+def interleave(layers: list[Any]) -> Any:
+    """One CSR matrix whose row `i * M + m` is row i of layer m."""
+    if len(layers) == 1:
+        return layers[0].tocsr()
+    n = layers[0].shape[0]
+    return sp.vstack(layers, "csr")[np.arange(n * len(layers)).reshape(-1, n).T.ravel()]
+
+
+def _column_entries(matrix: Any) -> np.ndarray:
+    if matrix.format == "csc":
+        return np.diff(matrix.indptr)
+    runs = np.array_split(matrix.indices, matrix.nnz // 2**22 + 1)  # `bincount` copies its input
+    return np.sum([np.bincount(run, minlength=matrix.shape[1]) for run in runs], 0)
+
+
+def to_bands(layers: list[Any], dtype: Any) -> CSR:
+    """The interleaved layers, CSR or CSC; if they are large, in bands and in narrow types."""
+    d, rows = layers[0].shape[1], layers[0].shape[0] * len(layers)
+    bands = min(round(d / _BAND), sum(layer.nnz for layer in layers) // (rows * _RUN))
+    if bands < 2 or d < 4 * _BAND:
+        return to_csr(interleave(layers), dtype)
+    totals = sum(map(_column_entries, layers))
+    length = padded_length(int(np.bincount(np.arange(d) % bands, totals).max()))
+    _check_length(bands * length)
+    with np.errstate(invalid="ignore"):
+        if all(np.array_equal(layer.data.astype(np.uint8), layer.data) for layer in layers):
+            dtype = np.uint8
+    data = aligned((bands, length), dtype)
+    indices = aligned((bands, length), np.uint16 if d <= bands * 2**16 else np.int32)
+    indptr = aligned((bands, rows + 1), np.int32)
+    for b in range(bands):
+        band = interleave([layer[:, b::bands] for layer in layers])
+        data[b, : band.nnz], indices[b, : band.nnz] = band.data, band.indices
+        indptr[b] = band.indptr + b * length
+    return CSR(data.ravel(), indices.ravel(), indptr.ravel(), bands)  # type: ignore[arg-type]
 
 
 def native_product(matrix: CSR, other: Array) -> Array:
@@ -78,7 +130,23 @@ def portable_product(matrix: CSR, other: Array) -> Array:
 
 @custom_vmap
 def _multiply(matrix: CSR, other: Array) -> Array:
-    return lax.platform_dependent(matrix, other, cpu=native_product, default=portable_product)
+    def product(band: CSR, other: Array) -> Array:
+        return lax.platform_dependent(band, other, cpu=native_product, default=portable_product)
+
+    if (bands := matrix.bands) == 1:
+        return product(matrix, other)
+
+    def add(total: Array, band: tuple) -> tuple[Array, None]:
+        data, indices, indptr, other = band
+        wide = CSR(data.astype(total.dtype), indices.astype(jnp.int32), indptr - indptr[0])
+        return total + product(wide, other), None
+
+    width = other.shape[1]
+    other = jnp.pad(other, ((0, -len(other) % bands), (0, -width % 8)))
+    parts = (x.reshape(bands, -1) for x in (matrix.data, matrix.indices, matrix.indptr))
+    others = other.reshape(-1, bands, other.shape[1]).swapaxes(0, 1)
+    total = jnp.zeros((matrix.rows, other.shape[1]), other.dtype)
+    return lax.scan(add, total, (*parts, others))[0][:, :width]
 
 
 @_multiply.def_vmap
@@ -115,16 +183,22 @@ class Sparse:
         Rows are counted from the first item's; entries of later items get one past the last.
         """
         matrix = self.sides[axis]
-        bounds = lax.dynamic_slice_in_dim(matrix.indptr, start * self.depth, count * self.depth + 1)
 
-        def advance(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            at, total = carry
-            rows = (at + jnp.arange(_NEIGHBOURS)[:, None] >= bounds[1:]).sum(1)
-            columns = lax.dynamic_slice_in_dim(matrix.indices, at, _NEIGHBOURS)
-            data = lax.dynamic_slice_in_dim(matrix.data, at, _NEIGHBOURS)
-            return at + _NEIGHBOURS, visit(total, rows, columns, data)
+        def walk(band: Any, total: Array) -> Array:
+            first = band * (matrix.rows + 1) + start * self.depth
+            bounds = lax.dynamic_slice_in_dim(matrix.indptr, first, count * self.depth + 1)
 
-        return lax.while_loop(lambda carry: carry[0] < bounds[-1], advance, (bounds[0], total))[1]
+            def advance(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+                at, total = carry
+                rows = (at + jnp.arange(_NEIGHBOURS)[:, None] >= bounds[1:]).sum(1)
+                columns = lax.dynamic_slice_in_dim(matrix.indices, at, _NEIGHBOURS)
+                columns = columns.astype(jnp.int32) * matrix.bands + band
+                data = lax.dynamic_slice_in_dim(matrix.data, at, _NEIGHBOURS).astype(total.dtype)
+                return at + _NEIGHBOURS, visit(total, rows, columns, data)
+
+            return lax.while_loop(lambda c: c[0] < bounds[-1], advance, (bounds[0], total))[1]
+
+        return walk(0, total) if matrix.bands == 1 else lax.fori_loop(0, matrix.bands, walk, total)
 
     def line(self, axis: int, index: Array, other: Array) -> Array:
         def visit(total: Array, rows: Array, columns: Array, data: Array) -> Array:
@@ -138,8 +212,8 @@ class Sparse:
         def visit(total: Array, rows: Array, columns: Array, data: Array) -> Array:
             return total.at[rows, columns].set(data, mode="drop")
 
-        width = (len(self.sides[1 - axis].indptr) - 1) // self.depth
-        total = jnp.full((count * self.depth, width), fill, self.sides[0].data.dtype)
+        width = self.sides[1 - axis].rows // self.depth
+        total = jnp.full((count * self.depth, width), fill, float)
         return self._walk(axis, start, count, visit, total).reshape(count, self.depth, width)
 
     def signs(self) -> "Sparse":

@@ -7,11 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse as sp
 
+from lbmx.data.arrays import aligned
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Dense, Operator, PlusLowRank
-from lbmx.data.sparse import Sparse, to_csr
+from lbmx.data.sparse import CSR, Sparse, interleave, to_bands, to_csr
 
 Statistics = Callable[[np.ndarray], Iterable[np.ndarray]]
 
@@ -25,21 +25,14 @@ class Placement:
     def dense(self, matrix: Matrix, stack: np.ndarray) -> Operator:
         return Dense(jax.device_put(stack, may_alias=True))
 
-    def sparse(self, matrix: Matrix, layers: list[Any]) -> Operator:
-        dtype = jnp.result_type(float)
-        rows = jax.device_put(to_csr(interleave(layers), dtype))
-        if self.symmetric:
-            return Sparse((rows, rows), len(layers))
-        columns = jax.device_put(to_csr(interleave([x.T.tocsr() for x in layers]), dtype))
-        return Sparse((rows, columns), len(layers))
+    def sparse(self, matrix: Matrix, layers: list[Any], banded: bool = True) -> Operator:
+        def side(layers: list[Any]) -> CSR:
+            dtype = jnp.result_type(float)
+            held = to_bands(layers, dtype) if banded else to_csr(interleave(layers), dtype)
+            return jax.device_put(held, may_alias=True)
 
-
-def interleave(layers: list[Any]) -> Any:
-    """One CSR matrix whose row `i * M + m` is row i of layer m."""
-    if len(layers) == 1:
-        return layers[0]
-    n = layers[0].shape[0]
-    return sp.vstack(layers, "csr")[np.arange(n * len(layers)).reshape(-1, n).T.ravel()]
+        rows = side(layers)
+        return Sparse((rows, rows if self.symmetric else side([x.T for x in layers])), len(layers))
 
 
 def best_storage(matrix: Matrix) -> Matrix:
@@ -58,7 +51,7 @@ def best_storage(matrix: Matrix) -> Matrix:
 def stack_values(matrix: Matrix, placement: Placement) -> Operator:
     """The cells as they are, NaN included: an operator to take windows from."""
     if matrix.sparse:
-        return placement.sparse(matrix, [matrix.values])
+        return placement.sparse(matrix, [matrix.values], banded=False)
     stack = matrix.values.reshape(*matrix.values.shape[:2], -1).swapaxes(1, 2)
     return placement.dense(matrix, stack.astype(jnp.result_type(float), order="C"))
 
@@ -98,7 +91,7 @@ def stack_statistics(
         stack = [_nonzero(matrix, layer) for layer in layers(matrix, row_sizes)]
         return placement.sparse(matrix, stack), background
     n, d = matrix.values.shape[:2]
-    dense = _aligned((n, len(at_zero) - complete, d))
+    dense = aligned((n, len(at_zero) - complete, d), jnp.result_type(float))
     for rows, piece in matrix.pieces():
         for m, layer in enumerate(layers(piece, row_sizes[rows])):
             dense[rows, m] = layer
@@ -135,12 +128,3 @@ def _nonzero(matrix: Matrix, stored: np.ndarray) -> Any:
         layer = layer.copy()
         layer.eliminate_zeros()
     return layer.astype(jnp.result_type(float), copy=False)
-
-
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """An empty array on a 64-byte boundary, which a CPU device adopts without a copy."""
-    dtype = np.dtype(jnp.result_type(float))
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)

@@ -9,8 +9,10 @@ from lbmx.data.stacking import Placement, stack_statistics
 from tests import tiny
 
 
-@pytest.mark.parametrize("fill", [None, 0.0, np.nan])
-def test_every_storage_gives_the_products_of_numpy(fill):
+@pytest.mark.parametrize(("fill", "band"), [(None, 99), (0.0, 99), (np.nan, 99), (np.nan, 3)])
+def test_every_storage_gives_the_products_of_numpy(fill, band, monkeypatch):
+    monkeypatch.setattr(sparse, "_BAND", band)
+    monkeypatch.setattr(sparse, "_RUN", 2)
     rng = np.random.default_rng(0)
     X = np.where(rng.random((13, 70)) < 0.2, np.nan, rng.poisson(1.0, (13, 70)))
     sizes = tuple(rng.random(size) + 0.5 for size in X.shape)
@@ -21,6 +23,7 @@ def test_every_storage_gives_the_products_of_numpy(fill):
         sizes if fill != 0 else tuple(map(np.ones, X.shape)),
         Placement(),
     )
+    assert band > 3 or min(side.bands for side in operator.sides) > 2
     exposure = np.outer(*sizes) if fill != 0 else np.ones(X.shape)
     whole = (
         np.nan_to_num([exposure + 0 * X, X, (X - 1) ** 2]) - background[:, None, None] * exposure
@@ -37,6 +40,17 @@ def test_every_storage_gives_the_products_of_numpy(fill):
         np.testing.assert_allclose(products, np.einsum("nmd,bdl->bnml", stack, batch), 1e-4, 1e-4)
         np.testing.assert_allclose(line, stack[4] @ batch[0], 1e-4, 1e-4)
         np.testing.assert_allclose(window, stack[2:5], 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize(("top", "dtype"), [(255, "u1"), (256, "f4"), (-1, "f4"), (0.5, "f4")])
+def test_bands_narrow_only_the_values_that_fit_a_byte(top, dtype, monkeypatch):
+    monkeypatch.setattr(sparse, "_BAND", 16)
+    X = np.random.default_rng(0).poisson(2.0, (9, 70)).astype("f4")
+    X[3, 69] = top
+    stored = sp.csr_array((X.ravel(), np.tile(np.arange(70), 9), 70 * np.arange(10)))  # zeros too
+    operator = Placement().sparse(Matrix(stored), [stored])
+    assert (operator.sides[0].bands, operator.sides[0].data.dtype) == (4, dtype)
+    np.testing.assert_array_equal(operator.product(0, np.eye(70, dtype="f4"))[:, 0], X)
 
 
 def test_the_accelerators_product_equals_scipy_over_several_slabs(monkeypatch):
