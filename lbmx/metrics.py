@@ -25,6 +25,13 @@ def _table(true: ArrayLike, found: ArrayLike, sparse: bool = False) -> Any:
 def matching(true: ArrayLike, found: ArrayLike) -> dict[Any, Any]:
     """Pair clusters with classes, one to one, so that the most items agree.
 
+    Parameters
+    ----------
+    true : (n,) array
+        Each item's known class.
+    found : (n,) array
+        Each item's cluster.
+
     Returns
     -------
     dict
@@ -43,6 +50,18 @@ def matching(true: ArrayLike, found: ArrayLike) -> dict[Any, Any]:
 def accuracy(true: ArrayLike, found: ArrayLike) -> float:
     """The share of items in the right class under the best `matching`.
 
+    Parameters
+    ----------
+    true : (n,) array
+        Each item's known class.
+    found : (n,) array
+        Each item's cluster.
+
+    Returns
+    -------
+    float
+        From 0 to 1. The items of a cluster that is paired with no class count as wrong.
+
     Examples
     --------
     >>> accuracy([0, 0, 1, 1], [1, 1, 0, 1])
@@ -59,6 +78,18 @@ def coclustering_ari(
 
     The blocks' contingency table is the Kronecker product of the rows' and the columns', so every
     sum of squares is a product of two small ones. Python integers keep them exact.
+
+    Parameters
+    ----------
+    true_rows, true_columns : array
+        The known classes of the rows, and of the columns.
+    rows, columns : array
+        The clusters that were found for them.
+
+    Returns
+    -------
+    float
+        1 if the partitions are the same, and about 0 if they agree only by chance.
 
     Examples
     --------

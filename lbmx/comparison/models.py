@@ -57,7 +57,8 @@ def compare_models(
     ----------
     models : dict
         Name -> `LatentBlockModel` or `StochasticBlockModel`. A copy of each is fitted.
-    X : the data, as `fit` takes it
+    X : matrix or graph
+        The data, in any form that the models' `fit` takes.
     held_out : float
         The share of the observed cells to hide, zeros included; at most 200,000 cells.
     covariates : dict, optional

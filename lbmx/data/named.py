@@ -24,6 +24,12 @@ class NamedMatrix:
         Whether rows and columns are the same nodes.
     source : str
         How the file was understood, in words, such as "a table, header on line 3".
+
+    Examples
+    --------
+    >>> matrix = NamedMatrix(np.eye(2), row_names=np.array(["north", "south"]))
+    >>> matrix.shape
+    (2, 2)
     """
 
     data: Any

@@ -91,7 +91,9 @@ def check(
     Parameters
     ----------
     model : fitted block model
-    X : the data that it was fitted on
+        The model to describe.
+    X : matrix or graph
+        The data that the model was fitted on.
     n_replicates : int
         The number of data sets to draw, at least 20.
     alpha : float
@@ -150,7 +152,9 @@ def residuals(
     Parameters
     ----------
     model : fitted block model
-    X : the data that it was fitted on
+        The model to describe.
+    X : matrix or graph
+        The data that the model was fitted on.
     covariates : dict, optional
         Those of the fit.
     random_state : int, Generator or RandomState, optional

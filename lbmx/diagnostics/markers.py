@@ -23,10 +23,25 @@ def _leading(frame: pd.DataFrame, by: list[str], score: str, top: int) -> pd.Dat
 def typical(
     model: BlockModel, X: Any, top: int = 10, *, covariates: Covariates = None
 ) -> pd.DataFrame:
-    """The `top` rows, then columns, of each cluster: those whose cells speak most for it.
+    """The rows and columns that are most typical of each cluster.
 
-    `margin` is the log-likelihood of an item's cells in its cluster, less that in the next best.
-    Unlike a membership, it does not saturate at 1.
+    Parameters
+    ----------
+    model : fitted block model
+        The model to describe.
+    X : matrix or graph
+        The data that the model was fitted on.
+    top : int
+        The most rows, and the most columns, to give for each cluster.
+    covariates : dict, optional
+        The family's covariates, as in `fit`.
+
+    Returns
+    -------
+    DataFrame
+        A line for each item, with its `side`, `cluster`, `name` and `position`. `margin` is the
+        log-likelihood of the item's cells in its own cluster, less that in the next best one.
+        Unlike a membership, it does not saturate at 1.
 
     Examples
     --------
@@ -96,11 +111,22 @@ def _between(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
 
 
 def separation(model: BlockModel, X: Any) -> pd.DataFrame:
-    """The groups of columns, by how well they separate the row clusters.
+    """Rank the groups of columns by how well they separate the row clusters.
 
-    `separation` is the share of the variance of the group's columns that lies between row
-    clusters. `highest` and `lowest` are the row clusters at its extremes, where cells have one
-    feature.
+    Parameters
+    ----------
+    model : fitted block model
+        The model to describe.
+    X : matrix or graph
+        The data that the model was fitted on.
+
+    Returns
+    -------
+    DataFrame
+        A line for each column `cluster`, best first, with its number of `columns`. `separation` is
+        the share of those columns' variance that lies between row clusters. Where a cell is one
+        number, `highest` and `lowest` are the row clusters in which the group is highest and
+        lowest.
 
     Examples
     --------
@@ -188,7 +214,9 @@ def markers(model: BlockModel, X: Any, top: int = 10) -> pd.DataFrame:
     Parameters
     ----------
     model : fitted block model
-    X : the data that it was fitted on
+        The model to describe.
+    X : matrix or graph
+        The data that the model was fitted on.
     top : int
         The most columns to give for each cluster.
 

@@ -22,10 +22,21 @@ from lbmx.search.merges import BlockSums
 
 
 def solution_plane(model: BlockModel) -> pd.DataFrame:
-    """`model.starts_`, with each start's solution at `x`, `y` on their principal plane.
+    """Place the partitions that the starts of a fit ended in on their principal plane.
 
-    A solution is the table of which items share a cluster, so that numbering plays no part. A
-    squared distance is, summed over the sides, the share of pairs on which two solutions disagree.
+    A partition is taken as the table of which items share a cluster, so that numbering plays no
+    part. A squared distance is the share of pairs on which two partitions disagree, summed over the
+    sides.
+
+    Parameters
+    ----------
+    model : block model, fitted at a fixed size
+        Give it many starts, such as `init="random", n_init=100`.
+
+    Returns
+    -------
+    DataFrame
+        `model.starts_`, with each start's coordinates in `x` and `y`.
 
     Examples
     --------
@@ -57,9 +68,23 @@ def solution_plane(model: BlockModel) -> pd.DataFrame:
 def merge_tree(model: BlockModel, X: Any, *, covariates: Covariates = None) -> pd.DataFrame:
     """Merge the clusters two at a time, always at the least cost in exact ICL, down to one.
 
-    Each line gives the `side`, the cluster `kept`, the one `absorbed` (each named by the least
-    label in it), the `gain`, the sizes after the merge, and `icl`. A family with no exact ICL is
-    merged by that of the built-in one that guides its search, and `icl` is then NaN.
+    A family with no exact ICL is merged by that of a built-in family that suits its cells.
+
+    Parameters
+    ----------
+    model : fitted block model
+        The model to describe.
+    X : matrix or graph
+        The data that the model was fitted on.
+    covariates : dict, optional
+        The family's covariates, as in `fit`.
+
+    Returns
+    -------
+    DataFrame
+        A line for each merge: the `side`, the cluster `kept` and the one `absorbed` (each named by
+        the least label in it), the `gain` in ICL, the sizes after the merge, and `icl`, which is
+        NaN for a family with no exact ICL.
 
     Examples
     --------
@@ -106,10 +131,31 @@ def stability(
     covariates: Covariates = None,
     random_state: Any = None,
 ) -> pd.DataFrame:
-    """`model.row_table()` with `stability`: how often a row keeps its cluster in refits.
+    """Measure how often each row keeps its cluster when the model is refitted on subsamples.
 
-    Each refit starts afresh, at the same numbers of clusters, on a `fraction` of the rows and of
-    the columns. Its clusters are matched with the model's.
+    Each refit starts afresh, at the same numbers of clusters, and its clusters are matched with the
+    model's.
+
+    Parameters
+    ----------
+    model : fitted block model
+        The model to describe.
+    X : matrix or graph
+        The data that the model was fitted on.
+    n_resamples : int
+        The number of refits.
+    fraction : float
+        The share of the rows, and of the columns, that each refit sees.
+    covariates : dict, optional
+        The family's covariates, as in `fit`.
+    random_state : int, Generator or RandomState, optional
+        Seeds the random draws. A whole number gives the same result on every call.
+
+    Returns
+    -------
+    DataFrame
+        `model.row_table()` with the column `stability`: the share of the refits that saw the row in
+        which it kept its cluster.
 
     Examples
     --------

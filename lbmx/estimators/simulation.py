@@ -212,7 +212,9 @@ def simulate(
     Parameters
     ----------
     shape : (n, d), or n for a graph
+        The numbers of rows and columns, or of nodes.
     n_clusters : (K, L), or K
+        The numbers of row and column clusters. One number serves both sides, or a graph.
     family : str, family or dict
         As in the estimators. By default Gaussian for a matrix, and Bernoulli for a graph.
     params : dict, optional
@@ -223,6 +225,7 @@ def simulate(
     row_sizes, column_sizes : array, optional
         A cell's `exposure` is their product. A graph's columns take the rows' by default.
     covariates : dict, optional
+        The family's arguments: arrays shaped (n, 1), (1, d) or (n, d), with any trailing axes.
     directed : bool, optional
         Makes a square `shape` a graph. A graph is undirected by default, and has no loop.
     missing : float
@@ -231,6 +234,13 @@ def simulate(
         Whether to give CSR. By default, for Bernoulli and Poisson matrices of over a million cells
         that are mostly zeros; they are drawn in time that follows their entries.
     random_state : int, Generator or RandomState, optional
+        Seeds every random choice. A whole number gives the same result on every call.
+
+    Returns
+    -------
+    Simulation
+        The `data`, with the true `row_labels`, `column_labels`, `params`, `row_weights` and
+        `column_weights`. A graph's labels are also in `labels`.
 
     Examples
     --------

@@ -63,7 +63,9 @@ def simulate_curves(
     Parameters
     ----------
     shape : (n, d)
+        The numbers of rows and of columns.
     mean_curves : (K, L, T) array
+        Each block's mean at each of the T times.
     modes : (r, T) or (K, L, r, T) array, optional
         Each curve adds these, with standard normal weights of its own.
     noise : float
@@ -71,7 +73,14 @@ def simulate_curves(
     gaps, missing : float
         The chances that a point, and that a whole curve, is NaN.
     row_weights, column_weights : array, optional
+        The clusters' proportions, equal by default.
     random_state : int, Generator or RandomState, optional
+        Seeds every random choice. A whole number gives the same result on every call.
+
+    Returns
+    -------
+    Simulation
+        The `data`, with the true `row_labels`, `column_labels`, `params` and proportions.
 
     Examples
     --------
@@ -111,6 +120,7 @@ def simulate_texts(
     Parameters
     ----------
     shape : (n, d)
+        The numbers of rows and of columns.
     topic_shares : (K, L, Q) array
         Each block's proportions of the topics.
     topics : (Q, V) array
@@ -122,7 +132,14 @@ def simulate_texts(
     missing : float
         The chance that a record's text is lost.
     row_weights, column_weights : array, optional
+        The clusters' proportions, equal by default.
     random_state : int, Generator or RandomState, optional
+        Seeds every random choice. A whole number gives the same result on every call.
+
+    Returns
+    -------
+    Simulation
+        The `data`, with the true `row_labels`, `column_labels`, `params` and proportions.
 
     Examples
     --------
@@ -169,7 +186,9 @@ def simulate_dynamic(
     Parameters
     ----------
     shape : (n, d, T)
+        The numbers of rows, of columns and of times.
     rate : (K, L) array
+        Each block's Poisson rate.
     sparsity : float or (T,) array
         The chance that a cell is 0 whatever its rate.
     row_weights, column_weights : (T, K) and (T, L) arrays, optional
@@ -181,6 +200,12 @@ def simulate_dynamic(
     missing : float
         The chance that a count is NaN.
     random_state : int, Generator or RandomState, optional
+        Seeds every random choice. A whole number gives the same result on every call.
+
+    Returns
+    -------
+    Simulation
+        The `data`, with the true `row_labels`, `column_labels`, `params` and proportions.
 
     Examples
     --------

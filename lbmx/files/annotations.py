@@ -116,6 +116,7 @@ def annotate(model: Any, adata: Any, key: str = "lbmx", *, layer: str | None = N
     Parameters
     ----------
     model : fitted block model
+        A model of the AnnData's cells, or of a part of them.
     adata : AnnData
         It is changed in place.
     key : str

@@ -26,10 +26,33 @@ class Contact(NamedTuple):
 
 @pytree
 class Problem:
-    """Label sets and terms. Every method is pure, and written for one start.
+    """A block model with its data, which an engine's methods receive. You never build one.
 
-    Term i is the cells `parts[i]`, whose rows and columns have the labels of the sets `ends[i]`.
-    Where those are one set the term is a graph, which is undirected if `symmetric[i]`.
+    It is made of label sets and of terms. Every method is pure, and written for one start.
+
+    Attributes
+    ----------
+    parts : tuple
+        The cells of each term.
+    priors : tuple
+        The prior on the labels of each set.
+    known : tuple of arrays or None
+        For each set, the labels to hold fixed, with -1 where they are unknown.
+    ends : tuple of pairs
+        For each term, the sets that label its rows and its columns. If they are one set, the term
+        is a graph.
+    symmetric : tuple of bool
+        For each term, whether it is an undirected graph.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> class EM(lbmx.engines.Engine):
+    ...     def step(self, problem, state, key):
+    ...         return problem.maximise(problem.infer_labels(state))
+    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
+    >>> lbmx.LatentBlockModel(2, engine=EM(), init="kmeans").fit(X).column_labels_.tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1]
     """
 
     parts: tuple[Cells, ...]
@@ -39,7 +62,18 @@ class Problem:
     symmetric: tuple[bool, ...] = static()
 
     def contacts(self, side: int) -> list[Contact]:
-        """Where a set's items have cells. An undirected graph's columns only repeat its rows."""
+        """Where a set's items have cells. An undirected graph's columns only repeat its rows.
+
+        Parameters
+        ----------
+        side : int
+            The number of a label set.
+
+        Returns
+        -------
+        list
+            For each place, the term, its axis, and the set on its other axis.
+        """
         return [
             Contact(term, axis, ends[1 - axis])
             for term, ends in enumerate(self.ends)
@@ -48,6 +82,18 @@ class Problem:
         ]
 
     def meets_itself(self, side: int) -> bool:
+        """Whether a label set is on both axes of some term, as a graph's nodes are.
+
+        Parameters
+        ----------
+        side : int
+            The number of a label set.
+
+        Returns
+        -------
+        bool
+            If so, its items cannot all be updated at once without damping.
+        """
         return (side, side) in self.ends
 
     @property
@@ -61,6 +107,18 @@ class Problem:
         return tuple(len(self.parts[term].sizes[axis]) for term, axis, _ in first)
 
     def blocks(self, state: State) -> list[NumericalBlocks]:
+        """Bind each term's cells to the statistics of a state.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        list
+            For each term, the object that maximises, draws and bounds its blocks' parameters.
+        """
         return [
             solver(cells)(cells, found, *block_weights(state.live[a], state.live[b], both), both)
             for cells, (a, b), both, found in zip(
@@ -69,12 +127,36 @@ class Problem:
         ]
 
     def sets(self, state: State) -> list[tuple[Prior, tuple[Array, Array, Array]]]:
-        """Each set's prior, beside its memberships, weights and live clusters."""
+        """Each set's prior, beside its memberships, weights and live clusters.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        list
+            For each label set, `(prior, (memberships, weights, live))`.
+        """
         own = zip(state.memberships, state.weights, state.live, strict=True)
         return list(zip(self.priors, own, strict=True))
 
     def start(self, memberships: tuple[Array, ...], live: tuple[Array, ...]) -> State:
-        """The state with these memberships, and the most likely parameters for them."""
+        """The state with these memberships, and the most likely parameters for them.
+
+        Parameters
+        ----------
+        memberships : tuple of (n, K) arrays
+            The memberships of each label set.
+        live : tuple of (K,) boolean arrays
+            Which clusters of each set are in use. The others are padding.
+
+        Returns
+        -------
+        State
+            A state at iteration 0.
+        """
         weights = tuple(prior.first(on) for prior, on in zip(self.priors, live, strict=True))
         state = State((), (), weights, live, (), (), (), jnp.zeros((), jnp.int32))
         state = self.with_memberships(state, memberships)
@@ -82,15 +164,50 @@ class Problem:
         return self.maximise(state.replace(params=params), steps=FIRST_STEPS)
 
     def with_memberships(self, state: State, memberships: tuple[Array, ...]) -> State:
-        """Replace the memberships, and all that is derived from them."""
+        """Replace the memberships, and all that is derived from them.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+        memberships : tuple of (n, K) arrays
+            The memberships of each label set.
+
+        Returns
+        -------
+        State
+            The updated state.
+        """
         return labels.replaced(self, state, memberships)
 
     def harden(self, state: State) -> State:
-        """Put every item in its most probable cluster."""
+        """Put every item in its most probable cluster.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        State
+            The updated state.
+        """
         return self.with_memberships(state, tuple(map(labels.harden, state.memberships)))
 
     def laws(self, state: State) -> tuple:
-        """Each term's cell distribution in every block."""
+        """Each term's cell distribution in every block.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        tuple
+            An entry for each term, as `infer_labels` takes them.
+        """
         return tuple(
             cells.distribution(p) for cells, p in zip(self.parts, state.params, strict=True)
         )
@@ -111,12 +228,40 @@ class Problem:
         laws: tuple | None = None,
         log_weights: tuple[Array, ...] | None = None,
     ) -> State:
-        """The mean-field update of every membership, at the state's parameters by default."""
+        """The mean-field update of every membership, at the state's parameters by default.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+        temperature : float
+            Above 1 it softens the memberships, and below 1 it sharpens them.
+        laws, log_weights : tuple, optional
+            Each term's cell distributions and each set's log prior, in place of the state's own.
+
+        Returns
+        -------
+        State
+            The updated state.
+        """
         priors = self._log_priors(state, log_weights)
         return labels.sweep(self, state, laws or self.laws(state), priors, temperature)
 
     def pick_labels(self, state: State, key: Array | None = None) -> State:
-        """Give each item its most probable label; or, with a key, a draw: one Gibbs sweep."""
+        """Give each item its most probable label; or, with a key, a draw: one Gibbs sweep.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+        key : PRNG key, optional
+            The source of the draws. Without one, each item takes its most probable label.
+
+        Returns
+        -------
+        State
+            The updated state.
+        """
         offsets = self._log_priors(state, None)
         for side, memberships in enumerate(state.memberships):
             offsets[side] = jnp.broadcast_to(offsets[side], memberships.shape)
@@ -125,7 +270,22 @@ class Problem:
         return labels.sweep(self, state, self.laws(state), offsets, None)
 
     def maximise(self, state: State, prior: bool = False, steps: int | None = None) -> State:
-        """The M step: the most likely parameters or, with `prior`, the posterior's mode."""
+        """The M step: the most likely parameters or, with `prior`, the posterior's mode.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+        prior : bool
+            Whether to add the log prior to what is maximised.
+        steps : int, optional
+            The number of Newton steps, for parameters that have no closed form.
+
+        Returns
+        -------
+        State
+            The updated state.
+        """
         terms = zip(self.blocks(state), state.params, strict=True)
         return state.replace(
             params=tuple(blocks.maximise(params, prior, steps) for blocks, params in terms),
@@ -133,7 +293,20 @@ class Problem:
         )
 
     def draw_parameters(self, state: State, key: Array) -> State:
-        """A move that keeps the posterior given the labels: an exact draw, where there is one."""
+        """A move that keeps the posterior given the labels: an exact draw, where there is one.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+        key : PRNG key
+            The source of the random draws.
+
+        Returns
+        -------
+        State
+            The updated state.
+        """
         keys = iter(jax.random.split(key, len(self.parts) + len(self.priors)))
         terms = zip(self.blocks(state), state.params, strict=True)
         return state.replace(
@@ -142,7 +315,22 @@ class Problem:
         )
 
     def draw_factors(self, state: State, factors: tuple, key: Array) -> tuple[tuple, tuple]:
-        """An independent draw of the parameters, from their factors, and of the weights."""
+        """An independent draw of the parameters, from their factors, and of the weights.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+        factors : tuple
+            What `factors` returned.
+        key : PRNG key
+            The source of the random draws.
+
+        Returns
+        -------
+        (params, weights)
+            The draw, shaped as in the state.
+        """
         keys = iter(jax.random.split(key, len(self.parts) + len(self.priors)))
         terms = zip(factors, self.blocks(state), strict=True)
         return (
@@ -151,13 +339,34 @@ class Problem:
         )
 
     def factors(self, state: State) -> tuple:
-        """Each term's posterior factor, given the memberships."""
+        """Each term's posterior factor, given the memberships.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        tuple
+            An entry for each term.
+        """
         return tuple(b.factor(p) for b, p in zip(self.blocks(state), state.params, strict=True))
 
     def elbo(self, state: State) -> Array:
         """Terms whose sum is the ELBO, less a constant: the host adds them in float64.
 
         With hard labels it is the complete log-likelihood.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        array
+            The terms, in one dimension.
         """
         terms = zip(self.blocks(state), state.params, self.laws(state), strict=True)
         sets = zip(self.sets(state), state.entropy, strict=True)
@@ -167,7 +376,18 @@ class Problem:
         )
 
     def log_prior(self, state: State) -> Array:
-        """Terms of the parameters' log prior density, less a constant."""
+        """Terms of the parameters' log prior density, less a constant.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        array
+            The terms, in one dimension.
+        """
         terms = zip(self.blocks(state), state.params, strict=True)
         return jnp.concatenate(
             [blocks.prior_terms(params) for blocks, params in terms]

@@ -13,13 +13,41 @@ from lbmx.models.family import Params
 
 @pytree
 class State:
-    """Labels and parameters of one start.
+    """The labels and parameters of one start, which an engine's methods receive and return.
 
-    A *side* is a label set: items with one clustering, such as the rows or a graph's nodes. A
-    *part* is a term's cells. `params` and `statistics` have an entry for each part, and the other
-    tuples one for each side. `weights` are the label priors' parameters, with the clusters last.
-    Clusters that are not `live` are padding: they have no member, and enter no prior, normaliser
-    or penalty. Every site has a value for every block, repeated as its scope demands.
+    A *side* is a label set, and a *part* is a term's cells. Clusters that are not `live` are
+    padding: they have no member, and enter no prior, normaliser or penalty.
+
+    Attributes
+    ----------
+    memberships : tuple of (n, K) arrays
+        For each label set, such as the rows or a graph's nodes, each item's probability of each
+        cluster.
+    entropy : tuple of (K,) arrays
+        For each label set, the entropy of its memberships, by cluster.
+    weights : tuple of arrays
+        The parameters of each set's label prior, with the clusters last. By default, the
+        proportions.
+    live : tuple of (K,) boolean arrays
+        For each label set, the clusters that are in use.
+    params : tuple of dicts
+        For each term, every site's value in every block, repeated as its scope demands.
+    statistics, projections : tuple
+        What `Problem` derives from the memberships. Change those only through its methods.
+    iteration : int array
+        The number of steps made so far.
+    memory : pytree
+        Whatever the engine keeps between steps.
+
+    Examples
+    --------
+    >>> import lbmx, numpy as np
+    >>> class Patient(lbmx.engines.VEM):
+    ...     def may_stop(self, state):
+    ...         return state.iteration >= 20
+    >>> X = np.kron(np.eye(2), np.ones((6, 4)))
+    >>> lbmx.LatentBlockModel(2, engine=Patient(), init="kmeans").fit(X).n_iter_ >= 20
+    True
     """
 
     memberships: tuple[Float[Array, "n K"], ...]
@@ -33,6 +61,18 @@ class State:
     memory: Any = None  # whatever the engine keeps
 
     def replace(self, **changes: Any) -> "State":
+        """Copy the state, with some fields changed.
+
+        Parameters
+        ----------
+        **changes
+            The new value of each of those fields.
+
+        Returns
+        -------
+        State
+            The copy.
+        """
         return replace(self, **changes)
 
     @property

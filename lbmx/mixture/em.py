@@ -22,18 +22,29 @@ class Mixture:
     Attributes
     ----------
     weights, means : (K,), (K, d)
+        The clusters' proportions and means.
     roots : (K, 1), (K, d) or (K, r, r)
         For columns over `scale`: the standard deviations, or upper triangular R with the covariance
         R'R. With more columns than rows, r = n, R is in `basis`, and every direction outside it has
         the variance `ridge`.
     scale : (d,)
+        The unit of each column in `roots`.
     basis : (d, r) or None
+        With full covariances and more columns than rows, a basis of the rows' span.
     ridge : float
+        What was added to each variance, in the units of `scale`.
     proba : (n, K)
         The training rows' memberships.
     log_likelihood : float
         Their mean log-density.
-    n_iter, converged
+    n_iter, converged : int, bool
+        How the best run ended.
+
+    Examples
+    --------
+    >>> X = jax.random.normal(jax.random.key(0), (30, 2))
+    >>> fit_mixture(jax.random.key(1), X, 2, "diag").means.shape
+    (2, 2)
     """
 
     weights: Float[Array, " K"]
@@ -54,7 +65,18 @@ class Mixture:
 
     @jit(quick=False)
     def log_joint(self, X: Float[Array, "m d"]) -> tuple[Float[Array, "m K"], Float[Array, " m"]]:
-        """log p(row, cluster), as a part for each cluster plus a part that all of them share."""
+        """log p(row, cluster), as a part for each cluster plus a part that all of them share.
+
+        Parameters
+        ----------
+        X : (m, d) array
+            Any rows.
+
+        Returns
+        -------
+        (m, K) array, (m,) array
+            The part of each cluster, and the shared part.
+        """
         with jax.default_matmul_precision("highest"):
             centre = self.weights @ self.means
             rows, means = (X - centre) / self.scale, (self.means - centre) / self.scale
@@ -132,12 +154,20 @@ def fit_mixture(
     Parameters
     ----------
     key : PRNG key
+        Seeds the starts.
     X : (n, d) array
-    n_components, covariance_type, n_init : static
+        The rows, with no missing value.
+    n_components, covariance_type, n_init : int, str, int
+        As in `GaussianMixture`. They are static, so each value compiles anew.
     max_iter, tol, ridge, scale
         As in `GaussianMixture`.
     init : (n,) array of int, optional
         One starting partition, in place of the `n_init` others.
+
+    Returns
+    -------
+    Mixture
+        The best run, as a pytree of device arrays.
 
     Examples
     --------

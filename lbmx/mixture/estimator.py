@@ -26,12 +26,14 @@ class GaussianMixture(ClusterMixin, SavedEstimator):
     Parameters
     ----------
     n_components : int
+        The number of clusters.
     covariance_type : {"full", "diag", "spherical"}
         Each cluster has its own. With more columns than rows, `"full"` forms no d x d matrix.
     n_init : int
         Starts: k-means on the leading principal components, merged from twice the clusters, and
         plain, in turn. The likeliest fit is kept, of those with no singular cluster.
     max_iter : int
+        The most iterations of EM from each start.
     tol : float
         Stop when the mean log-likelihood of a row changes by less.
     ridge : float
@@ -40,7 +42,9 @@ class GaussianMixture(ClusterMixin, SavedEstimator):
         False for columns in one unit, such as principal components: `ridge` is then a share of
         their mean variance, and shrinks every covariance towards a sphere.
     dtype : {"float32", "float64"}
+        The precision of the arithmetic.
     random_state : int, RandomState or None
+        Seeds the starts.
 
     Attributes
     ----------
@@ -108,7 +112,20 @@ class GaussianMixture(ClusterMixin, SavedEstimator):
         return seed, ((X - origin) / unit).astype(self.dtype), origin, unit
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the mixture to the rows of `X`; `y` is ignored."""
+        """Fit the mixture to the rows of `X`; `y` is ignored.
+
+        Parameters
+        ----------
+        X : (n, d) array or DataFrame
+            The rows, with no missing value.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         seed, X, origin, unit = self._set_up(X, self.random_state)
         with own_settings(self.dtype):
             fit = fit_mixture(
@@ -159,20 +176,66 @@ class GaussianMixture(ClusterMixin, SavedEstimator):
         return covariances * np.outer(self.scale_, self.scale_)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's most probable cluster."""
+        """Each row's most probable cluster.
+
+        Parameters
+        ----------
+        X : (n, d) array or DataFrame
+            The rows, with no missing value.
+
+        Returns
+        -------
+        (n,) ndarray
+            Labels from 0.
+        """
         return self._log_joint(X)[0].argmax(1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's (n_components,) memberships."""
+        """Each row's (n_components,) memberships.
+
+        Parameters
+        ----------
+        X : (n, d) array or DataFrame
+            The rows, with no missing value.
+
+        Returns
+        -------
+        (n, n_components) ndarray
+            Each row sums to 1.
+        """
         return softmax(self._log_joint(X)[0], 1)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log-density."""
+        """Each row's log-density.
+
+        Parameters
+        ----------
+        X : (n, d) array or DataFrame
+            The rows, with no missing value.
+
+        Returns
+        -------
+        (n,) ndarray
+            In nats.
+        """
         own, shared = self._log_joint(X)
         return logsumexp(own, 1) + shared
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The rows' mean log-density."""
+        """The rows' mean log-density.
+
+        Parameters
+        ----------
+        X : (n, d) array or DataFrame
+            The rows, with no missing value.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        float
+            In nats. Higher is better.
+        """
         return float(self.score_samples(X).mean())
 
     def _log_joint(self, X: Any) -> tuple[np.ndarray, np.ndarray]:

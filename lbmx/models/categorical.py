@@ -125,6 +125,11 @@ def bernoulli(*, concentration: float = 1.0) -> Family:
     concentration : float
         Both parameters of the beta prior; 1 is flat.
 
+    Returns
+    -------
+    Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`.
+
     Examples
     --------
     >>> bernoulli(concentration=0.5)
@@ -143,6 +148,11 @@ def categorical(levels: int | Iterable[Any] | None = None, *, concentration: flo
         The levels, or their number m for 0 to m - 1. By default, those in the data.
     concentration : float
         That of the symmetric Dirichlet prior; 1 is flat.
+
+    Returns
+    -------
+    Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`.
 
     Examples
     --------

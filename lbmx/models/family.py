@@ -46,6 +46,21 @@ class Family:
     """A declaration with the scopes of its sites. Make one with `lbmx.family`.
 
     Methods that take `params` or `free` work on one block; `per_block` maps them over all.
+
+    Attributes
+    ----------
+    declaration : callable
+        The function that samples a block's parameters and returns a cell's distribution.
+    scope : tuple of pairs
+        The name and the scope of each site that is not one block's own.
+    covariates : tuple
+        The name, the shape in a cell and the type of each covariate, once `bind` has fixed them.
+
+    Examples
+    --------
+    >>> import lbmx
+    >>> [site.name for site in lbmx.families.poisson().sites]
+    ['rate']
     """
 
     declaration: Callable
@@ -119,7 +134,18 @@ class Family:
         return _read(self)[2]
 
     def bind(self, covariates: Mapping[str, np.ndarray]) -> "Family":
-        """Fix the shapes of the covariates that the declaration takes."""
+        """Fix the shapes of the covariates that the declaration takes.
+
+        Parameters
+        ----------
+        covariates : dict
+            Arrays shaped (n, 1), (1, d) or (n, d), with any trailing axes.
+
+        Returns
+        -------
+        Family
+            A copy that knows those shapes.
+        """
         wanted = {name: p for name, p in self.arguments.items() if name not in SUPPLIED}
         for name, argument in wanted.items():
             if name not in covariates and argument.default is argument.empty:
@@ -155,11 +181,39 @@ class Family:
         }
 
     def cell(self, params: Params, **inputs: Any) -> Any:
-        """The NumPyro distribution of a cell."""
+        """The NumPyro distribution of a cell.
+
+        Parameters
+        ----------
+        params : dict
+            The value of each site in one block.
+        **inputs
+            The declaration's arguments for one cell, such as `exposure` or a covariate.
+
+        Returns
+        -------
+        numpyro Distribution
+            What the declaration returns at these values.
+        """
         return run(self._story, self._inputs(inputs), lambda site: params[site["name"]])[0]
 
     def prior(self, name: str, params: Params, diagonal: Array) -> Any:
-        """A site's prior, given those of the sites before it that are in `params`."""
+        """A site's prior, given those of the sites before it that are in `params`.
+
+        Parameters
+        ----------
+        name : str
+            The site.
+        params : dict
+            The value of each site in one block.
+        diagonal : bool
+            Whether the block's row and column clusters have the same number.
+
+        Returns
+        -------
+        numpyro Distribution
+            The site's prior.
+        """
 
         def value(site: dict) -> Any:
             return params[site["name"]] if site["name"] in params else placeholder(site)
@@ -167,6 +221,22 @@ class Family:
         return run(self._story, self._inputs({"diagonal": diagonal}), value)[1][name]["fn"]
 
     def log_density(self, params: Params, value: Array, inputs: Mapping[str, Any]) -> Array:
+        """The log-density of one cell.
+
+        Parameters
+        ----------
+        params : dict
+            The value of each site in one block.
+        value : array
+            The cell.
+        inputs : dict
+            The declaration's arguments for that cell.
+
+        Returns
+        -------
+        array
+            One number.
+        """
         cell = self.cell(params, **inputs)
         # Closed forms check their cells on the host, and Poisson's takes fractions too.
         if cell.has_enumerate_support or (self.discrete and not self.closed_forms):
@@ -175,7 +245,22 @@ class Family:
             return cell.log_prob(value).sum()
 
     def constrain(self, free: Array, params: Params, diagonal: Array) -> Point:
-        """Map unconstrained coordinates to the sites. Discrete ones are taken from `params`."""
+        """Map unconstrained coordinates to the sites. Discrete ones are taken from `params`.
+
+        Parameters
+        ----------
+        free : array
+            The coordinates of all the continuous sites, end to end.
+        params : dict
+            The value of each site in one block.
+        diagonal : bool
+            Whether the block's row and column clusters have the same number.
+
+        Returns
+        -------
+        Point
+            The sites' `params`, with each one's `log_prior` and `log_jacobian`.
+        """
         ends = np.cumsum([site.size for site in self.sites])
         parts = {
             site.name: free[end - site.size : end].reshape(site.free_shape)
@@ -198,6 +283,20 @@ class Family:
         return Point(values, priors, jacobians)
 
     def unconstrain(self, params: Params, diagonal: Array) -> Array:
+        """Map a block's continuous sites to unconstrained coordinates, undoing `constrain`.
+
+        Parameters
+        ----------
+        params : dict
+            The value of each site in one block.
+        diagonal : bool
+            Whether the block's row and column clusters have the same number.
+
+        Returns
+        -------
+        array
+            The coordinates, end to end.
+        """
         inputs = self._inputs({"diagonal": diagonal})
         trace = run(self._story, inputs, lambda site: params[site["name"]])[1]
         parts = [
@@ -208,7 +307,18 @@ class Family:
         return jnp.concatenate([jnp.zeros(0), *parts])
 
     def central(self, diagonal: Array) -> Params:
-        """Where the numerical search for a block's parameters begins."""
+        """Where the numerical search for a block's parameters begins.
+
+        Parameters
+        ----------
+        diagonal : bool
+            Whether the block's row and column clusters have the same number.
+
+        Returns
+        -------
+        dict
+            A value for each site, near the centre of its prior.
+        """
         discrete = {s.name: jnp.asarray(s.choices[0]) for s in self.sites if s.choices is not None}
         trace = run(
             self._story,
@@ -223,14 +333,40 @@ class Family:
         return self.constrain(free + 0.01 * jnp.arange(1, len(free) + 1), params, diagonal).params
 
     def n_params(self, rows: int, columns: int, symmetric: bool) -> int:
-        """The number of free parameters. A discrete site counts one for each of its elements."""
+        """The number of free parameters. A discrete site counts one for each of its elements.
+
+        Parameters
+        ----------
+        rows, columns : int
+            The numbers of row and column clusters.
+        symmetric : bool
+            Whether the blocks are those of an undirected graph.
+
+        Returns
+        -------
+        int
+            The count over all blocks, without the proportions.
+        """
         blocks = rows * (rows + 1) // 2 if symmetric else rows * columns
         copies = {"block": blocks, "row_cluster": rows, "column_cluster": columns, "shared": 1}
         total = sum(copies[s.scope] * (s.size or int(np.prod(s.shape))) for s in self.sites)
         return total - blocks * (self.closed_forms.n_constraints() if self.closed_forms else 0)
 
     def by_scope(self, params: Params, lead: int = 0) -> Params:
-        """From one value per block, after `lead` axes, to the shapes that the scopes give."""
+        """From one value per block, after `lead` axes, to the shapes that the scopes give.
+
+        Parameters
+        ----------
+        params : dict
+            Arrays shaped (K, L, ...), after the `lead` axes.
+        lead : int
+            The number of axes before those of the blocks, such as chains and draws.
+
+        Returns
+        -------
+        dict
+            The same values without their repeats, as in `params_`.
+        """
         return {
             site.name: params[site.name][
                 (slice(None),) * lead
@@ -241,7 +377,20 @@ class Family:
         }
 
     def by_block(self, params: Params, rows: int, columns: int) -> Params:
-        """The inverse of `by_scope`. A value with fewer axes is broadcast."""
+        """The inverse of `by_scope`. A value with fewer axes is broadcast.
+
+        Parameters
+        ----------
+        params : dict
+            Arrays shaped as in `params_`.
+        rows, columns : int
+            The numbers of row and column clusters.
+
+        Returns
+        -------
+        dict
+            Arrays shaped (K, L, ...).
+        """
         names = {site.name for site in self.sites}
         if not names <= set(params) <= names | _DERIVED:
             raise ValueError(
@@ -312,6 +461,12 @@ def family(declaration: Callable | None = None, *, scope: Mapping[str, str] | No
     scope : dict, optional
         Site name -> "block" (the default), "row_cluster", "column_cluster" or "shared". A site
         of scope "row" or "column" has a value for each row or column, found in `effects_`.
+
+    Returns
+    -------
+    Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`. Without a `declaration`, a
+        decorator that returns one.
 
     Examples
     --------

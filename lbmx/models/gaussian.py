@@ -162,6 +162,11 @@ def gaussian(
     variance_floor : float
         The least variance of a block, as a share of `scale ** 2`.
 
+    Returns
+    -------
+    Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`.
+
     Examples
     --------
     >>> gaussian(shared_variance=True).n_params(3, 2, symmetric=False)

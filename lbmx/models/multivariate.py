@@ -354,6 +354,11 @@ def multivariate_gaussian(
     variance_floor : float
         The least variance of a block in any direction, as a share of the whole array's.
 
+    Returns
+    -------
+    Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`.
+
     Examples
     --------
     >>> [

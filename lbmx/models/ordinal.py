@@ -85,6 +85,11 @@ def ordinal(levels: int | Iterable[Any] | None = None) -> Family:
         The levels in order, or their number m for 0 to m - 1. By default, an ordered pandas
         categorical's levels, or every whole number from the data's least to its greatest.
 
+    Returns
+    -------
+    Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`.
+
     Examples
     --------
     >>> ordinal(["low", "middle", "high"]).n_params(2, 2, symmetric=False)

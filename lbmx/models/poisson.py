@@ -107,6 +107,11 @@ def poisson(*, shape: float = 1.0, mean: float | None = None) -> Family:
     shape, mean : float
         Those of the rate's gamma prior. The default mean is the whole matrix's rate.
 
+    Returns
+    -------
+    Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`.
+
     Examples
     --------
     >>> poisson(shape=2.0)

@@ -147,7 +147,28 @@ def lbm(
     """The latent block model as a NumPyro program.
 
     Its sites are `row_weights`, `row_labels`, the same for columns, the family's own, and `cells`.
-    `data` is dense, with NaN for missing cells. An (n, d) `exposure` may be among the covariates.
+
+    Parameters
+    ----------
+    shape : (n, d)
+        The numbers of rows and of columns.
+    n_clusters : (K, L)
+        The numbers of row and column clusters.
+    family : Family
+        The distribution of a block's cells, with its priors.
+    data : array, optional
+        The observed cells, as a dense array with NaN for missing ones. Without it they are drawn.
+    covariates : dict, optional
+        The family's arguments. An (n, d) `exposure` may be among them.
+    concentration : float
+        That of the Dirichlet prior on the proportions.
+    proportions : "free" or "equal"
+        Whether the clusters' proportions are drawn from that prior, or fixed and equal.
+
+    Returns
+    -------
+    array
+        The cells.
 
     Examples
     --------
@@ -176,9 +197,40 @@ def sbm(
     concentration: float = 4.0,
     proportions: str = "free",
 ) -> Array:
-    """The stochastic block model, likewise, with sites `weights` and `labels`.
+    """The stochastic block model as a NumPyro program.
 
-    The diagonal is drawn as 0 and never scored. An undirected pair, or block, is scored once.
+    Its sites are `weights`, `labels`, the family's own, and `cells`. The diagonal is drawn as 0 and
+    never scored. In an undirected graph, a pair or a block is scored once.
+
+    Parameters
+    ----------
+    n_nodes : int
+        The number of nodes.
+    n_clusters : int
+        The number of clusters.
+    family : Family
+        The distribution of a block's cells, with its priors.
+    data : array, optional
+        The observed cells, as a dense array with NaN for missing ones. Without it they are drawn.
+    directed : bool
+        Whether the graph is directed.
+    covariates : dict, optional
+        The family's arguments. An (n, d) `exposure` may be among them.
+    concentration : float
+        That of the Dirichlet prior on the proportions.
+    proportions : "free" or "equal"
+        Whether the clusters' proportions are drawn from that prior, or fixed and equal.
+
+    Returns
+    -------
+    array
+        The cells.
+
+    Examples
+    --------
+    >>> import jax, lbmx, numpyro
+    >>> numpyro.handlers.seed(sbm, 0)(5, 2, lbmx.families.bernoulli()).shape
+    (5, 5)
     """
     labels = _labels("", "nodes", n_nodes, n_clusters, concentration, proportions)
     kept = (

@@ -70,6 +70,11 @@ def negative_binomial(
     shared_concentration : bool
         One concentration for all blocks, in place of one each.
 
+    Returns
+    -------
+    Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`.
+
     Examples
     --------
     >>> negative_binomial().n_params(3, 2, symmetric=False)
@@ -95,6 +100,11 @@ def student_t(*, df: float | None = None, shared_variance: bool = True) -> Famil
         between 1 and 100.
     shared_variance : bool
         One variance for all blocks, in place of one each.
+
+    Returns
+    -------
+    Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`.
 
     Examples
     --------

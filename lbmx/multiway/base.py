@@ -54,7 +54,21 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SavedEstima
         self.dtype = dtype
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the components of `X`; `y` is ignored."""
+        """Find the components of the data.
+
+        Parameters
+        ----------
+        X : array, list, dict or DataFrame
+            An (n, blocks, features) array; a list or dict of (n, width) blocks; a DataFrame whose
+            first column level names the blocks; or any table, with `groups`.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
         check_count("n_components", self.n_components)
         if self.dtype not in ("float32", "float64", np.float32, np.float64):
             raise ValueError(f"dtype must be 'float32' or 'float64'; got {self.dtype!r}.")
@@ -83,15 +97,53 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SavedEstima
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Fit, and return the (n, n_components) scores."""
+        """Fit, and return the (n, n_components) scores.
+
+        Parameters
+        ----------
+        X : array, list, dict or DataFrame
+            An (n, blocks, features) array; a list or dict of (n, width) blocks; a DataFrame whose
+            first column level names the blocks; or any table, with `groups`.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        (n, n_components) ndarray
+            The rows' coordinates on the components.
+        """
         return self.fit(X).scores_.copy()
 
     def transform(self, X: Any) -> np.ndarray:
-        """The scores of any rows, by the training means, scales and projection."""
+        """The scores of any rows, by the training means, scales and projection.
+
+        Parameters
+        ----------
+        X : array, list, dict or DataFrame
+            An (n, blocks, features) array; a list or dict of (n, width) blocks; a DataFrame whose
+            first column level names the blocks; or any table, with `groups`.
+
+        Returns
+        -------
+        (n, n_components) ndarray
+            The rows' coordinates on the components.
+        """
         return self.transform_blocks(X).mean(1)
 
     def transform_blocks(self, X: Any) -> np.ndarray:
-        """The (n, blocks, n_components) partial scores of any rows."""
+        """The scores of any rows, as each block alone places them.
+
+        Parameters
+        ----------
+        X : array, list, dict or DataFrame
+            An (n, blocks, features) array; a list or dict of (n, width) blocks; a DataFrame whose
+            first column level names the blocks; or any table, with `groups`.
+
+        Returns
+        -------
+        (n, blocks, n_components) ndarray
+            Their mean over the blocks is what `transform` gives.
+        """
         check_is_fitted(self)
         data = inputs.split_blocks(X, self.groups)
         self._check_layout(data)

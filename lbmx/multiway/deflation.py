@@ -82,6 +82,20 @@ def gcca(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
 
     `details` holds `block_scores`, which are orthogonal within each block.
 
+    Parameters
+    ----------
+    X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
+    n_components : int
+        The number of components. It is static, as is every argument but `X` and a seed.
+    scale : bool
+        Whether the centred columns get variance 1.
+
+    Returns
+    -------
+    Reduction
+        The scores, loadings and contributions, as a pytree of device arrays.
+
     Examples
     --------
     >>> import jax
@@ -94,6 +108,20 @@ def gcca(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
 @pure
 def mcia(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
     """Multiple co-inertia analysis: `MCIA` as a pure function. `details` holds `block_scores`.
+
+    Parameters
+    ----------
+    X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
+    n_components : int
+        The number of components. It is static, as is every argument but `X` and a seed.
+    scale : bool
+        Whether the centred columns get variance 1.
+
+    Returns
+    -------
+    Reduction
+        The scores, loadings and contributions, as a pytree of device arrays.
 
     Examples
     --------
@@ -109,6 +137,20 @@ def ccswa(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
     """Common components and specific weights: `CCSWA` as a pure function.
 
     `details` holds `saliences`, of shape (blocks, n_components).
+
+    Parameters
+    ----------
+    X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
+    n_components : int
+        The number of components. It is static, as is every argument but `X` and a seed.
+    scale : bool
+        Whether the centred columns get variance 1.
+
+    Returns
+    -------
+    Reduction
+        The scores, loadings and contributions, as a pytree of device arrays.
 
     Examples
     --------

@@ -52,6 +52,22 @@ def tucker(
     `details` holds `core`, `row_factor`, `block_factor`, `feature_factor`, `relative_error`,
     `n_iter` and `converged`.
 
+    Parameters
+    ----------
+    X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
+    n_components : int
+        The number of components. It is static, as is every argument but `X` and a seed.
+    block_rank, feature_rank, center, max_iter, tol
+        As in `Tucker`.
+    scale : bool
+        Whether the centred columns get variance 1.
+
+    Returns
+    -------
+    Reduction
+        The scores, loadings and contributions, as a pytree of device arrays.
+
     Examples
     --------
     >>> import jax

@@ -115,6 +115,24 @@ def cp(
     `details` holds `weights`, `row_factor`, `block_factor`, `feature_factor`, `relative_error`,
     `n_iter` and `converged`.
 
+    Parameters
+    ----------
+    X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
+    n_components : int
+        The number of components. It is static, as is every argument but `X` and a seed.
+    center, n_init, max_iter, tol
+        As in `CP`.
+    scale : bool
+        Whether the centred columns get variance 1.
+    random_state : int
+        Seeds the starts.
+
+    Returns
+    -------
+    Reduction
+        The scores, loadings and contributions, as a pytree of device arrays.
+
     Examples
     --------
     >>> import jax

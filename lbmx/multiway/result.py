@@ -28,6 +28,7 @@ class Reduction:
     Attributes
     ----------
     scores : (n, p)
+        The rows' coordinates on the components.
     partial_scores : (n, b, p)
         The rows as each block alone places them. Their mean over the blocks is `scores`.
     mean, scale : (D,)
@@ -39,6 +40,7 @@ class Reduction:
     explained_variance, explained_variance_ratio : (p,)
         The mean square of the scores, and its share of the weighted blocks' total.
     block_weights : (b,)
+        The weight that the method gave each block.
     row_contributions, column_contributions, block_contributions : (n, p), (D, p), (b, p)
         Each column sums to 1.
     rv : (b, b) or None
@@ -48,6 +50,13 @@ class Reduction:
         How many components rise above rounding. The others are all zeros.
     details : dict
         What only this method has.
+
+    Examples
+    --------
+    >>> from lbmx.multiway import mfa
+    >>> X = jax.random.normal(jax.random.key(0), (20, 3, 4))
+    >>> mfa(X, 2).project(X[:5]).shape
+    (5, 2)
     """
 
     scores: Float[Array, "n p"]
@@ -67,7 +76,18 @@ class Reduction:
     details: dict[str, Array] = field(default_factory=dict)
 
     def project(self, X: Multiway) -> Float[Array, "m p"]:
-        """The scores of new rows."""
+        """The scores of new rows.
+
+        Parameters
+        ----------
+        X : (m, blocks, features) array, or list of (m, width) arrays
+            New rows, in the fitted blocks.
+
+        Returns
+        -------
+        (m, p) array
+            Their coordinates on the components.
+        """
         rows = jnp.hstack([x.swapaxes(0, 1).reshape(x.shape[1], -1) for x in stack(X)])
         if rows.shape[1] != len(self.mean):
             raise ValueError(f"Expected {len(self.mean)} columns in all; got {rows.shape[1]}.")

@@ -51,7 +51,19 @@ class MFA(Transformer):
 
 
 class UnfoldedPCA(Transformer):
-    """PCA of the blocks side by side. Parameters and attributes are those of `MFA`.
+    """PCA of the blocks side by side, with equal weights.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of components.
+    groups, scale, dtype
+        As in `MFA`.
+
+    Attributes
+    ----------
+    scores_, loadings_, explained_variance_ratio_ : ndarray
+        These and the other attributes are those of `MFA`.
 
     Examples
     --------
@@ -66,12 +78,20 @@ class STATIS(Transformer):
     """PCA of the blocks, each weighted by its agreement with the others.
 
     The weights are the top eigenvector of trace(S_l S_m), where S_l = X_l X_l', and sum to 1.
-    Other parameters, and the attributes, are those of `MFA`.
 
     Parameters
     ----------
+    n_components : int
+        The number of components.
     cosine : bool
         Whether the weights come from the RV coefficients instead, as in ade4.
+    groups, scale, dtype
+        As in `MFA`.
+
+    Attributes
+    ----------
+    scores_, loadings_, explained_variance_ratio_ : ndarray
+        These and the other attributes are those of `MFA`.
 
     Examples
     --------
@@ -98,8 +118,19 @@ class STATIS(Transformer):
 class CPCA(Transformer):
     """Consensus PCA: after each component, every block loses its regression on the global score.
 
-    The scores equal those of `UnfoldedPCA`. Parameters and attributes are those of `MFA`, and
-    `block_scores_`, (n, blocks, n_components), is each deflated block times its unit loading.
+    The scores equal those of `UnfoldedPCA`.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of components.
+    groups, scale, dtype
+        As in `MFA`.
+
+    Attributes
+    ----------
+    block_scores_ : (n, blocks, n_components) ndarray
+        Each deflated block times its unit loading. The other attributes are those of `MFA`.
 
     Examples
     --------
@@ -113,8 +144,20 @@ class CPCA(Transformer):
 class GCCA(Transformer):
     """Generalised canonical correlation analysis, as mogsa defines it (not Carroll's).
 
-    After each component, every block loses its regression on its own score. Parameters and
-    attributes are those of `CPCA`. There are at most as many components as the largest block rank.
+    After each component, every block loses its regression on its own score. There are at most as
+    many components as the largest rank of a block.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of components.
+    groups, scale, dtype
+        As in `MFA`.
+
+    Attributes
+    ----------
+    block_scores_ : (n, blocks, n_components) ndarray
+        Each deflated block times its unit loading. The other attributes are those of `MFA`.
 
     Examples
     --------
@@ -128,8 +171,19 @@ class GCCA(Transformer):
 class MCIA(Transformer):
     """Multiple co-inertia analysis: after each component, every block loses its own loading.
 
-    Parameters and attributes are those of `CPCA`. There are at most as many components as the
-    largest block rank.
+    There are at most as many components as the largest rank of a block.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of components.
+    groups, scale, dtype
+        As in `MFA`.
+
+    Attributes
+    ----------
+    block_scores_ : (n, blocks, n_components) ndarray
+        Each deflated block times its unit loading. The other attributes are those of `MFA`.
 
     Examples
     --------
@@ -143,8 +197,18 @@ class MCIA(Transformer):
 class CCSWA(Transformer):
     """Common components and specific weights analysis: each component weights the blocks anew.
 
-    Parameters and attributes are those of `MFA`. `saliences_`, (blocks, n_components), is the share
-    of each block's variance along each component.
+    Parameters
+    ----------
+    n_components : int
+        The number of components.
+    groups, scale, dtype
+        As in `MFA`.
+
+    Attributes
+    ----------
+    saliences_ : (blocks, n_components) ndarray
+        The share of each block's variance along each component. The other attributes are those of
+        `MFA`.
 
     Examples
     --------
@@ -164,14 +228,20 @@ class CP(Transformer):
 
     Parameters
     ----------
+    n_components : int
+        The number of components.
+    groups, scale, dtype
+        As in `MFA`.
     center : bool
         Whether the columns are centred. With `scale=False` too, the data is decomposed as it is.
     n_init : int
         Starts, which compete on a compressed copy of the data.
     max_iter : int
+        The most sweeps over the three factors.
     tol : float
         Stop when a sweep takes less than this share off the squared error.
     random_state : int, RandomState or None
+        Seeds the starts.
 
     Attributes
     ----------
@@ -226,11 +296,16 @@ class Tucker(Transformer):
 
     Parameters
     ----------
+    n_components : int
+        The number of components.
     block_rank, feature_rank : int, optional
         By default `n_components`, or the size of that mode if it is smaller.
+    groups, scale, dtype
+        As in `MFA`.
     center : bool
         Whether the columns are centred. With `scale=False` too, the data is decomposed as it is.
     max_iter : int
+        The most sweeps over the three factors.
     tol : float
         Stop when a sweep explains less than this further share of the data.
 

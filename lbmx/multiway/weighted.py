@@ -34,6 +34,20 @@ def _weighted_pca(
 def unfolded_pca(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
     """PCA of the blocks side by side: `UnfoldedPCA` as a pure function.
 
+    Parameters
+    ----------
+    X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
+    n_components : int
+        The number of components. It is static, as is every argument but `X` and a seed.
+    scale : bool
+        Whether the centred columns get variance 1.
+
+    Returns
+    -------
+    Reduction
+        The scores, loadings and contributions, as a pytree of device arrays.
+
     Examples
     --------
     >>> import jax
@@ -51,10 +65,16 @@ def mfa(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
     Parameters
     ----------
     X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
     n_components : int
         Static, as is every argument but `X`.
     scale : bool
         Whether the centred columns get variance 1.
+
+    Returns
+    -------
+    Reduction
+        The scores, loadings and contributions, as a pytree of device arrays.
 
     Examples
     --------
@@ -74,6 +94,22 @@ def statis(
 ) -> Reduction:
     """PCA of the blocks' compromise: `STATIS` as a pure function.
 
+    Parameters
+    ----------
+    X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
+    n_components : int
+        The number of components. It is static, as is every argument but `X` and a seed.
+    scale : bool
+        Whether the centred columns get variance 1.
+    cosine : bool
+        Whether the blocks' weights come from the RV coefficients, as in ade4.
+
+    Returns
+    -------
+    Reduction
+        The scores, loadings and contributions, as a pytree of device arrays.
+
     Examples
     --------
     >>> import jax
@@ -92,6 +128,20 @@ def statis(
 @pure
 def cpca(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
     """Consensus PCA: `CPCA` as a pure function. `details` holds `block_scores`.
+
+    Parameters
+    ----------
+    X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
+    n_components : int
+        The number of components. It is static, as is every argument but `X` and a seed.
+    scale : bool
+        Whether the centred columns get variance 1.
+
+    Returns
+    -------
+    Reduction
+        The scores, loadings and contributions, as a pytree of device arrays.
 
     Examples
     --------
@@ -117,6 +167,18 @@ def block_scores(result: Reduction) -> Float[Array, "n b p"]:
 @pure
 def rv_coefficients(X: Multiway, *, scale: bool = True) -> Float[Array, "b b"]:
     """The cosines between the blocks' Gram matrices: 1 when two blocks place the rows alike.
+
+    Parameters
+    ----------
+    X : (n, blocks, features) array, or list of (n, width) arrays
+        The blocks, which share their rows.
+    scale : bool
+        Whether the centred columns get variance 1.
+
+    Returns
+    -------
+    (blocks, blocks) array
+        Values from 0 to 1.
 
     Examples
     --------

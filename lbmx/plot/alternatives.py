@@ -28,7 +28,14 @@ def starts(model: Any, *, bins: int = 30, ax: Axes | None = None) -> Axes:
     model : block model, fitted at a fixed size
         Give it many starts, such as `init="random", n_init=100`.
     bins : int
-    ax : Axes, optional
+        The number of bars of the histogram.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------
@@ -72,6 +79,18 @@ def solution_plane(model: Any, *, ax: Axes | None = None) -> Axes:
 
     A disc grows with the number of starts that ended there. See `lbmx.diagnostics.solution_plane`.
 
+    Parameters
+    ----------
+    model : block model, fitted at a fixed size
+        Give it many starts, such as `init="random", n_init=100`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
+
     Examples
     --------
     >>> import lbmx
@@ -110,10 +129,20 @@ def merge_tree(
     Parameters
     ----------
     model : fitted block model
-    X : the data that it was fitted on
+        The model to draw.
+    X : matrix or graph
+        The data that the model was fitted on.
     side : "rows", "columns", or a set's name
+        The side whose clusters are drawn.
     covariates : dict, optional
-    ax : Axes, optional
+        The family's covariates, as in `fit`.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------

@@ -27,10 +27,18 @@ def check(model: Any, X: Any, *, ax: Axes | None = None, **options: Any) -> Axes
     Parameters
     ----------
     model : fitted block model
-    X : the data that it was fitted on
-    ax : Axes, optional
+        The model to draw.
+    X : matrix or graph
+        The data that the model was fitted on.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
     **options
         For `lbmx.diagnostics.check`.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------
@@ -78,15 +86,24 @@ def residuals(
     Parameters
     ----------
     model : fitted block model
-    X : the data that it was fitted on
+        The model to draw.
+    X : matrix or graph
+        The data that the model was fitted on.
     statistic : "dispersion", "mean", "tails", "row_dispersion" or "column_dispersion"
         A column of `lbmx.diagnostics.residuals`.
     covariates : dict, optional
         Those of the fit.
     colorbar : bool
-    ax : Axes, optional
+        Whether to draw the colour scale.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
     **style
         For `pcolormesh`, such as `cmap`, `vmin`, `vmax` or `norm="log"`.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------
@@ -121,7 +138,13 @@ def engines(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ----------
     table : DataFrame
         From `lbmx.compare`, with its column `model`.
-    ax : Axes, optional
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------

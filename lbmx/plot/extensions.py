@@ -39,7 +39,13 @@ def block_curves(model: Any, *, ax: Axes | None = None) -> Axes:
     ----------
     model : FunctionalBlockModel, or a block model of Gaussian vectors
         A vector's entries stand for the times. A curve's band leaves out the noise of its points.
-    ax : Axes, optional
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------
@@ -84,9 +90,16 @@ def block_topics(model: Any, *, words: int = 4, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     model : TopicBlockModel
+        The fitted model to draw.
     words : int
         How many of a topic's top words name it in the legend.
-    ax : Axes, optional
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------
@@ -131,8 +144,16 @@ def proportions_over_time(model: Any, side: str = "rows", *, ax: Axes | None = N
     Parameters
     ----------
     model : DynamicBlockModel
+        The fitted model to draw.
     side : "rows" or "columns"
-    ax : Axes, optional
+        The side whose clusters are drawn.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------
@@ -160,8 +181,16 @@ def labels_over_time(model: Any, side: str = "rows", *, ax: Axes | None = None) 
     Parameters
     ----------
     model : DynamicBlockModel
+        The fitted model to draw.
     side : "rows" or "columns"
-    ax : Axes, optional
+        The side whose clusters are drawn.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------

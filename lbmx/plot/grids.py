@@ -45,7 +45,9 @@ def matrix(
     Parameters
     ----------
     model : fitted block model
-    X : the data that it was fitted on
+        The model to draw.
+    X : matrix or graph
+        The data that the model was fitted on.
     ordered : bool
         False shows the data as it came, for a "before" picture.
     names : bool, or a pair for rows and columns, optional
@@ -62,10 +64,17 @@ def matrix(
     bins : int
         The most pixels a side. A pixel is the mean of its observed cells, or a blend of levels.
     colorbar : bool
-    ax : Axes, optional
+        Whether to draw the colour scale.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
     **style
         For `imshow`, such as `cmap`, `vmin`, `vmax` or `norm="log"`. The default scale leaves out
         a few extreme pixels.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------
@@ -167,13 +176,21 @@ def blocks(
     Parameters
     ----------
     model : fitted block model
+        The model to draw.
     parameter : str, optional
         As `summary()` names it; by default the mean, or the family's first. The `probabilities`
         of levels divide each block into bands.
     colorbar : bool
-    ax : Axes, optional
+        Whether to draw the colour scale.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
     **style
         For `pcolormesh`, such as `cmap`, `vmin`, `vmax` or `norm="log"`.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------

@@ -26,12 +26,19 @@ def block_graph(
     Parameters
     ----------
     model : fitted block model
+        The model to draw.
     parameter : str, optional
         As in `blocks`, but one number a block: of levels, by default the last one's probability.
         Where some are negative, those are blue and the others red.
     threshold : float
         Links under this share of the strongest in their set are left out.
-    ax : Axes, optional
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------

@@ -30,10 +30,17 @@ def criterion(model: Any, name: str | None = None, *, ax: Axes | None = None) ->
 
     Parameters
     ----------
-    model : block model, fitted with "auto" or a range
+    model : fitted block model
+        It must have chosen its sizes, from "auto" or a range.
     name : str, optional
         A key of `criteria_`; by default the one that chose.
-    ax : Axes, optional
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------
@@ -72,9 +79,16 @@ def convergence(model: Any, parameter: str | None = None, *, ax: Axes | None = N
     Parameters
     ----------
     model : fitted block model
+        The model to draw.
     parameter : str, optional
         A key of `draws_`. Each chain has a colour, and each block a line in it.
-    ax : Axes, optional
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------
@@ -111,8 +125,16 @@ def uncertainty(model: Any, side: str = "rows", *, ax: Axes | None = None) -> Ax
     Parameters
     ----------
     model : fitted block model
+        The model to draw.
     side : "rows", "columns", or a set's name
-    ax : Axes, optional
+        The side whose clusters are drawn.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
 
     Examples
     --------

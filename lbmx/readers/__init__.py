@@ -103,6 +103,7 @@ def read(
     Parameters
     ----------
     path : str or Path
+        The file, or the folder of a 10x data set.
     transpose : bool
         Swap rows and columns, after `drop`.
     drop : column or list of columns
@@ -152,7 +153,7 @@ def read(
     >>> import pathlib, tempfile, lbmx
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "plots.csv")
-    ...     _ = path.write_text("plot;oak;ash\\nnorth;1,5;NA\\nsouth;0;2\\n")
+    ...     _ = path.write_text("plot;oak;ash\nnorth;1,5;NA\nsouth;0;2\n")
     ...     matrix = lbmx.read(path)
     >>> matrix.data.tolist(), matrix.row_names.tolist()
     ([[1.5, nan], [0.0, 2.0]], ['north', 'south'])

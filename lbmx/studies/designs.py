@@ -19,12 +19,18 @@ class Sample(NamedTuple):
     Attributes
     ----------
     data : (n, d) array, sparse matrix or DataFrame
+        What the methods are given.
     labels : (n,) array
         The rows' true classes. No method sees them.
     bayes_error : float
         NaN where it is unknown.
     truth : object
         Anything else that a study's `measure` needs.
+
+    Examples
+    --------
+    >>> Sample(np.eye(2), np.array([0, 1])).bayes_error
+    nan
     """
 
     data: Any
@@ -51,7 +57,17 @@ def draw(design: Design, n: int, d: int, replicate: int = 0, random_state: int =
     ----------
     design : callable
         `design(rng, n, d)` returns a `Sample`; or a simulation, which becomes its `truth`.
-    n, d, replicate, random_state : int
+    n, d : int
+        The numbers of rows and of columns.
+    replicate : int
+        The number of the replicate, from 0.
+    random_state : int
+        The study's seed, from which every sample and every method's seed follow.
+
+    Returns
+    -------
+    Sample
+        The data, the true labels, the Bayes error and any other truth.
 
     Examples
     --------
@@ -119,7 +135,19 @@ class TwoGaussians:
         return mean
 
     def bayes_error(self, d: int) -> float:
-        """Phi(-Delta / 2), with Delta the Mahalanobis distance over the distinct columns."""
+        """The least error that any rule can reach on this design.
+
+        Parameters
+        ----------
+        d : int
+            The number of columns.
+
+        Returns
+        -------
+        float
+            Phi(-Delta / 2), where Delta is the Mahalanobis distance between the two means over the
+            distinct columns.
+        """
         mean, c = self._mean(d), self.correlation
         # Sherman and Morrison's inverse of (1 - c) I + c 11'.
         square = (mean @ mean - c * mean.sum() ** 2 / (1 - c + c * len(mean))) / (1 - c)

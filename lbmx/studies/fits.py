@@ -29,9 +29,17 @@ class Fit:
     converged : bool or None
         None if the method does not say.
     batched : bool
+        Whether the replicate was fitted in one batch with others.
     failure : str or None
         The exception's type and message.
     measures : dict
+        What the study's `measure` returned for it.
+
+    Examples
+    --------
+    >>> (fit,) = fit_replicates(lambda X: X.argmax(1), [np.eye(2)], seeds=[0])
+    >>> fit.labels.tolist(), fit.failure
+    ([0, 1], None)
     """
 
     labels: np.ndarray | None = None
@@ -138,9 +146,15 @@ def fit_replicates(method: Any, matrices: Sequence[Any], seeds: Sequence[int]) -
     method : object with `fit_predict`, or function
         A function takes a matrix, and returns the rows' labels or a model with `labels_`.
     matrices : sequence of arrays
+        The data of each replicate.
     seeds : sequence of int
         One for each matrix. It goes to every `random_state` of an estimator that is None, and to
         a `random_state` or `seed` that a plain object or a function leaves unset.
+
+    Returns
+    -------
+    list of Fit
+        How each replicate ended. An exception in one of them is recorded there, and not raised.
 
     Examples
     --------

@@ -162,7 +162,9 @@ def run(
         Name -> an object with `fit_predict`, or a function from the data to the rows' labels.
         `fit_replicates` says how each gets its seed, and which run as one batch.
     n, d : int, or several
+        The numbers of rows and of columns. Every n is crossed with every d.
     replicates : int
+        The number of samples for each design, n and d.
     measure : callable, optional
         `measure(model, sample)` gives more columns, as a dict of numbers. It needs each fitted
         model, so the replicates go one by one. A function's model is what it returned.
@@ -170,6 +172,7 @@ def run(
         A file that takes each row as it is finished. Run again, the study fits only what is not in
         it: what is new, what failed, and what has other data, settings or code than before.
     random_state : int
+        The study's seed, from which every sample and every method's seed follow.
     verbose : bool, optional
         Whether to show progress. By default, on long studies in a terminal or a notebook.
     n_jobs : int, optional

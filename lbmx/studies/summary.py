@@ -121,6 +121,11 @@ def plot(table: pd.DataFrame, value: str = "error", level: float = 0.95) -> "Fig
     table, value, level
         As in `summarise`.
 
+    Returns
+    -------
+    matplotlib Figure
+        A new figure, with its panels.
+
     Examples
     --------
     >>> from sklearn.cluster import KMeans

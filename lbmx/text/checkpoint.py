@@ -51,6 +51,11 @@ def load_checkpoint(model: str | os.PathLike[str] = DEFAULT_MODEL) -> Checkpoint
         A name on the Hugging Face hub, or a folder with ``config.json``, the tokenizer's files and
         weights in the safetensors format.
 
+    Returns
+    -------
+    Checkpoint
+        The tokenizer, the configuration and the weights.
+
     Raises
     ------
     OSError

@@ -100,6 +100,7 @@ class WordClusterer(ClusterMixin, SavedEstimator):
         An estimator keeps its own settings, and so its number of clusters. By default, the
         recipe's.
     random_state : int, RandomState or None
+        Seeds the clusterer's starts.
 
     Attributes
     ----------
@@ -152,7 +153,22 @@ class WordClusterer(ClusterMixin, SavedEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, spans: Any = None) -> Self:
-        """Cluster the words. `spans` is ignored unless `X` is a list of sentences."""
+        """Cluster the words.
+
+        Parameters
+        ----------
+        X : list of str, DataFrame or Embeddings
+            Sentences; a table with the columns `sentence`, and `word` or `start` and `end`; or the
+            result of `encode`.
+        spans : list of (start, end) or of str, optional
+            With a list of sentences, where each word is, or the word itself. Otherwise it is
+            ignored.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         words = _located(X, spans)
         self.check(len(words) if isinstance(words, Embeddings) else len(words[0]))
         embeddings, recipe = self._embedded(words), self._recipe
@@ -195,7 +211,13 @@ class WordClusterer(ClusterMixin, SavedEstimator):
         return reduction, neighbour_projection(layers, scores, neighbours, kept), scores
 
     def check(self, n_words: int) -> None:
-        """Refuse settings that cannot work on this many words, before any is embedded."""
+        """Refuse settings that cannot work on this many words, before any is embedded.
+
+        Parameters
+        ----------
+        n_words : int
+            The number of words that would be clustered.
+        """
         if (size := self._given_size) is not None:
             check_count("n_clusters", size)
         steps.check_name("reduction", self.reduction, steps.REDUCTIONS)
@@ -255,6 +277,7 @@ class WordClusterer(ClusterMixin, SavedEstimator):
         Parameters
         ----------
         path : str or Path
+            An earlier file there is replaced only once the new one is complete.
         """
         check_is_fitted(self)
         model = copy.copy(self)
@@ -265,11 +288,41 @@ class WordClusterer(ClusterMixin, SavedEstimator):
         SavedEstimator.save(model, path)
 
     def fit_predict(self, X: Any, spans: Any = None) -> np.ndarray:
-        """Fit, and return `labels_`."""
+        """Fit, and return `labels_`.
+
+        Parameters
+        ----------
+        X : list of str, DataFrame or Embeddings
+            Sentences; a table with the columns `sentence`, and `word` or `start` and `end`; or the
+            result of `encode`.
+        spans : list of (start, end) or of str, optional
+            With a list of sentences, where each word is, or the word itself. Otherwise it is
+            ignored.
+
+        Returns
+        -------
+        (n,) ndarray
+            Each word's cluster, from 0.
+        """
         return self.fit(X, spans).labels_
 
     def transform(self, X: Any, spans: Any = None) -> np.ndarray:
-        """The scores of new occurrences, on the fitted components."""
+        """The scores of new occurrences, on the fitted components.
+
+        Parameters
+        ----------
+        X : list of str, DataFrame or Embeddings
+            Sentences; a table with the columns `sentence`, and `word` or `start` and `end`; or the
+            result of `encode`.
+        spans : list of (start, end) or of str, optional
+            With a list of sentences, where each word is, or the word itself. Otherwise it is
+            ignored.
+
+        Returns
+        -------
+        (n, n_components) ndarray
+            The coordinates in which the words were clustered.
+        """
         check_is_fitted(self)
         embeddings = self._embedded(_located(X, spans))
         if (shape := list(embeddings.layers.shape[1:])) != self.shape_:
@@ -279,14 +332,44 @@ class WordClusterer(ClusterMixin, SavedEstimator):
         return _projected(scores, self.projection_, self._recipe)
 
     def predict(self, X: Any, spans: Any = None) -> np.ndarray:
-        """The clusters of new occurrences."""
+        """The clusters of new occurrences.
+
+        Parameters
+        ----------
+        X : list of str, DataFrame or Embeddings
+            Sentences; a table with the columns `sentence`, and `word` or `start` and `end`; or the
+            result of `encode`.
+        spans : list of (start, end) or of str, optional
+            With a list of sentences, where each word is, or the word itself. Otherwise it is
+            ignored.
+
+        Returns
+        -------
+        (n,) ndarray
+            Each word's cluster, from 0.
+        """
         labels = self._method("predict")(scores := self.transform(X, spans))
         if self.hierarchy_ is None:
             return labels
         return self.hierarchy_.labels_at(self.n_clusters_, labels, scores)
 
     def predict_proba(self, X: Any, spans: Any = None) -> np.ndarray:
-        """The (n, n_clusters_) memberships of new occurrences, unless the clusterer has none."""
+        """The (n, n_clusters_) memberships of new occurrences, unless the clusterer has none.
+
+        Parameters
+        ----------
+        X : list of str, DataFrame or Embeddings
+            Sentences; a table with the columns `sentence`, and `word` or `start` and `end`; or the
+            result of `encode`.
+        spans : list of (start, end) or of str, optional
+            With a list of sentences, where each word is, or the word itself. Otherwise it is
+            ignored.
+
+        Returns
+        -------
+        (n, n_clusters_) ndarray
+            Each row sums to 1.
+        """
         memberships = self._method("predict_proba")(scores := self.transform(X, spans))
         if self.hierarchy_ is None:
             return memberships

@@ -39,6 +39,12 @@ class Embeddings:
     contexts : (n, 1 + layers, width) ndarray or None
         The mean of the pieces of each word's sentence, up to 64 on either side of it. fastText
         gives none.
+
+    Examples
+    --------
+    >>> words = Embeddings(np.zeros((5, 13, 768), np.float32), n_pieces=np.ones(5, int))
+    >>> words.layers.shape, len(words[:2])
+    ((5, 12, 768), 2)
     """
 
     states: np.ndarray
@@ -75,6 +81,7 @@ def embed_words(
     Parameters
     ----------
     sentences : list of str
+        A sentence for each word to embed.
     spans : list of (start, end), or of str
         The word's characters are `sentence[start:end]`. A word given as text is looked up.
     model : str, path or Checkpoint
@@ -113,7 +120,20 @@ def encode(
     contexts: bool = True,
     verbose: bool | None = None,
 ) -> Embeddings:
-    """As `embed_words`, with the embedding layer, the numbers of pieces and the contexts too.
+    """Embed words in context, and keep all that `WordClusterer` needs, to embed only once.
+
+    Parameters
+    ----------
+    sentences, spans, model, pooling, window, verbose
+        As in `embed_words`.
+    contexts : bool
+        Whether to keep the mean of each word's sentence, which a recipe with `context` needs.
+
+    Returns
+    -------
+    Embeddings
+        Every layer's states, the embedding layer's too, with the numbers of pieces and the
+        contexts.
 
     Examples
     --------

@@ -85,17 +85,22 @@ def cluster_layers(
     Parameters
     ----------
     layers : (n, layers, width) array
+        The embeddings, as `embed_words` gives them.
     n_clusters : int
+        The number of clusters.
     n_components : int, optional
         Principal components to keep of each layer, or its rank if that is less. None: no PCA.
     clusterer : str or estimator
         As in `WordClusterer`.
     random_state : int, RandomState or None
+        Seeds the clusterer's starts.
     verbose : bool, optional
+        Whether to show progress. By default, on long runs in a terminal or a notebook.
 
     Returns
     -------
     (layers, n) ndarray of int
+        Each row's cluster at each layer.
 
     Examples
     --------

@@ -13,6 +13,11 @@ from lbmx.inference.state import State
 class CEM(Engine):
     """Classification EM: hard labels, and a complete log-likelihood that never falls.
 
+    Parameters
+    ----------
+    max_iter : int, optional
+        This engine's own limit on iterations, in place of the estimator's.
+
     Examples
     --------
     >>> CEM().name

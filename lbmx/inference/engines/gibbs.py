@@ -14,6 +14,13 @@ from lbmx.inference.state import State
 class Gibbs(Sampler):
     """Draw the labels, then the parameters, each given the other: the full posterior.
 
+    Parameters
+    ----------
+    max_iter : int, optional
+        This engine's own limit on iterations, in place of the estimator's.
+    burn_in, n_draws, n_chains, keep_labels
+        The schedule of the chains, as in `Sampler`.
+
     Examples
     --------
     >>> Gibbs(n_draws=1000, n_chains=2).name

@@ -17,6 +17,11 @@ class MeanField(Engine):
     Labels follow the *expected* log-densities. A conjugate family has its exact factor; any other
     has a Gaussian one in unconstrained space, whose expectations are taken by cubature.
 
+    Parameters
+    ----------
+    max_iter : int, optional
+        This engine's own limit on iterations, in place of the estimator's.
+
     Examples
     --------
     >>> MeanField().name

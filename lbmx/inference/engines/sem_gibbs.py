@@ -15,6 +15,13 @@ class SEMGibbs(Sampler):
 
     The estimate is the mean of the kept iterates; memberships are then sampled at that estimate.
 
+    Parameters
+    ----------
+    max_iter : int, optional
+        This engine's own limit on iterations, in place of the estimator's.
+    burn_in, n_draws, n_chains, keep_labels
+        The schedule of the chains, as in `Sampler`.
+
     Examples
     --------
     >>> SEMGibbs(burn_in=20, n_draws=200).name

@@ -44,6 +44,10 @@ class SGDGibbs(Sampler):
 
     Parameters
     ----------
+    max_iter : int, optional
+        This engine's own limit on iterations, in place of the estimator's.
+    burn_in, n_draws, n_chains, keep_labels
+        The schedule of the chains, as in `Sampler`.
     preheat : int
         Iterations over which the rate rises.
     optimizer : optax.GradientTransformation, optional
@@ -74,7 +78,20 @@ class SGDGibbs(Sampler):
         return state.replace(memory=Memory(information, jnp.zeros(()), jnp.zeros(()), optimizer))
 
     def observe(self, problem: Problem, state: State) -> tuple[tuple[Expansion, ...], tuple]:
-        """The complete log-likelihood's derivatives: by block, then in the priors' weights."""
+        """The complete log-likelihood's derivatives: by block, then in the priors' weights.
+
+        Parameters
+        ----------
+        problem : Problem
+            The model and its data.
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        pytree or None
+            Derivatives of the complete log-likelihood, or None for no standard errors.
+        """
         terms = zip(problem.blocks(state), state.params, strict=True)
         return (
             tuple(b.expand(b.free(params), params, "none") for b, params in terms),

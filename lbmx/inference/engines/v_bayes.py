@@ -16,6 +16,11 @@ class VBayes(Engine):
 
     The ELBO plus the log prior never falls. A concentration above 1 keeps clusters from emptying.
 
+    Parameters
+    ----------
+    max_iter : int, optional
+        This engine's own limit on iterations, in place of the estimator's.
+
     Examples
     --------
     >>> VBayes().name

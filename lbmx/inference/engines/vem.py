@@ -13,6 +13,11 @@ from lbmx.inference.state import State
 class VEM(Engine):
     """Variational EM (Govaert and Nadif 2008): the ELBO never falls.
 
+    Parameters
+    ----------
+    max_iter : int, optional
+        This engine's own limit on iterations, in place of the estimator's.
+
     Examples
     --------
     >>> VEM(max_iter=10).name
