@@ -14,6 +14,7 @@ from lbmx.data import memory
 from lbmx.data.graphs import from_networkx
 from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
+from lbmx.data.streamed import StreamedMatrix, file_bytes, streams
 
 
 def as_pandas(X: Any) -> Any:
@@ -47,8 +48,20 @@ def _plain_types(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def as_named(X: Any) -> NamedMatrix:
-    """Separate the names from the cells, which stay a DataFrame if they were one."""
+def in_memory(data: Any) -> Any:
+    """A backed AnnData's cells, read whole. Any others are left as they are."""
+    if hasattr(data, "to_memory") or type(data).__module__.startswith("h5py"):
+        cure = "To leave it there, save its X dense or as CSR, and fit a LatentBlockModel."
+        memory.require(file_bytes(data), "Reading the whole matrix from its file", cure)
+        return data.to_memory() if hasattr(data, "to_memory") else np.asarray(data)
+    return data
+
+
+def as_named(X: Any, backed: bool = False) -> NamedMatrix:
+    """Separate the names from the cells, which stay a DataFrame if they were one.
+
+    With `backed`, those of a large AnnData may stay in its file, for `as_matrix` to stream.
+    """
     if isinstance(X, NamedMatrix):
         return X
     if isinstance(X, pd.DataFrame):
@@ -58,8 +71,8 @@ def as_named(X: Any) -> NamedMatrix:
     if hasattr(X, "obs_names"):  # AnnData, perhaps backed by a file
         if (data := X.X) is None:
             raise ValueError("The AnnData has no X. Set one of its layers as X.")
-        data = data.to_memory() if hasattr(data, "to_memory") else data
-        return NamedMatrix(as_named(data).data, np.asarray(X.obs_names), np.asarray(X.var_names))
+        data = data if backed and streams(data) else as_named(in_memory(data)).data
+        return NamedMatrix(data, np.asarray(X.obs_names), np.asarray(X.var_names))
     if hasattr(X, "dims") and hasattr(X, "indexes") and len(X.dims) > 1:  # xarray
         rows, columns = (X.indexes[k].to_numpy() if k in X.indexes else None for k in X.dims[:2])
         return NamedMatrix(as_named(np.asarray(X)).data, rows, columns)
@@ -110,6 +123,12 @@ def as_matrix(data: Any, unstored: str = "zero") -> Matrix:
     """Floating-point cells: a contiguous array, or CSR with sorted, distinct entries."""
     if unstored not in ("zero", "missing"):
         raise ValueError(f"`unstored` must be 'zero' or 'missing'; got {unstored!r}.")
+    if streams(data):
+        return StreamedMatrix(data, lambda rows: _checked(rows, unstored))
+    return _checked(data, unstored)
+
+
+def _checked(data: Any, unstored: str) -> Matrix:
     if isinstance(data, pd.DataFrame):
         data = _frame_values(data)
     elif data.dtype == object:
@@ -134,7 +153,8 @@ def as_matrix(data: Any, unstored: str = "zero") -> Matrix:
 def take_columns(named: NamedMatrix, columns: np.ndarray | None) -> NamedMatrix:
     if columns is None:
         return named
-    data = named.data.tocsr() if sp.issparse(named.data) else named.data
+    data = in_memory(named.data)
+    data = data.tocsr() if sp.issparse(data) else data
     data = data.iloc[:, columns] if isinstance(data, pd.DataFrame) else data[:, columns]
     names = columns if named.column_names is None else named.column_names[columns]
     return replace(named, data=data, column_names=names)

@@ -13,6 +13,12 @@ from lbmx.data import memory
 _PIECE = 2**20  # entries at a time, so that temporaries stay small beside the matrix
 
 
+def runs_of(n: int, size: int) -> Iterator[slice]:
+    """Runs of `n` rows that hold `size` numbers in all."""
+    step = max(1, n * _PIECE // max(size, 1))
+    return (slice(start, min(start + step, n)) for start in range(0, n, step))
+
+
 class Profile(NamedTuple):
     """What the observed cells are like."""
 
@@ -58,14 +64,23 @@ class Matrix:
         return sp.issparse(self.values)
 
     @property
+    def size(self) -> int:
+        """How many numbers are stored."""
+        return self.stored.size
+
+    @property
     def stored(self) -> np.ndarray:
         return self.values.data if self.sparse else self.values
 
     @property
     def zeros(self) -> int:
         """The number of observed zeros that are not stored."""
-        n, d = self.values.shape[:2]
-        return n * d - self.values.nnz if self.sparse and self.fill == 0 else 0
+        return self.height * self.shape[1] - self.size if self.sparse and self.fill == 0 else 0
+
+    @property
+    def height(self) -> int:
+        """The number of rows at hand."""
+        return self.values.shape[0]
 
     @property
     def first_row(self) -> int:
@@ -76,15 +91,22 @@ class Matrix:
         """Join, along the first axis, what each holder of rows has found."""
         return part
 
+    def take_rows(self, rows: Any) -> "Matrix":
+        """Some of the rows at hand: a slice, or sorted positions."""
+        return Matrix(self.values[rows], self.fill)
+
     def pieces(self, dense: bool = False) -> Iterator[tuple[slice, "Matrix"]]:
         """The rows at hand, a few at a time."""
         n = self.values.shape[0]
-        size = int(np.prod(self.values.shape)) if dense else self.stored.size
-        step = max(1, n * _PIECE // max(size, 1))
-        for start in range(0, n, step):
-            rows = slice(start, min(start + step, n))
-            piece = Matrix(self.values if step >= n else self.values[rows], self.fill)
+        size = int(np.prod(self.values.shape)) if dense else self.size
+        for rows in runs_of(n, size):
+            values = self.values if rows == slice(0, n) else self.values[rows]
+            piece = Piece(values, self.fill, self.first_row + rows.start)
             yield rows, piece.to_dense() if dense else piece
+
+    def map(self, function: Callable[["Matrix"], np.ndarray]) -> "Matrix":
+        """The same cells with other values: `function(rows)` gives those of any run of rows."""
+        return self.holding(function(self))
 
     def _runs(self) -> Iterator[tuple[int, np.ndarray]]:
         """The stored values in flat runs, each with its offset."""
@@ -183,8 +205,8 @@ class Matrix:
         """At most `count` rows, dense and in float64, drawn with a fixed seed."""
         n = self.shape[0]
         rows = np.sort(np.random.default_rng(0).choice(n, min(n, count), replace=False))
-        rows = rows[(rows >= self.first_row) & (rows < self.first_row + self.values.shape[0])]
-        own = Matrix(self.values[rows - self.first_row][:, columns], self.fill)
+        rows = rows[(rows >= self.first_row) & (rows < self.first_row + self.height)]
+        own = Matrix(self.take_rows(rows - self.first_row).values[:, columns], self.fill)
         return self.gather(own.to_dense().values.astype(float))
 
     def first(self, wrong: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float] | None:
@@ -234,3 +256,14 @@ class Matrix:
         """For the rows, then the columns: the sum and the number of each one's observed cells."""
         pairs = (self.sums(axis, np.ones((self.shape[1 - axis], 1))) for axis in (0, 1))
         return tuple((total[:, 0], count[:, 0]) for total, count in pairs)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece(Matrix):
+    """A run of a matrix's rows."""
+
+    start: int = 0
+
+    @property
+    def first_row(self) -> int:
+        return self.start

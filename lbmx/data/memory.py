@@ -20,8 +20,9 @@ def available() -> int:
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):  # no container, or "max"
             room.append(int(Path(path).read_text()) - used.rss)
-    if hasattr(process, "rlimit") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        room.append(limit - used.vms)
+    for name, taken in ("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data"):
+        if hasattr(process, "rlimit") and (limit := process.rlimit(getattr(psutil, name))[0]) > 0:
+            room.append(limit - getattr(used, taken))
     return max(min(room), 0)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from lbmx.data.arrays import aligned
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Dense, Operator, PlusLowRank
-from lbmx.data.sparse import CSR, Sparse, interleave, to_bands, to_csr
+from lbmx.data.sparse import CSR, Sparse, interleave, padded_length, to_bands, to_csr
+from lbmx.data.streamed import Layers, Streamed, StreamedMatrix
 
 Statistics = Callable[[np.ndarray], Iterable[np.ndarray]]
 
@@ -69,33 +70,51 @@ def stack_statistics(
     """
     at_zero = np.ravel([[1.0], *statistics(np.zeros((1, *matrix.cell_shape)))])
     complete = not matrix.profile.gaps and not (matrix.sparse and matrix.fill != 0)
-    row_sizes = sizes[0][matrix.first_row :]
     if matrix.sparse and matrix.fill == 0:
         background = at_zero
     else:
         background = np.eye(len(at_zero))[0] * complete
 
-    def layers(piece: Matrix, row_sizes: np.ndarray) -> Iterable[np.ndarray]:
+    def layers(piece: Matrix) -> Iterable[np.ndarray]:
         values, seen = piece.stored, None
         if not complete:
             rows, columns = piece.positions()
             gaps = np.isnan(values)
             seen = ~gaps.any(-1) if matrix.cell_shape else ~gaps
             values = np.where(gaps, 0, values)
-            yield row_sizes[rows] * sizes[1][columns] * (seen - values.dtype.type(background[0]))
+            exposure = sizes[0][piece.first_row :][rows] * sizes[1][columns]
+            yield exposure * (seen - values.dtype.type(background[0]))
         for statistic, offset in zip(statistics(values), background[1:], strict=True):
             statistic = statistic if seen is None else statistic * seen
             yield statistic - offset if offset else statistic
 
+    return _stack(matrix, layers, len(at_zero) - complete, placement), background
+
+
+def _stack(
+    matrix: Matrix, layers: Callable[[Matrix], Iterable], depth: int, placement: Placement
+) -> Operator:
+    """The operator of `layers(rows)`, each of which has a value for every stored cell."""
+    dtype = jnp.result_type(float)
+
+    def held(piece: Matrix) -> list:
+        if piece.sparse:
+            return [_nonzero(piece, layer, dtype) for layer in layers(piece)]
+        return [layer.astype(dtype, copy=False) for layer in layers(piece)]
+
+    (n, d), streamed = matrix.shape, isinstance(matrix, StreamedMatrix)
+    if streamed and type(placement) is Placement:
+        entries = n * d * depth // 8  # as in memory, so that a fit makes the same moves
+        if matrix.sparse:
+            entries = padded_length(sum(x.nnz for _, piece in matrix.pieces() for x in held(piece)))
+        return Streamed(Layers(matrix, held), depth, entries)
     if matrix.sparse:
-        stack = [_nonzero(matrix, layer) for layer in layers(matrix, row_sizes)]
-        return placement.sparse(matrix, stack), background
-    n, d = matrix.values.shape[:2]
-    dense = aligned((n, len(at_zero) - complete, d), jnp.result_type(float))
+        return placement.sparse(matrix, held(matrix))
+    dense = aligned((matrix.height, depth, d), dtype)
     for rows, piece in matrix.pieces():
-        for m, layer in enumerate(layers(piece, row_sizes[rows])):
+        for m, layer in enumerate(layers(piece)):
             dense[rows, m] = layer
-    return placement.dense(matrix, dense), background
+    return placement.dense(matrix, dense)
 
 
 def stack_shifted(
@@ -110,21 +129,24 @@ def stack_shifted(
     The matrix's unstored cells are zeros. Their statistics are of rank 3, and are left unstored.
     """
     p, q = offsets[0] / scale, (offsets[1] + centre) / scale
-    rows, columns = matrix.positions()
-    shift, gaps = p[matrix.first_row :][rows] + q[columns], np.isnan(matrix.stored)
-    y = np.where(gaps, 0, matrix.stored / scale - shift)
-    layers = [-1.0 * gaps, y + shift, y**2 - shift**2]
+    first, dtype = int(not matrix.profile.gaps), jnp.result_type(float)
+
+    def layers(piece: Matrix) -> Iterable[np.ndarray]:
+        rows, columns = piece.positions()
+        shift, gaps = p[piece.first_row :][rows] + q[columns], np.isnan(piece.stored)
+        y = np.where(gaps, 0, piece.stored / scale - shift)
+        return [-1.0 * gaps, y + shift, y**2 - shift**2][first:]
+
     zero, one = np.zeros(len(q)), np.ones(len(q))
     right = np.array([[zero, zero, zero], [-q, -one, zero], [q**2, 2 * q, one]])
-    first, dtype = int(not matrix.profile.gaps), jnp.result_type(float)
-    inner = placement.sparse(matrix, [_nonzero(matrix, layer) for layer in layers[first:]])
+    inner = _stack(matrix, layers, 3 - first, placement)
     factors = (p[:, None] ** np.arange(3)).astype(dtype), right[first:].astype(dtype)
     return PlusLowRank(inner, *jax.device_put(factors)), np.eye(3)[0]  # type: ignore[return-value]
 
 
-def _nonzero(matrix: Matrix, stored: np.ndarray) -> Any:
+def _nonzero(matrix: Matrix, stored: np.ndarray, dtype: Any) -> Any:
     layer = matrix.holding(stored).values
     if not stored.all():
         layer = layer.copy()
         layer.eliminate_zeros()
-    return layer.astype(jnp.result_type(float), copy=False)
+    return layer.astype(dtype, copy=False)

@@ -29,7 +29,7 @@ def check_memory(prepared: Prepared, sizes: Sequence[int], dtype: Any) -> None:
         depth = len(levels_of(part.family) or "01")
         numbers += 0 if graph else matrix.shape[1] * size * _ITEM_COPIES
         numbers += (n * size + matrix.shape[1] * sizes[0]) * (depth - 1)
-        numbers += 0 if matrix.sparse else matrix.stored.size * (depth - 2)  # a layer a level
+        numbers += 0 if matrix.sparse else matrix.size * (depth - 2)  # a layer a level
         numbers += sizes[0] * size * depth * _BLOCK_COPIES // 2
     memory.require(
         numbers * np.dtype(dtype).itemsize,

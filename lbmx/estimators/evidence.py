@@ -126,13 +126,13 @@ def outliers(matrix: Matrix, limits: np.ndarray) -> tuple[int, int]:
     """The numbers of cells under and over their limits; but none, if they come in blocks."""
     if limits[0].max() <= matrix.profile.low and matrix.profile.high <= limits[1].min():
         return 0, 0
-    under = matrix.stored < at_cells(matrix, 1, limits[0])
-    marks = matrix.holding((under | (matrix.stored > at_cells(matrix, 1, limits[1]))).astype("f4"))
-    (rows, _), (columns, _) = marks.margins
+    under = matrix.map(lambda x: (x.stored < at_cells(x, 1, limits[0])).astype("f4"))
+    over = matrix.map(lambda x: (x.stored > at_cells(x, 1, limits[1])).astype("f4"))
+    rows, columns = (a[0] + b[0] for a, b in zip(under.margins, over.margins, strict=True))
     total = rows.sum()
     # The chance of an outlier where the row of one meets the column of another.
     company = (rows @ (rows - 1)) * (columns @ (columns - 1)) / max(total, 1) ** 3
-    below = int(matrix.gather(np.array([under.sum()])).sum())
+    below = int(under.margins[0][0].sum())
     return (0, 0) if company > 0.2 else (below, int(total) - below)
 
 

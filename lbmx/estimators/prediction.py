@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from lbmx.data.alignment import covariates_by_name, positions
 from lbmx.data.arrays import one_hot
-from lbmx.data.intake import as_covariates, as_matrix
+from lbmx.data.intake import as_covariates, as_matrix, in_memory
 from lbmx.data.named import NamedMatrix
 from lbmx.data.stacking import Placement
 from lbmx.estimators.features import (
@@ -187,7 +187,7 @@ def score_cells(
 def impute(fitted: Fitted, rows: Prepared, memberships: Callable[[Fitted], np.ndarray]) -> Any:
     """`memberships` gives the rows' under each fit of the ensemble."""
     ensemble = [(each, memberships(each)) for each in fitted.ensemble]
-    data = rows.named.data
+    data = in_memory(rows.named.data)
     if isinstance(data, pd.DataFrame):
         filled: Any = data.copy()
     elif sp.issparse(data) and rows.matrices[0].fill == 0:

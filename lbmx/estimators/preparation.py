@@ -117,7 +117,7 @@ def check_undirected(family: Family, covariates: Mapping[str, np.ndarray]) -> No
 
 
 def prepare(model: Any, X: Any, covariates: Mapping[str, Any] | None, graph: bool) -> Prepared:
-    named, entries, symmetric = as_named(X), [], False
+    named, entries, symmetric = as_named(X, backed=not graph), [], False
     covariates = covariates_by_name(covariates, named.row_names, named.column_names)
     sets: list[ColumnSet] = column_sets(named, model.family)
     if graph and sets[0].name is not None:
@@ -172,7 +172,7 @@ def prepare_rows(
     values_only: bool = False,
 ) -> Prepared:
     """New rows in a fitted model's terms; or with `whole`, the very data that it was fitted on."""
-    fitted, named, entries = model._fitted, as_named(X), []
+    fitted, named, entries = model._fitted, as_named(X, backed=not whole), []
     _check_columns(fitted, named, type(model).__name__)
     if whole and named.shape[0] != fitted.shape[0]:
         raise ValueError(

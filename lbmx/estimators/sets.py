@@ -184,9 +184,9 @@ def read_cells(
 
     if isinstance(data, Matrix):
         if index.dtype.kind in "fb":
-            index = index.astype(data.stored.dtype)
+            index = index.astype(data.take_rows(slice(0, 1)).stored.dtype)
         data = data.to_dense() if data.zeros and index[0] != 0 and 0 in index else data
-        stray, coded = data.first(lambda x: code(x) < 0), data.holding(code(data.stored))
+        stray, coded = data.first(lambda x: code(x) < 0), data.map(lambda x: code(x.stored))
     else:
         coded = Matrix(code(data.to_numpy(object)))
         if stray := coded.first(lambda x: x < 0):

@@ -1,16 +1,24 @@
 """What a user should be told about a fit."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lbmx.data.intake import name_cell
+from lbmx.data.matrix import Matrix
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.preparation import Prepared
 from lbmx.models.effects import at_cells
 
 _CODED = 5  # times the span of a column's limits: a cell further out is seldom a measurement
+
+
+def _far(limits: np.ndarray, extremes: list[float], rows: Matrix) -> np.ndarray:
+    centre, span = (at_cells(rows, 1, x) for x in (limits.mean(0), np.ptp(limits, axis=0)))
+    far = (np.abs(rows.stored - centre) > _CODED * span) & np.isin(rows.stored, extremes)
+    return np.where(far, rows.stored, 0)
 
 
 def cautions(fitted: Fitted, prepared: Prepared) -> Iterator[Warning]:
@@ -29,12 +37,8 @@ def cautions(fitted: Fitted, prepared: Prepared) -> Iterator[Warning]:
         if closed_forms and not weights and (text := closed_forms.warning(matrix, params)):
             yield UserWarning(text)
         if (limits := encoding.effects.limits) is not None:
-            centre, span = (
-                at_cells(matrix, 1, x) for x in (limits.mean(0), np.ptp(limits, axis=0))
-            )
-            far = np.abs(matrix.stored - centre) > _CODED * span
-            far &= np.isin(matrix.stored, [matrix.profile.low, matrix.profile.high])
-            if first := matrix.holding(np.where(far, matrix.stored, 0)).first(lambda x: x != 0):
+            far = matrix.map(partial(_far, limits, [matrix.profile.low, matrix.profile.high]))
+            if first := far.first(lambda x: x != 0):
                 place = name_cell(prepared.named, first[0], fitted.columns(part)[first[1]])
                 yield UserWarning(
                     f"The cell at {place} is {first[2]:.9g}, very far from the rest of its column, "

@@ -52,14 +52,21 @@ def price(matrix: Matrix, axis: int) -> float:
 
 def at_cells(matrix: Matrix, axis: int, values: np.ndarray) -> np.ndarray:
     """A row's (axis 0) or a column's value at each stored cell."""
+    if axis and matrix.sparse:
+        return values[matrix.values.indices]
     return (values if axis else values[matrix.first_row :])[matrix.positions()[axis]]
 
 
 def clipped(matrix: Matrix, limits: np.ndarray | None) -> Matrix:
     if limits is None:
         return matrix
-    low, high = (at_cells(matrix, 1, x.astype(matrix.stored.dtype)) for x in limits)
-    return matrix.holding(np.clip(matrix.stored, low, high))
+
+    def clip(rows: Matrix) -> np.ndarray:
+        return np.clip(
+            rows.stored, *(at_cells(rows, 1, x) for x in limits.astype(rows.stored.dtype))
+        )
+
+    return matrix.map(clip)
 
 
 def scaled(matrix: Matrix, effects: Effects) -> Matrix:
@@ -67,7 +74,7 @@ def scaled(matrix: Matrix, effects: Effects) -> Matrix:
     matrix, scale = clipped(matrix, effects.limits), effects.columns.get("column_scale")
     if scale is None:
         return matrix
-    return matrix.holding(matrix.stored / at_cells(matrix, 1, scale.astype(matrix.stored.dtype)))
+    return matrix.map(lambda x: x.stored / at_cells(x, 1, scale.astype(x.stored.dtype)))
 
 
 def shifts(effects: Effects, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
@@ -82,15 +89,19 @@ def residuals(matrix: Matrix, effects: Effects) -> Matrix:
     if not ("row" in effects.rows or "column" in effects.columns):
         return scaled(matrix, effects)
     matrix = clipped(matrix.to_dense() if matrix.fill == 0 else matrix, effects.limits)
-    values = matrix.stored.copy()
-    # The centre goes first, while a small spread about a large one still has its digits.
-    if "column" in effects.columns:
-        values -= at_cells(matrix, 1, effects.columns["column"])
-    if "column_scale" in effects.columns:
-        values /= at_cells(matrix, 1, effects.columns["column_scale"])
-    if "row" in effects.rows:
-        values -= at_cells(matrix, 0, effects.rows["row"])
-    return matrix.holding(values)
+
+    def left(rows: Matrix) -> np.ndarray:
+        values = rows.stored.copy()
+        # The centre goes first, while a small spread about a large one still has its digits.
+        if "column" in effects.columns:
+            values -= at_cells(rows, 1, effects.columns["column"])
+        if "column_scale" in effects.columns:
+            values /= at_cells(rows, 1, effects.columns["column_scale"])
+        if "row" in effects.rows:
+            values -= at_cells(rows, 0, effects.rows["row"])
+        return values
+
+    return matrix.map(left)
 
 
 def _shrink(values: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, float]:
@@ -115,7 +126,7 @@ def column_moments(matrix: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     total, count = matrix.margins[1]
     mean = total / np.maximum(count, 1)
     origin = 0 * mean if matrix.zeros else mean
-    squares = matrix.holding(np.square(matrix.stored - at_cells(matrix, 1, origin))).margins[1][0]
+    squares = matrix.map(lambda x: np.square(x.stored - at_cells(x, 1, origin))).margins[1][0]
     squares = squares - count * (mean - origin) ** 2
     return count, mean, np.where(squares > 1e-24 * count * mean**2, squares, 0)
 
@@ -185,7 +196,7 @@ def dispersions(matrix: Matrix) -> np.ndarray:
     unit = 1.0 if profile.whole else profile.mean * profile.observed / max(profile.nonzero, 1)
     sizes = sizes / np.maximum(seen, 1)
     inverse = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
-    squares = matrix.holding(np.square(matrix.stored, dtype=float)).sums(1, inverse[:, None])[0]
+    squares = matrix.map(lambda x: np.square(x.stored, dtype=float)).sums(1, inverse[:, None])[0]
     share = total / np.maximum(matrix.sums(1, sizes[:, None])[1][:, 0], 1e-30)
     ratio = (squares[:, 0] - share * total) / np.maximum(share * (count - 1), 1e-30)
     return np.clip(ratio, unit, unit + 2 * total / np.maximum(count, 1))

@@ -1,0 +1,111 @@
+"""Cells that stay in their file give what they give in memory."""
+
+import warnings
+
+import anndata
+import jax
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import lbmx
+from lbmx.data import matrix, memory, streamed
+from lbmx.data.operators import multiply
+
+RNG = np.random.default_rng(0)
+BLOCKS = np.eye(3)[RNG.integers(3, size=90)][:, RNG.integers(3, size=40)]
+COUNTS = RNG.poisson((0.1 + BLOCKS) * RNG.gamma(1, 2, BLOCKS.shape) * RNG.lognormal(size=40))
+MEASURES = (2 * BLOCKS + RNG.normal(size=BLOCKS.shape)) * RNG.lognormal(0, 2, 40) + np.arange(40)
+MEASURES[3, 4], MEASURES[70, 5] = np.nan, 1e7
+
+
+@pytest.fixture
+def on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(streamed, "LEAST_BYTES", 0)
+    monkeypatch.setattr(matrix, "_PIECE", 500)
+
+    def store(X, kind, whole=False):
+        if not whole:
+            monkeypatch.setattr(streamed.StreamedMatrix, "loaded", None)
+        if kind == "mapped":
+            np.save(tmp_path / "X.npy", X)
+            return np.load(tmp_path / "X.npy", mmap_mode="r")
+        form = {"dense": np.asarray, "csr": sp.csr_matrix, "csc": sp.csc_matrix}[kind]
+        anndata.AnnData(form(X)).write_h5ad(tmp_path / "X.h5ad")
+        return anndata.read_h5ad(tmp_path / "X.h5ad", backed="r")
+
+    return store
+
+
+@pytest.mark.parametrize(
+    ("X", "kind", "settings"),
+    [
+        (MEASURES, "dense", {"dtype": "float64"}),
+        (COUNTS, "mapped", {"family": "gaussian"}),
+        (COUNTS, "csr", {"family": "gaussian", "effects": ("row", "column", "column_scale")}),
+        (COUNTS.clip(0, 3), "csr", {"family": "categorical"}),
+        (COUNTS, "csr", {"family": "poisson", "unstored": "missing"}),
+    ],
+)
+def test_the_operator_is_that_of_the_loaded_cells(on_disk, X, kind, settings):
+    model = lbmx.LatentBlockModel(2, **settings)
+    with model._precision():
+        tasks = [
+            model._set_up(each, None, None)[1]
+            for each in (sp.csr_array(X) if kind == "csr" else X, on_disk(X, kind))
+        ]
+        held, read = (task.problem.parts[0].operator for task in tasks)
+        assert isinstance(getattr(read, "inner", read), streamed.Streamed)
+        assert (read.depth, read.entries) == (held.depth, held.entries)
+        assert tasks[1].constant == pytest.approx(tasks[0].constant)
+        close = 1e-10 if "dtype" in settings else 2e-3
+        for axis in 0, 1:
+            other = RNG.random((X.shape[1 - axis], 3))
+            np.testing.assert_allclose(*(multiply(x, axis, other) for x in (read, held)), 0, close)
+
+
+@pytest.mark.parametrize(
+    ("X", "kind", "size"),
+    [pytest.param(COUNTS, "csr", 3, marks=pytest.mark.slow), (MEASURES, "mapped", 3)],
+)
+def test_a_streamed_fit_is_the_fit_in_memory(on_disk, X, kind, size):
+    data, models, said = on_disk(X, kind), [], []
+    for each in data, sp.csr_array(X) if kind == "csr" else X:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            models.append(lbmx.LatentBlockModel(size, n_init=1, random_state=0).fit(each))
+        said.append([type(warning.message) for warning in caught])
+    read, held = models
+    assert "column_scale" in read.effects_
+    assert (read.explanation_, said[0]) == (held.explanation_, said[1])
+    np.testing.assert_array_equal(read.row_labels_, held.row_labels_)
+    np.testing.assert_array_equal(read.column_labels_, held.column_labels_)
+    assert read.criteria_ == pytest.approx(held.criteria_, rel=1e-4)
+    np.testing.assert_allclose(read.predict_proba(data), held.predict_proba(X), atol=5e-3)
+
+
+def test_a_bad_cell_is_named_by_its_place_in_the_file(on_disk):
+    X = COUNTS.copy()
+    X[77, 6] = -1
+    with pytest.raises(ValueError, match="row 77, column 6 is -1"):
+        lbmx.LatentBlockModel(2, family="poisson").fit(on_disk(X, "csr"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "family", "cure"),
+    [("csc", "poisson", "dense or as CSR"), ("mapped", "student_t", "closed forms")],
+)
+def test_what_cannot_be_streamed_is_loaded_only_if_it_fits(
+    on_disk, monkeypatch, kind, family, cure
+):
+    data = on_disk(COUNTS, kind, whole=True)
+    monkeypatch.setattr(memory, "_MODEST", 15_000)
+    monkeypatch.setattr(memory, "available", lambda: 15_000)
+    with pytest.raises(MemoryError, match=cure):
+        lbmx.LatentBlockModel(1, family=family).fit(data)
+
+
+def test_with_no_cpu_backend_the_file_is_loaded(on_disk, monkeypatch):
+    data = on_disk(COUNTS, "mapped")
+    assert streamed.streams(data)
+    monkeypatch.setattr(type(jax.config), "jax_platforms", "cuda")
+    assert not streamed.streams(data)
