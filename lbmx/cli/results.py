@@ -108,9 +108,11 @@ def describe(matrix: NamedMatrix) -> str:
 
 def write(out: Path, model: Any, matrix: NamedMatrix | None, summary: dict[str, Any]) -> None:
     """Write every result file. Without the data, the report has only the blocks."""
-    from lbmx.reporting import brief
-
     facts = {"Input": summary["input"], "Read as": summary["read_as"]}
+    if matrix is None:
+        facts["Read as"] = (
+            "a saved model; to draw the cells too, give lbmx cut the file with --data"
+        )
     if summary["scores"]:
         facts["Against the known classes"] = agreement(summary["scores"])
     title, noted = Path(summary["input"]).name or summary["input"], summary["warnings"]
@@ -121,11 +123,7 @@ def write(out: Path, model: Any, matrix: NamedMatrix | None, summary: dict[str, 
         output.write_csv(model.summary(), folder / "blocks.csv", "%.10g")
         output.write_json(summary, folder / "summary.json")
         model.save(folder / MODEL)
-        page = folder / "report.html"
-        if matrix is None:
-            brief(model, page, title)
-        else:
-            lbmx.report(model, matrix, page, title=title, facts=facts, warnings=noted)
+        lbmx.report(model, matrix, folder / "report.html", title=title, facts=facts, warnings=noted)
         written = [file for file in FILES if (folder / file).exists()]
     if summary["scores"]:
         typer.echo(f"Against the known classes: {agreement(summary['scores'])}.")

@@ -67,6 +67,7 @@ def words(
 
     from lbmx.files.output import check_writable, staged
     from lbmx.files.words import read_words
+    from lbmx.reporting import report
     from lbmx.text import WordClusterer
     from lbmx.text.store import encode_once
 
@@ -94,6 +95,7 @@ def words(
     estimator.fit(embeddings)
     with staged(out, stale=_HIERARCHY) as folder:
         summary = _write(folder, table, embeddings, estimator)
+        report(estimator, table, folder / "report.html", title=file.name)
 
     if estimator.levels_ is not None:
         echo(

@@ -14,6 +14,9 @@ from lbmx.estimators.sets import levels_of
 from lbmx.inference.engines.base import at_least
 from lbmx.models.terms import item_scores
 
+_LEAST_EFFECT = 0.2  # what Cohen calls small
+_FEW = 10  # observed cells
+
 
 def _leading(frame: pd.DataFrame, by: list[str], score: str, top: int) -> pd.DataFrame:
     ranked = frame.sort_values([*by, score], ascending=[True] * len(by) + [False], kind="stable")
@@ -166,7 +169,7 @@ def separation(model: BlockModel, X: Any) -> pd.DataFrame:
 
 
 def _specificity(
-    model: BlockModel, X: Any, found: dict, counts: np.ndarray, others: np.ndarray
+    model: BlockModel, X: Any, found: dict, counts: np.ndarray, others: np.ndarray, unions: Any
 ) -> dict:
     """The further scores of counts; none for other cells."""
     fitted = model._fitted
@@ -178,6 +181,7 @@ def _specificity(
         return {}
     marks = one_hot(model.labels_, fitted.solution.sizes[0]).astype(float)
     having = matrix.holding(np.sign(matrix.stored)).sums(1, marks)[0]
+    anywhere, having = having.sum(1, keepdims=True), having @ unions
     counts, others = np.maximum(counts, 1), np.maximum(others, 1)
     # Half a count on either side, so that a column that is absent elsewhere is finitely specific.
     profile = matrix.profile
@@ -186,26 +190,40 @@ def _specificity(
     return {
         "fold_change": fold,
         "share_inside": having / counts,
-        "share_outside": (having.sum(1, keepdims=True) - having) / others,
+        "share_outside": (anywhere - having) / others,
         "specificity": having / counts * np.log2(fold),
     }
 
 
-def column_scores(model: BlockModel, X: Any) -> Iterator[tuple[Part, str, dict[str, np.ndarray]]]:
-    """For each feature, scores by column and row cluster. The last of them ranks the columns."""
-    for part, _, label, counts, inside, squares in _moments(model, X):
-        total = counts.sum(1, keepdims=True)
+def column_scores(
+    model: BlockModel, X: Any, unions: np.ndarray | None = None, clear: bool = False
+) -> Iterator[tuple[Part, str, dict[str, np.ndarray]]]:
+    """For each feature, scores by column and row cluster. The last of them ranks the columns.
+
+    Each column of `unions` marks some clusters, which are then scored as one. With `clear`,
+    an effect is NaN if it is small, within three standard errors of 0, or rests on a few cells.
+    """
+    unions = np.eye(model._fitted.solution.sizes[0]) if unions is None else unions
+    for part, _, label, counts, means, squares in _moments(model, X):
+        total, sums = counts.sum(1, keepdims=True), counts * means
+        spread = (squares + _between(counts, means)).sum(1, keepdims=True)
+        counts = counts @ unions
         others = total - counts
-        outside = ((counts * inside).sum(1, keepdims=True) - counts * inside) / np.maximum(
-            others, 1
-        )
-        spread = (squares + _between(counts, inside)).sum(1, keepdims=True)
+        inside = sums @ unions / np.maximum(counts, 1)
+        outside = sums @ (1 - unions) / np.maximum(others, 1)
         spread = spread - counts * others / np.maximum(total, 1) * (inside - outside) ** 2
         with np.errstate(divide="ignore", invalid="ignore"):
             effect = (inside - outside) / np.sqrt(np.maximum(spread, 0) / np.maximum(total - 2, 1))
-        effect = np.where((counts > 0.5) & (others > 0.5), effect, np.nan)
+        kept = (counts > 0.5) & (others > 0.5)
+        if clear:
+            rows = np.bincount(model.labels_) @ unions
+            error = np.sqrt(1 / np.maximum(counts, 1) + 1 / np.maximum(others, 1))
+            kept &= effect >= np.maximum(_LEAST_EFFECT, 3 * error)
+            for seen, size in (counts, rows), (others, len(model.labels_) - rows):
+                kept &= seen >= np.minimum(_FEW, size / 2)
+        effect = np.where(kept, effect, np.nan)
         found = {"inside": inside, "outside": outside, "effect": effect}
-        yield part, label, found | _specificity(model, X, found, counts, others)
+        yield part, label, found | _specificity(model, X, found, counts, others, unions)
 
 
 def markers(model: BlockModel, X: Any, top: int = 10) -> pd.DataFrame:
@@ -239,9 +257,18 @@ def markers(model: BlockModel, X: Any, top: int = 10) -> pd.DataFrame:
     [0, 4]
     """
     at_least(1, top=top)
+    return leading_columns(model, X, top)
+
+
+def leading_columns(
+    model: BlockModel, X: Any, top: int, unions: np.ndarray | None = None, clear: bool = False
+) -> pd.DataFrame:
+    """The table of `markers`, for the clusters or for unions of them."""
     frames = []
-    for part, label, scores in column_scores(model, X):
-        j, k = np.nonzero(scores["effect"] > 0)
+    for part, label, scores in column_scores(model, X, unions, clear):
+        raised = scores["effect"] > 0
+        ranking = np.where(raised, [*scores.values()][-1], -np.inf)
+        j, k = np.nonzero(raised & (ranking >= np.sort(ranking, 0)[-top:][0]))
         found = {"cluster": k, "position": model._fitted.columns(part)[j], "level": label}
         frames.append(pd.DataFrame(found | {name: x[j, k] for name, x in scores.items()}))
     table = _leading(pd.concat(frames), ["cluster"], frames[0].columns[-1], top)

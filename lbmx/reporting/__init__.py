@@ -1,26 +1,33 @@
-"""A fitted block model as HTML: a page that works offline, and a summary for notebooks."""
+"""A fitted model as HTML: a page to explore, which works offline, and a summary for notebooks."""
 
+import base64
+import hashlib
+import html
+import zlib
 from collections.abc import Iterable, Mapping
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 import lbmx
-from lbmx.reporting import drawings, texts
+from lbmx.reporting import drawings, payload, texts
+from lbmx.reporting.scenes import SURE
+from lbmx.reporting.stories import story
 from lbmx.storage import replacing
-from lbmx.views.blocks import deciding, fitted_of
-from lbmx.views.cells import picture
-from lbmx.views.panel import MISSING
+from lbmx.views import panel
+from lbmx.views.blocks import block_panels
 
-_BINS = 460
+PAGE_BYTES = 9_800_000
+_SCRIPTS = "data", "widgets", "matrix", "charts", "details", "explorer"
 
 
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."),
+        loader=jinja2.PackageLoader(__name__, "page"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -28,28 +35,66 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {"count": "{:,}".format, "decimal": "{:,.1f}".format}
     environment.filters["figure"] = lambda x: f"{x:,.1f}" if abs(x) >= 10 or not x else f"{x:.3g}"
-    environment.globals.update(WIDTH=drawings.WIDTH, HEIGHT=drawings.HEIGHT)
+    environment.globals.update(drawings=drawings, texts=texts)
     return environment
+
+
+@cache
+def _scripts() -> dict[str, str]:
+    """The page's own code, plotly.js, and the hashes that let these two alone run."""
+    folder = files(__name__) / "page"
+    own = "\n".join((folder / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
+    library = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    hashes = (
+        base64.b64encode(hashlib.sha256(x).digest()).decode() for x in (own.encode(), library)
+    )
+    return {
+        "own": own,
+        "library": base64.b64encode(zlib.compress(library)).decode(),
+        "allowed": " ".join(f"'sha256-{each}'" for each in hashes),
+    }
+
+
+class Page:
+    """The explorer's `html`, which a notebook shows in a frame of its own."""
+
+    def __init__(self, text: str) -> None:
+        self.html = text
+
+    def _repr_html_(self) -> str:
+        text = html.escape(self.html).encode("ascii", "xmlcharrefreplace").decode()
+        return (
+            '<iframe title="lbmx explorer" sandbox="allow-scripts allow-downloads" '
+            f'style="width: 100%; height: 900px; border: 0" srcdoc="{text}"></iframe>'
+        )
 
 
 def report(
     model: Any,
-    X: Any,
-    path: str | Path,
+    X: Any = None,
+    path: str | Path | None = None,
     *,
     title: str = "Block model",
     facts: Mapping[str, Any] | None = None,
     warnings: Iterable[str] = (),
     covariates: Mapping[str, Any] | None = None,
-) -> None:
-    """Write the page that `lbmx fit` writes: one HTML file, with no script and no link.
+) -> Page | None:
+    """Make the page that `lbmx fit` writes: one HTML file to explore a fit in, which works offline.
+
+    The page holds the names and the cells, up to 10 MB. Share it as you would share the data.
 
     Parameters
     ----------
-    model : fitted block model
-    X : the data that it was fitted on
-    path : str or Path
+    model : fitted block model or WordClusterer
+        The page opens at this model's level, and has the other levels of its hierarchy.
+    X : optional
+        The data that the model was fitted on. For a `WordClusterer`, the words, or a table with the
+        column `word` and perhaps `sentence` and `label`. Without it, the page has the clusters and
+        the blocks, but neither cells nor markers.
+    path : str or Path, optional
+        The file to write. Without it, the page is returned.
     title : str
+        The page's heading.
     facts : dict, optional
         More lines for the table of what was fitted.
     warnings : list of str
@@ -57,51 +102,63 @@ def report(
     covariates : dict, optional
         Those of the fit.
 
+    Returns
+    -------
+    Page or None
+        Without a `path`, an object that a notebook shows inline. Its `html` is the page's text.
+
     Examples
     --------
-    >>> import numpy as np, tempfile
+    >>> import numpy as np
     >>> X = np.kron(np.ones((6, 4)), np.eye(2))
     >>> model = lbmx.LatentBlockModel(2, random_state=0).fit(X)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     report(model, X, f"{folder}/report.html", title="A chessboard")
+    >>> "<h1>A chessboard</h1>" in report(model, X, title="A chessboard").html
+    True
     """
-    fitted = fitted_of(model)
-    before, after = (picture(model, X, _BINS, ordered) for ordered in (False, True))
-    keys = [drawings.key(panel) for panel in [*after.panels, after.classes] if panel]
-    if any((panel.values != panel.values).any() for panel in [*before.panels, *after.panels]):
-        keys.append({"title": "", "levels": [("missing", MISSING)]})
-    page = _templates().get_template("page.html")
-    text = page.render(
-        title=title,
-        headline=texts.headline(model),
-        warnings=list(dict.fromkeys([*warnings, *texts.doubts(model)])),
-        before=drawings.matrix(fitted, before, False),
-        after=drawings.matrix(fitted, after, True),
-        keys=keys,
-        binned=max(fitted.shape) > _BINS,
-        sides=texts.sides(model, X, covariates),
-        markers=texts.marker_columns(model, X),
-        numbered=fitted.column_names is None,
-        graph=fitted.graph,
-        blocks=drawings.block_tables(fitted),
-        criterion=deciding(model).upper().replace("_", " "),
-        search=drawings.search(model),
-        facts={**(facts or {}), **texts.facts(model)},
-        version=lbmx.__version__,
+    told = story(model, X, covariates)
+    text = (
+        _templates()
+        .get_template("page.html")
+        .render(
+            title=title,
+            story=told,
+            warnings=list(dict.fromkeys([*warnings, *told.doubts])),
+            quality=list(texts.quality(model, told)),
+            steps=list(texts.next_steps(model, told.scenes[0])),
+            facts={**(facts or {}), **told.facts},
+            scripts=_scripts(),
+            version=lbmx.__version__,
+        )
     )
+    content: dict[str, Any] = {
+        "changes": told.changes,
+        "tables": [[name, payload.table(x)] for name, x in told.tables.items()],
+        "charts": [[name, payload.table(x.reset_index())] for name, x in told.charts.items()],
+        "sure": SURE,
+        "colours": {
+            "distinct": panel.distinct(20),
+            "sequential": panel.SEQUENTIAL,
+            "diverging": panel.DIVERGING,
+            "missing": panel.MISSING,
+        },
+    }
+    page = text.encode(errors="replace")
+    room = (PAGE_BYTES - len(page) - payload.size(content)) / len(told.scenes)
+    content["scenes"] = [payload.scene(scene, room) for scene in told.scenes]
+    data = str(jinja2.utils.htmlsafe_json_dumps(content, separators=(",", ":")))
+    # A user's text cannot hold this mark, since its "<" would have been escaped.
+    page = page.replace(b"<!-- content -->", data.encode())
+    if path is None:
+        return Page(page.decode())
     with replacing(path) as file:
-        file.write(text.encode(errors="replace"))
-
-
-def brief(model: Any, path: Path, title: str) -> None:
-    """Write a page that needs no data: what a notebook shows."""
-    page = _templates().get_template("parts.html").module
-    with replacing(path) as file:
-        file.write(str(page.brief(title, notebook(model))).encode(errors="replace"))  # type: ignore[attr-defined]
+        file.write(page)
+    return None
 
 
 def notebook(model: Any) -> str:
     """What was fitted and the blocks' main parameter, which need no data."""
     parts: Any = _templates().get_template("parts.html").module
-    tables = drawings.block_tables(model._fitted)
-    return str(parts.notebook(texts.headline(model), texts.facts(model), tables))
+    tables = drawings.block_tables(block_panels(model._fitted))
+    return str(
+        parts.notebook(texts.headline(model), model.explanation_, texts.facts(model), tables)
+    )

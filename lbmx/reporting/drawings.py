@@ -1,4 +1,4 @@
-"""The report's figures, as the coordinates and pixels that its templates turn into SVG.
+"""The figures that need no script, as the coordinates and pixels that templates turn into SVG.
 
 They do without matplotlib, which takes longer to import and draw than many a fit.
 """
@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from lbmx.estimators.fitted import Fitted
-from lbmx.views.blocks import block_panels, cluster_edges, deciding, visited
-from lbmx.views.cells import Picture
+from lbmx.estimators.sets import levels_of
+from lbmx.reporting.scenes import Scene
+from lbmx.views.blocks import deciding, visited
+from lbmx.views.cells import binned, class_strip, has_own_units, heading, means
 from lbmx.views.panel import (
+    MISSING,
     SEQUENTIAL,
     Panel,
     distinct,
@@ -26,7 +28,7 @@ from lbmx.views.panel import (
 )
 
 WIDTH, HEIGHT = 460, 400  # of a figure's inner frame
-_MOST_NAMED = 40
+_BINS, _MOST_NAMED = 460, 40
 _MOST_BLOCKS = 900
 
 
@@ -35,14 +37,12 @@ def _hex(colour: np.ndarray) -> str:
 
 
 def _png(panel: Panel) -> str:
-    file = io.BytesIO()
-    Image.fromarray(np.rint(255 * panel.colours()).astype(np.uint8)).save(
-        file, "png", compress_level=3
-    )
+    file, image = io.BytesIO(), Image.fromarray(np.rint(255 * panel.colours()).astype(np.uint8))
+    image.save(file, "png", compress_level=3)
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def key(panel: Panel) -> dict[str, Any]:
+def _key(panel: Panel) -> dict[str, Any]:
     """A colour for each level, or a scale between two ends."""
     if panel.shares and panel.levels:
         colours = distinct(len(panel.levels))
@@ -52,17 +52,32 @@ def key(panel: Panel) -> dict[str, Any]:
     return {"title": title, "stops": ", ".join(panel.stops), "ends": written(ends)[0]}
 
 
-def matrix(fitted: Fitted, picture: Picture, ordered: bool) -> dict[str, Any]:
-    (n, d), (rows, columns) = fitted.shape, cluster_edges(fitted)
-    down, across = HEIGHT / n, WIDTH / d
+def matrix(scene: Scene, ordered: bool) -> dict[str, Any]:
+    """The cells as they were given, or by the clusters of the model's level."""
+    rows, sides = scene.sides[0], [scene.sides[sheet.side] for sheet in scene.sheets]
+    orders = {
+        side: np.lexsort((side.known[0], side.labels)) if ordered else np.arange(len(side.names))
+        for side in scene.sides
+    }
+    (row_bins, row_edges), panels = binned(orders[rows], _BINS), []
+    for sheet, side in zip(scene.sheets, sides, strict=True):
+        bins, ends = binned(orders[side], _BINS)
+        part, relative = sheet.part, bool(sheet.part and has_own_units(sheet.part))
+        values = means(sheet.pieces(), row_bins, bins, part, relative)  # type: ignore[misc]
+        title, levels = (heading(part, relative), levels_of(part.family)) if part else ("", None)
+        panels.append(Panel(title, values, row_edges, ends, levels))
+    classes = class_strip(*rows.known, row_bins, row_edges)
+    keys = [_key(panel) for panel in [*panels, classes] if panel]
+    if any(np.isnan(panel.values).any() for panel in panels):
+        keys.append({"title": "", "levels": [("missing", MISSING)]})
+
+    columns = [sheet.blocks.column_edges for sheet in scene.sheets]
+    down, across = HEIGHT / len(rows.names), WIDTH / columns[-1][-1]
     marks, named = [], []
-    for axis, order, own, unit in (
-        (0, picture.rows, [rows], down),
-        (1, picture.columns, columns, across),
-    ):
-        has_names = (fitted.column_names if axis else fitted.row_names) is not None
-        marks.append([(k, middle * unit) for k, middle, _ in spaced(own, 30)] if ordered else [])
-        names = fitted.names(axis)[order] if has_names and len(order) <= _MOST_NAMED else []
+    for own, cuts, unit in ([rows], [edges(rows.counts)], down), (sides, columns, across):
+        marks.append([(k, middle * unit) for k, middle, _ in spaced(cuts, 30)] if ordered else [])
+        shown = cuts[-1][-1] <= _MOST_NAMED and own[0].names.dtype.kind != "i"
+        names = [name for side in own if shown for name in side.names[orders[side]]]
         named.append([(short(name), (i + 0.5) * unit) for i, name in enumerate(names)])
     return {
         "images": [
@@ -70,25 +85,27 @@ def matrix(fitted: Fitted, picture: Picture, ordered: bool) -> dict[str, Any]:
                 "png": _png(panel),
                 "left": own[0] * across,
                 "frame": (own[-1] - own[0]) * across,
-                "width": np.ptp(panel.column_edges) * across,
+                "width": panel.column_edges[-1] * across,
             }
-            for panel, own in zip(picture.panels, columns, strict=True)
+            for panel, own in zip(panels, columns, strict=True)
         ],
-        "height": picture.panels[0].row_edges[-1] * down,
-        "classes": picture.classes and _png(picture.classes),
-        "row_lines": rows[1:-1] * down if ordered else [],
+        "height": row_edges[-1] * down,
+        "classes": classes and _png(classes),
+        "row_lines": rows.counts.cumsum()[:-1] * down if ordered else [],
         "column_lines": [x * across for own in columns for x in own[1:-1] if ordered],
-        "line_colour": line_colour(picture.panels),
+        "line_colour": line_colour(panels),
         "marks": marks,
         "names": named,
         "margins": [4 + 5.8 * max((len(name) for name, _ in own), default=0) for own in named],
+        "keys": keys,
+        "binned": max(len(side.names) for side in scene.sides) > _BINS,
     }
 
 
-def block_tables(fitted: Fitted) -> list[dict[str, Any]]:
+def block_tables(panels: list[Panel]) -> list[dict[str, Any]]:
     """Each set's main parameter, as texts with their colours; `cells` is None if too many."""
     tables = []
-    for part, panel in zip(fitted.parts, block_panels(fitted), strict=True):
+    for panel in panels:
         cells = None
         if panel.values.shape[0] * panel.values.shape[1] <= _MOST_BLOCKS:
             cells = [
@@ -104,9 +121,6 @@ def block_tables(fitted: Fitted) -> list[dict[str, Any]]:
                 "cells": cells,
                 "rows": np.diff(panel.row_edges),
                 "columns": np.diff(panel.column_edges),
-                "shares": panel.shares,
-                "relative": part.encoding.sizes is not None,
-                "shifted": "centre" in part.encoding.effects.pooled,
             }
         )
     return tables
@@ -146,6 +160,7 @@ def search(model: Any) -> dict[str, Any] | None:
         for size, v, gap, chosen, x, y, colour in lines
     ]
     return {
+        "criterion": deciding(model).upper().replace("_", " "),
         "curve": curve,
         "height": height,
         "points": points,

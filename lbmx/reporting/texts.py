@@ -8,20 +8,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lbmx.data.intake import as_named
-from lbmx.diagnostics import markers, typical
 from lbmx.estimators.fitted import Part
+from lbmx.reporting.scenes import SURE, Scene, Side, Story
 
-_SURE = 0.9
 _MOST_TYPICAL, _MOST_CLASSES, _MOST_MARKERS = 10, 3, 8
-_LEAST_EFFECT = 0.2  # what Cohen calls small
+_FITS, _FAR = 1.15, 2  # dispersions
+
+TOPICS = (
+    "A topic block model groups the rows, and the columns, by which pairs have a record and by the "
+    "topics of their words. All blocks share the topics, each in its own proportions. A cell of "
+    "the matrix is a pair's number of records."
+)
+TIMES = (
+    "A dynamic block model groups the rows, and the columns, by their counts at each time. Each "
+    "block keeps one rate, and rows and columns may move from one cluster to another."
+)
+WORDS = (
+    "Each word was encoded in its sentence, and the encoder's layers were reduced to a few "
+    "components. Words with similar scores on them form a cluster. The matrix shows those scores."
+)
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _nouns(model: Any) -> list[str]:
+def nouns(model: Any) -> list[str]:
     """What the items of each side are."""
     fitted = model._fitted
     if fitted.graph:
@@ -33,9 +45,9 @@ def clusters(model: Any) -> str:
     fitted = model._fitted
     K, *others = fitted.solution.sizes
     if fitted.graph:
-        return _counted(K, "cluster")
+        return counted(K, "cluster")
     sets = ", ".join(f"{L} {part.name}" for L, part in zip(others, fitted.parts, strict=False))
-    text = f"{_counted(K, 'row cluster')} and {_counted(sum(others), 'column cluster')}"
+    text = f"{counted(K, 'row cluster')} and {counted(sum(others), 'column cluster')}"
     return f"{text} ({sets})" if fitted.mixed else text
 
 
@@ -45,7 +57,90 @@ def headline(model: Any) -> str:
     if fitted.graph:
         kind = "an undirected" if fitted.symmetric else "a directed"
         return f"{clusters(model)} in {kind} graph of {n:,} nodes."
-    return f"{clusters(model)} in {_counted(n, 'row')} and {_counted(d, 'column')}."
+    return f"{clusters(model)} in {counted(n, 'row')} and {counted(d, 'column')}."
+
+
+def extended(model: Any, sides: list[Side], more: str) -> str:
+    """The headline of a model of topics or of time."""
+    (K, L), (n, d) = model.n_clusters_, (len(side.names) for side in sides)
+    found = f"{counted(K, 'row cluster')} and {counted(L, 'column cluster')}"
+    return f"{found} in {counted(n, 'row')} and {counted(d, 'column')}{more}."
+
+
+def ending(model: Any, name: str) -> dict[str, str]:
+    """Its facts."""
+    ended = "converged" if model.converged_ else "not converged"
+    return {
+        "Model": name,
+        "Engine": f"{ended} after {counted(model.n_iter_, 'iteration')}",
+        "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",
+    }
+
+
+def fitted(model: Any) -> str:
+    """What was fitted, and why."""
+    if model._fitted.graph:
+        text = "A stochastic block model groups the nodes that link to the others in the same way."
+    else:
+        text = "A latent block model groups similar rows and, at the same time, similar columns."
+    why = model.explanation_
+    if "family" not in why:
+        text += f" The family of its cells is {family(model._fitted.parts)}."
+    if model._fitted.outcome.chosen:
+        why += " This level was cut from the hierarchy."
+    elif model.search_ is None:
+        why += " The numbers of clusters were given."
+    elif model.criterion_ == "held_out":
+        why += " The numbers of clusters are those that predict hidden cells well."
+    elif model.criterion_ != "elbow":
+        why += " The numbers of clusters are those that best weigh the fit against its size."
+    return f"{text} {why.strip()}"
+
+
+def quality(model: Any, story: Story) -> Iterator[str]:
+    """How well it fits. Each set of items is described once, in its first scene."""
+    if np.isfinite(ratio := getattr(model, "dispersion_", np.nan)):
+        yield f"The rows vary {ratio:.2f} times as much as the model expects" + (
+            ", so the blocks leave little but noise."
+            if ratio < _FITS
+            else ", so the blocks miss some detail."
+            if ratio < _FAR
+            else ". The blocks are a summary, and rows differ within a cluster."
+        )
+    when = " at the first time" if story.changes == "Time" else ""
+    sides = [side for scene in story.scenes for side in scene.sides]
+    for side in (next(x for x in sides if x.noun == noun) for noun in {x.noun: 0 for x in sides}):
+        if 1 < len(side.counts) < len(side.names) and (side.memberships % 1).any():
+            sure, n = (side.probability >= SURE).sum(), len(side.names)
+            yield f"{sure:,} of the {n:,} {side.noun} are {SURE:.0%} sure of their cluster{when}."
+        if len(table := _classes(side)):
+            share = table.groupby(level=0).max().sum() / table.sum()
+            alone = table.groupby(level=1).sum().max() / table.sum()
+            yield (
+                f"{share:.0%} of the {side.noun} with a known class have their cluster's commonest "
+                f"one. With a single cluster, {alone:.0%} would."
+            )
+
+
+def next_steps(model: Any, scene: Scene) -> Iterator[str]:
+    """What to try next."""
+    criteria, rows = scene.criteria, scene.sides[0]
+    if criteria is not None and len(criteria) > 1:
+        values = criteria.get(scene.criterion, criteria["rows"] * np.nan)
+        peaks = values[(values > values.shift(1)) & (values > values.shift(-1))]
+        peaks = peaks[(peaks > values.max() / 2) & (scene.criterion in ("elbow", "modularity"))]
+        sizes = sorted(criteria["rows"][peaks.drop(rows.own, errors="ignore").nlargest(2).index])
+        others = " and ".join(map(str, sizes))
+        yield "Move through the levels for coarser and finer clusters." + (
+            f" The criterion also peaks at {others}." if sizes else ""
+        )
+    else:
+        yield "Fit with other numbers of clusters, and see which groups stay together."
+    yield "Search for a name that you know, and see whether its cluster makes sense."
+    if getattr(model, "dispersion_", 0) >= _FITS:
+        yield "Run `lbmx.diagnostics.check` to learn what the model misses."
+    elif hasattr(model, "dispersion_"):
+        yield "Run `lbmx.diagnostics.stability` to learn which clusters survive resampling."
 
 
 def family(parts: Iterable[Part]) -> str:
@@ -56,7 +151,7 @@ def family(parts: Iterable[Part]) -> str:
         if part.columns is None:
             return name
         widths[name] += len(part.columns)
-    return ", ".join(f"{name} for {_counted(width, 'column')}" for name, width in widths.items())
+    return ", ".join(f"{name} for {counted(width, 'column')}" for name, width in widths.items())
 
 
 def engine(model: Any) -> Any:
@@ -67,7 +162,7 @@ def engine(model: Any) -> Any:
 def facts(model: Any) -> dict[str, str]:
     chain = used if isinstance(used := engine(model), list | tuple) else [used]
     engines = (x if isinstance(x, str) else getattr(x, "name", "") or repr(x) for x in chain)
-    steps = _counted(model.n_iter_, "iteration")
+    steps = counted(model.n_iter_, "iteration")
     ended = "converged" if model.converged_ else "not converged"
     if model._fitted.outcome.chosen and not model.n_iter_:
         ran = "none; this level is cut from the hierarchy"
@@ -76,7 +171,6 @@ def facts(model: Any) -> dict[str, str]:
     lines = {
         "Model": "stochastic block model" if model._fitted.graph else "latent block model",
         "Family": family(model._fitted.parts),
-        "Why": model.explanation_.replace("`", ""),
         "Engine": ran,
         "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",
         "Dispersion": f"{model.dispersion_:.2f} (about 1 where the model fits)"
@@ -97,7 +191,7 @@ def doubts(model: Any) -> Iterator[str]:
     if model.search_ is not None and max(solution.sizes) == 1:
         yield "No clusters were found: one block describes these cells best."
     for noun, asked, shares in zip(
-        _nouns(model),
+        nouns(model),
         model._sizes_by_side(model.n_clusters, sets),
         solution.memberships,
         strict=True,
@@ -113,64 +207,62 @@ def doubts(model: Any) -> Iterator[str]:
                 f"The {count:,} {noun}s fell into {size:,} clusters: nearly each differs from the "
                 "others enough to stand alone. For a coarser summary, ask for fewer."
             )
-        if (unsure := np.mean(shares.max(1) < _SURE)) > 0.25:
+        if (unsure := np.mean(shares.max(1) < SURE)) > 0.25:
             yield (
-                f"{unsure:.0%} of the {noun}s are less than {_SURE:.0%} sure of their cluster: "
+                f"{unsure:.0%} of the {noun}s are less than {SURE:.0%} sure of their cluster: "
                 "these clusters overlap."
             )
 
 
-def sides(model: Any, X: Any, covariates: Any) -> list[dict[str, Any]]:
-    """A table of clusters for the rows, and one for the columns of all sets."""
-    fitted, classes, found = model._fitted, as_named(X).classes, list[dict[str, Any]]()
-    partition = fitted.solution.partition
-    leading = typical(model, X, _MOST_TYPICAL, covariates=covariates)
-    by_side = [own for _, own in leading.groupby("side", sort=False)]
-    for side, noun in enumerate(_nouns(model)):
-        own = f"{fitted.parts[side - 1].name} " if side and fitted.mixed else ""
-        labels, counts = partition.labels[side], partition.counts[side]
-        unsure = np.bincount(labels, fitted.solution.memberships[side].max(1) < _SURE)
-        known = pd.Series([] if side or classes is None else classes, dtype=object)
-        known = known[known != ""]
-        lines = [
-            {
-                "name": f"{own}{k}",
-                "size": size,
-                "share": size / fitted.shape[side > 0],
-                "unsure": int(unsure[k]),
-                "typical": by_side[side]["name"][by_side[side]["cluster"] == k],
-                "classes": known[labels[known.index] == k]
-                .value_counts()
-                .head(_MOST_CLASSES)
-                .items(),
-            }
-            for k, size in enumerate(counts)
-        ]
-        if side > 1:
-            found[1]["clusters"] += lines
-            continue
-        found.append(
-            {
-                "title": f"The clusters of {'column' if side else noun}s",
-                "clusters": lines,
-                "classes": len(known) > 0,
-                "numbered": (fitted.column_names if side else fitted.row_names) is None,
-            }
-        )
-    return found
+def about_parameters(scene: Scene) -> str:
+    """How to read the blocks' parameters."""
+    encodings = [sheet.part.encoding for sheet in scene.sheets if sheet.part]
+    sentences = {
+        "A rate allows for the totals of rows and columns: 1 is what they alone would predict, and "
+        "2 is twice as much.": any(each.sizes is not None for each in encodings),
+        "A mean is what is left once each row's or column's own level is taken out, and where "
+        "columns have scales it is in their standard deviations.": any(
+            "centre" in each.effects.pooled for each in encodings
+        ),
+    }
+    return " ".join(text for text, holds in sentences.items() if holds)
 
 
-def marker_columns(model: Any, X: Any) -> list[list[tuple[str, float]]]:
-    """For each row cluster, the columns above their level elsewhere by more than noise."""
-    fitted, K = model._fitted, model._fitted.solution.sizes[0]
-    if fitted.graph or K == 1:
+def _classes(side: Side) -> pd.Series:
+    """The number of members by cluster and known class, the largest first."""
+    pairs = pd.DataFrame({"cluster": side.labels, "class": side.known[0]})
+    return pairs[(pairs["class"] >= 0) & bool(side.known[1])].value_counts()
+
+
+def cluster_lines(side: Side) -> list[dict[str, Any]]:
+    """The table of a side's clusters."""
+    classes, leading = _classes(side), side.leading(side.labels, _MOST_TYPICAL)
+    unsure = np.bincount(side.labels[side.probability < SURE], minlength=len(side.counts))
+    known: dict[int, list] = {}
+    for (k, code), count in classes.groupby(level=0).head(_MOST_CLASSES).items():
+        known.setdefault(k, []).append((side.known[1][code], count))
+    return [
+        {
+            "size": size,
+            "share": size / len(side.names),
+            "unsure": unsure[k],
+            "typical": side.names[leading[side.labels[leading] == k]],
+            "classes": known.get(k, []),
+        }
+        for k, size in enumerate(side.counts)
+    ]
+
+
+def marker_lines(scene: Scene) -> list[list[tuple[str, float]]]:
+    """For each cluster of rows, its leading markers and their effects."""
+    rows, table, lines = scene.sides[0], scene.markers, []
+    if table is None or len(rows.counts) == 1:
         return []
-    table = markers(model, X, _MOST_MARKERS)
-    inside = fitted.solution.partition.counts[0][table["cluster"]]
-    error = np.sqrt(1 / inside + 1 / (fitted.shape[0] - inside))
-    table = table[table["effect"] >= np.maximum(_LEAST_EFFECT, 3 * error)]
     names = table["name"].astype(str)
     if "level" in table:
         names = names.where(table["level"] == "", names + ": " + table["level"])
-    owners = (table["cluster"] == k for k in range(K))
-    return [list(zip(names[own], table["effect"][own], strict=True)) for own in owners]
+    for k in range(len(rows.counts)):
+        leaves = np.flatnonzero(rows.groups[rows.own] == k)
+        own = (table["first"] == leaves[0]) & (table["last"] == leaves[-1])
+        lines.append(list(zip(names[own], table["effect"][own], strict=True))[:_MOST_MARKERS])
+    return lines

@@ -1,7 +1,7 @@
 """The data in the order of its clusters, averaged over bins, in bounded memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -57,18 +57,16 @@ def picture(
     if relative:
         check_relative(fitted)
     labels, n = fitted.solution.partition.labels, fitted.shape[0]
-    codes, names = _coded(named.classes if classes is None else classes, n)
+    codes, names = coded(named.classes if classes is None else classes, n)
     rows = np.lexsort((codes, labels[0])) if ordered else np.arange(n)
-    row_bins, row_edges = _bins(rows, bins)
-    if sp.issparse(named.data):
-        named = replace(named, data=named.data.tocsr())
+    row_bins, row_edges = binned(rows, bins)
 
     panels, shown, places, groups = [], np.zeros(0, int), [], []
     for part, side in zip(fitted.parts, fitted.sides, strict=True):
         own = np.argsort(labels[side], kind="stable") if ordered else np.arange(len(labels[side]))
         own = rows if fitted.graph else own
         counts, start = fitted.solution.partition.counts[side], len(shown)
-        column_bins, column_edges = _bins(own, bins)
+        column_bins, column_edges = binned(own, bins)
         groups.append(edges(counts, start))
         repeated: Any = slice(None)
         if equal_widths:
@@ -76,28 +74,37 @@ def picture(
             column_edges = np.linspace(0, len(own), len(repeated) + 1)
             groups[-1] = start + np.linspace(0, len(own), len(counts) + 1)
         places.append(np.interp(np.arange(len(own)) + 0.5, edges(counts), groups[-1]))
-        adjust = relative
-        if relative is None:
-            adjust = is_shifted(part) and "column_scale" in part.encoding.effects.columns
-        title = "" if part.name is None else str(part.name)
-        if adjust and (part.encoding.sizes or is_shifted(part)):
-            title = title or (
-                "observed / expected" if part.encoding.sizes else "observed - expected"
-            )
-        pieces = _pieces(named, part, model.unstored)
-        values = _means(pieces, part, row_bins, column_bins, bool(adjust))[:, repeated]
+        adjust = has_own_units(part) if relative is None else relative
+        cells = pieces(named, part, model.unstored)
+        values = means(cells, row_bins, column_bins, part, adjust)[:, repeated]
+        title = heading(part, adjust)
         panels.append(
             Panel(title, values, row_edges, column_edges + len(shown), levels_of(part.family))
         )
         shown = np.append(shown, fitted.columns(part)[own])
-    strip = None
-    if names:
-        at, size = (row_bins * len(names) + codes)[codes >= 0], (len(row_edges) - 1) * len(names)
-        counts = np.bincount(at, minlength=size).reshape(-1, 1, len(names))
-        strip = Panel(
-            "class", _ratio(counts, counts.sum(2, keepdims=True)), row_edges, edges(1), names
-        )
+    strip = class_strip(codes, names, row_bins, row_edges)
     return Picture(panels, rows, shown, strip, np.concatenate(places), groups)
+
+
+def has_own_units(part: Part) -> bool:
+    return is_shifted(part) and "column_scale" in part.encoding.effects.columns
+
+
+def heading(part: Part, relative: bool) -> str:
+    if part.name is not None or not (relative and (part.encoding.sizes or is_shifted(part))):
+        return "" if part.name is None else str(part.name)
+    return "observed / expected" if part.encoding.sizes else "observed - expected"
+
+
+def class_strip(
+    codes: np.ndarray, names: tuple, bins: np.ndarray, ends: np.ndarray
+) -> Panel | None:
+    """The shares of the known classes in each bin of rows."""
+    if not names:
+        return None
+    at, size = (bins * len(names) + codes)[codes >= 0], (len(ends) - 1) * len(names)
+    counts = np.bincount(at, minlength=size).reshape(-1, 1, len(names))
+    return Panel("class", _ratio(counts, counts.sum(2, keepdims=True)), ends, edges(1), names)
 
 
 def check_same(fitted: Fitted, shape: tuple[int, ...], rows: Any, columns: Any) -> None:
@@ -112,7 +119,7 @@ def check_same(fitted: Fitted, shape: tuple[int, ...], rows: Any, columns: Any) 
             raise ValueError(f"This is not the fitted data: its {noun} have other names or order.")
 
 
-def _coded(classes: Any, n: int) -> tuple[np.ndarray, tuple]:
+def coded(classes: Any, n: int) -> tuple[np.ndarray, tuple]:
     """Each row's class as a number, -1 where it is unknown; and the classes."""
     if classes is None or classes is False:
         return np.zeros(n, int), ()
@@ -123,7 +130,7 @@ def _coded(classes: Any, n: int) -> tuple[np.ndarray, tuple]:
     return codes, tuple(names)
 
 
-def _bins(order: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def binned(order: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Each item's bin, and the bins' edges. All are as wide, so the last may pass the end."""
     step, places = -(-len(order) // most), np.empty(len(order), np.intp)
     places[order] = np.arange(len(order)) // step
@@ -142,8 +149,9 @@ def _even_bins(order: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.nda
     return np.concatenate(bins)[np.argsort(order)], np.concatenate(pixels)
 
 
-def _pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[slice, Matrix]]:
-    data, n = named.data, named.shape[0]
+def pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[slice, Matrix]]:
+    """A set's cells as numbers, a few rows at a time."""
+    data, n = named.data.tocsr() if sp.issparse(named.data) else named.data, named.shape[0]
     step = max(1, n * _PIECE // max(data.size, 1))
     for start in range(0, n, step):
         rows = slice(start, start + step)
@@ -155,19 +163,27 @@ def _pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[sli
             yield rows, read_cells(own, part.family, unstored)[0]
 
 
-def _means(
+def flat(matrix: Matrix) -> np.ndarray:
+    """The stored cells in a line. A vector or a curve counts as its mean."""
+    values = matrix.stored
+    if matrix.cell_shape:
+        values = _ratio(np.nansum(values, 2), np.isfinite(values).sum(2))
+    return values.ravel()
+
+
+def means(
     pieces: Iterator[tuple[slice, Matrix]],
-    part: Part,
     rows: np.ndarray,
     columns: np.ndarray,
-    relative: bool,
+    part: Any = None,
+    relative: bool = False,
 ) -> np.ndarray:
     """Each bin's mean over its observed cells; or, for unordered levels, each level's share."""
-    levels, shape = levels_of(part.family), (rows.max() + 1, columns.max() + 1)
-    unordered = levels and not part.family.declaration.ordered  # type: ignore[attr-defined]
+    levels, shape = part and levels_of(part.family), (rows.max() + 1, columns.max() + 1)
+    unordered = levels and not part.family.declaration.ordered
     depth, size = len(levels or ()) if unordered else 1, shape[0] * shape[1]
     # Products of a row's and a column's value, to add over the observed cells: 1 counts them.
-    encoding, (n, d) = part.encoding, (len(rows), len(columns))
+    encoding, (n, d) = part and part.encoding, (len(rows), len(columns))
     products: list[tuple] = [(None, None)]
     if shifted := relative and is_shifted(part):
         row_shifts, column_shifts = shifts(encoding.effects, (n, d))
@@ -179,10 +195,7 @@ def _means(
     for span, matrix in pieces:
         i, j = matrix.positions()
         at = (rows[span][i] * shape[1] + columns[j]).ravel()
-        values = (scaled(matrix, encoding.effects) if shifted else matrix).stored
-        if matrix.cell_shape:
-            values = _ratio(np.nansum(values, 2), np.isfinite(values).sum(2))
-        values = values.ravel()
+        values = flat(scaled(matrix, encoding.effects) if shifted else matrix)
         gaps = np.isnan(values)
         for total, (down, across) in zip(totals, products, strict=True):
             down = None if down is None else down[span]
@@ -203,11 +216,11 @@ def _means(
     if shifted:
         sums, totals = sums - totals[1:].sum(0), totals[:1]
     counts = totals[-1] * (totals[0] > 0)
-    means = _ratio(sums.reshape(*shape, depth), counts.reshape(*shape, 1))
+    found = _ratio(sums.reshape(*shape, depth), counts.reshape(*shape, 1))
     if not unordered:
-        return means[..., 0]
-    means[..., 0] = 1 - means[..., 1:].sum(2)  # the first level may be unstored
-    return means
+        return found[..., 0]
+    found[..., 0] = 1 - found[..., 1:].sum(2)  # the first level may be unstored
+    return found
 
 
 def _ratio(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -10,9 +10,10 @@ import numpy as np
 MISSING = "#d4d0c8"
 SEQUENTIAL = "#ffffff", "#b5d3ea", "#5b9bd0", "#1d5a9e", "#0a2350"
 DIVERGING = "#17457f", "#6fa8d2", "#ffffff", "#e58f6e", "#8e1522"
+# Okabe and Ito's seven, then others that stay apart under each kind of colour blindness.
 _DISTINCT = (
-    "#2a6fb0 #f0952f #3a9a5c #cc3d45 #8a66b8 #8a5a44 #e48ac2 #5f6b73 #b9b832 #35b5c4 "
-    "#a9c9ea #fbd09a #a3d9a5 #f4a6a0 #cbb8e0 #c9a793 #7a1f5c #14304f #5c6410 #0d6868"
+    "#0072b2 #e69f00 #009e73 #d55e00 #56b4e9 #cc79a7 #f0e442 #552200 #333344 #aaee88 "
+    "#776633 #551166 #88aa55 #993377 #335544 #00eeff #8899ff #883300 #ddbb55 #113322"
 )
 _LONGEST_TEXT = 30
 

@@ -1,19 +1,20 @@
-"""The report and the notebook summary, as text and in a browser."""
+"""What the page holds and says without scripts, and the summary for notebooks."""
 
 import base64
 import io
-import os
 import re
-import shutil
-import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.spatial.distance import pdist
 
 import lbmx
 from lbmx.reporting import texts
+from lbmx.reporting.stories import story
+from lbmx.views import panel
 from tests.fitted_models import AWKWARD, imitation, with_outcome, with_search
 
 
@@ -21,7 +22,7 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.texts = [], []
-        self.feed(html)
+        self.feed(re.sub(r"(?s)(<script [^>]*>).*?</script>", r"\1</script>", html))
         self.text = " ".join(self.texts)
 
     def handle_starttag(self, tag, attributes):
@@ -48,7 +49,7 @@ def test_a_table(counts, path):
     model, X = counts
     page = written(path, model, X, title="<i>mine</i>", warnings=["a <b> c"], facts={"By": "<me>"})
     assert {*AWKWARD, "<i>mine</i>", "a <b> c", "<me>"} <= set(page.texts)
-    assert not page.all("script")
+    assert len(page.all("script")) == 3  # the library, the content and the explorer
     assert "3 row clusters and 2 column clusters in 42 rows and 12 columns." in page.texts
     assert "poisson (degree-corrected)" in page.texts
     assert {f"{rate:.2f}" for rate in model.params_["rate"].flat} <= set(page.texts)
@@ -70,7 +71,7 @@ def test_typical_names_are_members_of_their_cluster(graph, path):
 
 def test_markers_are_the_columns_that_a_cluster_raises(counts, path):
     written(path, *counts)
-    table = path.read_text().split('id="markers"')[1].split("</table>")[0]
+    table = path.read_text().split("clusters markers")[1].split("</table>")[0]
     lines = [set(Page(line).texts) & set(counts.X) for line in table.split("<tr>")[2:]]
     first, second, flat = counts.model.labels_[:3]
     assert (lines[first], lines[second]) == (set(counts.X.columns[:6]), set(counts.X.columns[6:]))
@@ -86,7 +87,7 @@ def test_clusters_of_one_column_each_are_pointed_out(counts):
 
 def test_a_mixed_table(mixed, path):
     page = written(path, *mixed)
-    assert {"categorical 1", "$rarely$", "gaussian: mean"} <= set(page.texts)
+    assert {"The clusters of categorical columns", "$rarely$", "gaussian: mean"} <= set(page.texts)
     assert page.texts.count("often 100%") == 2
     assert len(page.all("image")) == 4
 
@@ -96,7 +97,7 @@ def test_the_search_and_its_doubts(counts, graph, path):
         "Of the 4 sizes tried" in (page := written(path, with_search(counts.model), counts.X)).text
     )
     assert re.search(r"3 x 2 \S+ 0.0 3 x 1 \S+ 10.0 2 x 2 \S+ 20.0", page.text)
-    assert not page.all("ul")
+    assert {"id": "warnings"} not in page.all("ul")
 
     stopped = with_outcome(graph.model, interrupted=True).set_params(n_clusters=range(1, 4))
     page = written(path, stopped, graph.X)
@@ -117,29 +118,69 @@ def test_notebooks_show_the_fit(mixed):
     assert "column clusters" not in lbmx.LatentBlockModel()._repr_mimebundle_()["text/html"]
 
 
-@pytest.fixture
-def browser(tmp_path):
-    program = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
-    if not program:
-        reason = "chromium is not on the PATH"
-        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
-    quiet = "gpu", "quic", "background-networking", "component-update", "sync"
-    command = [program, "--headless", "--no-first-run", *(f"--disable-{x}" for x in quiet)]
-    command += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    return [*command, f"--user-data-dir={tmp_path / 'profile'}", "--enable-logging=stderr"]
+def test_each_level_has_the_markers_of_its_cut(nested):
+    model, X = nested
+    (scene,) = story(model, X, None).scenes
+    rows = scene.sides[0]
+    assert len(rows.levels) == len(model.levels_) > 4
+    for size, groups in list(zip(model.levels_["rows"], rows.groups, strict=True))[1:]:
+        expected = lbmx.diagnostics.markers(model.cut(size), X, 12)
+        for k, lines in expected.groupby("cluster"):
+            leaves = np.flatnonzero(groups == k)
+            assert np.ptp(leaves) == len(leaves) - 1
+            found = scene.markers.query(f"first == {leaves[0]} and last == {leaves[-1]}")
+            n = (model.cut(size).labels_ == k).sum()
+            clear = lines[lines["effect"] >= 3 * np.sqrt(1 / n + 1 / (42 - n))]
+            assert list(found["name"]) == list(clear["name"])
+            np.testing.assert_allclose(found["effect"], clear["effect"], rtol=1e-5)
 
 
-def test_in_a_browser(counts, path, browser):
-    lbmx.report(*counts, path)
-    shot = path.with_name("shot.png")
-    command = [*browser, "--window-size=1200,800", f"--screenshot={shot}", "--dump-dom"]
-    done = subprocess.run([*command, path.as_uri()], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-    assert ":CONSOLE" not in done.stderr  # where a blocked request or a bad drawing is reported
-    page = Page(done.stdout)
-    assert set(AWKWARD) <= set(page.texts)
-    assert not page.all("script")
+def test_a_column_seen_twice_marks_nothing(counts):
+    X = counts.X.astype(float)
+    X.iloc[2:, 11] = np.nan
+    X.iloc[:2, 11] = 90, 0
+    assert "c11" in set(lbmx.diagnostics.markers(counts.model, X)["name"])
+    assert "c11" not in set(story(counts.model, X, None).scenes[0].markers["name"])
 
-    pixels = np.array(Image.open(shot).convert("RGB"), int)
-    blue = pixels[..., 2] - pixels[..., 0] > 40
-    assert min(blue[:, :600].mean(), blue[:, 600:].mean()) > 0.1
+
+def test_a_cut_between_levels_is_added_to_them(nested):
+    model = nested.model.cut((3, 1))
+    (scene,) = story(model, None, None).scenes
+    assert list(scene.criteria.iloc[scene.sides[0].own][:2]) == [3, 1]
+    assert tuple(scene.criteria.iloc[scene.recommended][:2]) == nested.model.n_clusters_
+    for side in scene.sides:
+        for labels in side.levels:  # each cluster is one run of the drawn order
+            assert np.count_nonzero(np.diff(labels[side.order])) == labels.max()
+
+
+def test_names_and_cells_give_way_to_the_limit(counts, monkeypatch):
+    rng = np.random.default_rng(0)
+    model = imitation(counts.model, np.arange(20_000) % 3, np.arange(12) % 2)
+    names = np.array([rng.bytes(30).hex() for _ in range(20_000)], object)
+    model._adopt(replace(model._fitted, row_names=names))
+    X = rng.poisson(50, (20_000, 12))
+    assert len(lbmx.report(model, X).html) > 2_900_000
+    monkeypatch.setattr(lbmx.reporting, "PAGE_BYTES", 2_400_000)
+    assert 2_200_000 < len(lbmx.report(model, X).html.encode()) <= 2_400_000
+
+
+def test_other_data_are_refused(counts):
+    with pytest.raises(ValueError, match="its rows have other names or order"):
+        lbmx.report(counts.model, counts.X[::-1])
+
+
+# Machado, Oliveira and Fernandes (2009): protanopia, deuteranopia and tritanopia, in linear RGB.
+BLINDNESS = [
+    [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+    [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+]
+
+
+@pytest.mark.parametrize("colours", [panel.distinct(20), panel.SEQUENTIAL, panel.DIVERGING])
+def test_colours_stay_apart_for_colour_blind_readers(colours):
+    to_xyz = np.array([[0.434, 0.376, 0.190], [0.213, 0.715, 0.072], [0.018, 0.109, 0.873]])
+    linear = ((panel.rgb(colours) + 0.055) / 1.055) ** 2.4
+    for blindness in BLINDNESS:
+        x, y, z = np.cbrt(to_xyz @ (blindness @ linear.T).clip(0, 1))
+        assert pdist(np.c_[116 * y, 500 * (x - y), 200 * (y - z)]).min() > 12  # in CIELAB

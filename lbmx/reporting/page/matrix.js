@@ -1,0 +1,548 @@
+// The ordered matrix. Plotly draws and zooms it; the cells in view are binned anew at each move.
+
+const PIXEL = 2; // of the screen, at least, for a bin of cells
+const SCALES = {
+  values: "Values",
+  log: "Log of the values",
+  relative: "Observed over expected",
+  standard: "Standardised columns",
+  blocks: "The fitted blocks",
+};
+
+/** A side along an axis, from `start`. If `even`, each cluster has the same length. */
+class Ruler {
+  constructor(side, start, even) {
+    Object.assign(this, { side, start, end: start + side.size, even });
+    this.edges = [0, ...side.clusters().map((cluster) => cluster.end)];
+    this.length = side.size / (this.edges.length - 1);
+  }
+
+  coordinate(place) {
+    if (!this.even) return this.start + place;
+    const i = Math.min(bisect(this.edges, place), this.edges.length - 1) - 1;
+    const within = (place - this.edges[i]) / (this.edges[i + 1] - this.edges[i]);
+    return this.start + (i + within) * this.length;
+  }
+
+  exact(coordinate) {
+    const along = coordinate - this.start;
+    if (!this.even) return along;
+    const i = clamp(Math.floor(along / this.length), 0, this.edges.length - 2);
+    return this.edges[i] + (along / this.length - i) * (this.edges[i + 1] - this.edges[i]);
+  }
+
+  place(coordinate) {
+    return clamp(Math.floor(this.exact(coordinate) + 1e-6), 0, this.side.size - 1);
+  }
+
+  /** The pixels that cover a view, the bin that each shows, and the bins' edges in stored cells. */
+  grid([from, to], pixels, step) {
+    const [low, high] = [Math.max(from, this.start), Math.min(to, this.end)];
+    if (low >= high) return null;
+    const least = ((to - from) * (to - from > pixels * step ? PIXEL : 1)) / pixels;
+    const width = this.even ? least : step * Math.ceil(least / step);
+    const origin = this.start + Math.floor((low - this.start) / width) * width;
+    const [edges, bins] = [[], []];
+    for (let i = 0; origin + i * width < high - 1e-6 * width; i++) {
+      const cell = Math.floor(this.place(origin + i * width) / step);
+      if (cell !== edges.at(-1)) edges.push(cell);
+      bins.push(edges.length - 1);
+    }
+    const end = Math.min(this.exact(origin + bins.length * width), this.side.size);
+    edges.push(Math.max(Math.ceil(end / step - 1e-6), edges.at(-1) + 1));
+    return { first: origin + width / 2, width, edges, bins, step };
+  }
+}
+
+/** Ticks for the rulers' clusters in view, and for their items if all the names have room. */
+function ticks(scene, rulers, [from, to], pixels, length) {
+  const [numbers, words, names, unit] = [[], [], [], pixels / (to - from)];
+  for (const ruler of rulers) {
+    for (const cluster of ruler.side.clusters()) {
+      const low = Math.max(ruler.coordinate(cluster.start), from);
+      const high = Math.min(ruler.coordinate(cluster.end), to);
+      if (low >= high) continue;
+      const room = (high - low) * unit;
+      if (ruler.side.clustered) numbers.push([(low + high) / 2, cluster.number, room]);
+      const [start, end] = [ruler.place(low), Math.ceil(ruler.exact(high) - 1e-6)];
+      if (room / Math.max(ruler.exact(high) - ruler.exact(low), 1e-9) < 10) {
+        words.push([(low + high) / 2, fitting(scene.describe(cluster, 3), length), room]);
+        continue;
+      }
+      for (let place = start; place < end; place++) {
+        names.push([ruler.coordinate(place + 0.5), fitting(ruler.side.nameAt(place), length), 0]);
+      }
+    }
+  }
+  const spaced = (marks, gap) => {
+    const kept = [];
+    for (const mark of marks.toSorted((a, b) => b[2] - a[2])) {
+      if (kept.every((other) => Math.abs(other[0] - mark[0]) * unit >= gap)) kept.push(mark);
+    }
+    return { tickvals: kept.map((mark) => mark[0]), ticktext: kept.map((mark) => String(mark[1])) };
+  };
+  return {
+    numbers: spaced(numbers, 16),
+    words: spaced([...words, ...names], names.length ? 9.9 : 14),
+  };
+}
+
+class MatrixView extends Figure {
+  constructor(explorer) {
+    super("The ordered matrix", "clamp(440px, 100vh - 170px, 720px)");
+    Object.assign(this, { explorer, drag: "zoom" });
+    [this.tip, this.cursor] = [
+      element("div.tip", { hidden: true, role: "status" }),
+      element("div.cursor", { hidden: true }),
+    ];
+    const keys = "Arrow keys move, + and − zoom, 0 shows all, and Enter opens the block.";
+    this.stage = element("div.stage", {
+      tabIndex: 0,
+      role: "application",
+      "aria-label": `Matrix. ${keys}`,
+    });
+    this.plot.replaceWith(this.stage);
+    this.stage.append(this.plot, this.cursor, this.tip);
+    this.node.append(
+      note(`Drag to zoom, Shift-drag to pan, and click on a block to open it. ${keys}`),
+    );
+    this.stage.onpointermove = (event) => this.point(event.buttons ? null : this.under(event));
+    this.stage.onpointerleave = this.stage.onblur = () => this.point(null);
+    this.stage.onclick = (event) => this.open(this.under(event));
+    this.stage.onkeydown = (event) => this.press(event);
+    this.stage.onwheel = (event) => {
+      if (!event.ctrlKey || !this.under(event)) return;
+      event.preventDefault();
+      this.zoom(Math.exp(clamp(event.deltaY, -40, 40) / 100), this.under(event));
+    };
+  }
+
+  /** Start on a scene. One with the shape of the last keeps its zoom and its settings. */
+  show(scene) {
+    const extent = [scene.sheets.reduce((sum, x) => sum + x.side.size, 0), scene.rows.size];
+    const numbers = scene.sheets.filter((sheet) => sheet.cells && !sheet.levels);
+    const counts = (sheet) => sheet.low >= 0 && (sheet.absentIsZero || sheet.values.includes(0));
+    const offered = {
+      values: scene.sheets[0].cells,
+      log:
+        numbers.length === scene.sheets.length &&
+        numbers.every((sheet) => sheet.low >= 0 && !sheet.binary),
+      relative: scene.sheets.length === 1 && numbers.some(counts),
+      standard: !scene.graph && numbers.some((sheet) => !sheet.binary),
+      blocks: true,
+    };
+    if (String(extent) !== String(this.extent) || !offered[this.scale]) {
+      const [first] = scene.sheets;
+      const preferred = {
+        standard: scene.sheets.some((sheet) => sheet.ownUnits),
+        relative: !scene.graph && !first.binary && first.side.size > 200,
+        log: first.absentIsZero && first.high > (50 * first.sums.total) / first.values.length,
+        values: true,
+        blocks: true,
+      };
+      this.scale = Object.keys(preferred).find((scale) => preferred[scale] && offered[scale]);
+      Object.assign(this, { extent, view: extent.map((size) => [0, size]), even: false, at: null });
+    }
+    this.scene = scene;
+    const change = (changes) => Object.assign(this, changes).render();
+    const even = element("input", { type: "checkbox", checked: this.even });
+    even.onchange = () => change({ even: even.checked, view: extent.map((size) => [0, size]) });
+    fill(
+      this.controls,
+      menu(
+        "Colour",
+        Object.entries(SCALES).filter(([key]) => offered[key]),
+        this.scale,
+        (scale) => change({ scale }),
+      ),
+      element("label", {}, even, "Equal clusters"),
+      menu(
+        "Drag to",
+        [
+          ["zoom", "zoom"],
+          ["pan", "pan"],
+        ],
+        this.drag,
+        (drag) => change({ drag }),
+      ),
+      element(
+        "span",
+        {},
+        button("+", () => this.zoom(0.5), "Zoom in"),
+        button("−", () => this.zoom(2), "Zoom out"),
+        button("All", () => this.zoom(Infinity), "Show the whole matrix"),
+      ),
+    );
+  }
+
+  look(view) {
+    this.view = view.map(([low, high], axis) => {
+      const span = clamp(high - low, this.even ? 1e-4 : 1, this.extent[axis]);
+      const start = span < this.extent[axis] ? clamp(low, 0, this.extent[axis] - span) : 0;
+      return [start, start + span];
+    });
+    this.render();
+  }
+
+  zoom(factor, about = this.view.map(([low, high]) => (low + high) / 2)) {
+    if (factor === Infinity) return this.look(this.extent.map((size) => [0, size]));
+    this.look(
+      this.view.map((ends, axis) => ends.map((x) => about[axis] + (x - about[axis]) * factor)),
+    );
+  }
+
+  /** The coordinates of some places of a side: across (axis 0) or down. */
+  span(axis, { side, start, end }) {
+    const ruler = axis ? this.down : this.across.find((each) => each.side === side);
+    return ruler?.side === side ? [ruler.coordinate(start), ruler.coordinate(end)] : null;
+  }
+
+  /** Fill the view with some rows and some columns; with all of a side that is not given. */
+  fit(columns, rows) {
+    this.look(
+      [columns, rows].map(
+        (part, axis) => (part && this.span(axis, part)) ?? [0, this.extent[axis]],
+      ),
+    );
+    this.node.scrollIntoView({ block: "nearest" });
+  }
+
+  /** The frame of the cells, on the screen. */
+  box() {
+    return this.plot.querySelector('.nsewdrag[data-subplot="xy"]').getBoundingClientRect();
+  }
+
+  under({ clientX, clientY }) {
+    const box = this.box();
+    const shares = [(clientX - box.left) / box.width, (clientY - box.top) / box.height];
+    if (shares.some((share) => share < 0 || share >= 1)) return null;
+    return this.view.map(([low, high], axis) => low + shares[axis] * (high - low));
+  }
+
+  cellAt([x, y]) {
+    const number = Math.max(
+      this.across.findLastIndex((ruler) => ruler.start <= x),
+      0,
+    );
+    const [sheet, across] = [this.scene.sheets[number], this.across[number]];
+    return { sheet, across, row: this.down.place(y), column: across.place(x) };
+  }
+
+  open(at) {
+    if (!at) return;
+    const { sheet, row, column } = this.cellAt(at);
+    this.explorer.select({ row, column, sheet });
+  }
+
+  /** Say what lies at a point. */
+  point(at, marked = false) {
+    [this.tip.hidden, this.cursor.hidden] = [!at, !(at && marked)];
+    if (!at) return;
+    const [{ sheet, row, column }, { rows }] = [this.cellAt(at), this.scene];
+    const name = (side, place) => {
+      const [code, cluster] = [side.classAt(place), side.clusterAt(place)];
+      const known = code < 0 ? "" : `, class ${shorten(side.classes[code], 40)}`;
+      const more = side.clustered && ` in cluster ${cluster.number}${known}`;
+      return element(
+        "div",
+        {},
+        element("b", {}, side.numbered && "No. ", shorten(side.nameAt(place), 60)),
+        element("small", {}, more),
+      );
+    };
+    const said = (value, levels, digits) =>
+      Number.isNaN(value) ? "missing" : levels ? levels[Math.round(value)] : written(value, digits);
+    const { read, levels } = sheet.reader(sheet.parameter);
+    const fitted = read(rows.clusterAt(row), sheet.side.clusterAt(column));
+    let cell = null;
+    if (sheet.cells) {
+      const binned = sheet.steps[0] * sheet.steps[1] > 1;
+      const kind = binned ? `Bin of ${sheet.steps.map(whole).join(" × ")} cells` : "Value";
+      const value = said(
+        sheet.valueAt(row, column),
+        sheet.levels,
+        binned || this.scene.curves ? 4 : 7,
+      );
+      cell = element(
+        "div",
+        {},
+        `${kind}${this.scene.curves ? " (mean of the curve)" : ""}: `,
+        element("b", {}, value),
+      );
+    }
+    fill(
+      this.tip,
+      name(rows, row),
+      name(sheet.side, column),
+      cell,
+      element("small", {}, `Block's ${sheet.parameter}: ${said(fitted, levels)}`),
+    );
+    const [box, stage] = [this.box(), this.stage.getBoundingClientRect()];
+    const [x, y] = this.view.map(([low, high], axis) => (at[axis] - low) / (high - low));
+    const [left, top] = [
+      box.left - stage.left + x * box.width,
+      box.top - stage.top + y * box.height,
+    ];
+    for (const node of [this.tip, this.cursor])
+      Object.assign(node.style, { left: `${left}px`, top: `${top}px` });
+    this.tip.style.translate = [x, y]
+      .map((share) => (share < 0.55 ? "14px" : "calc(-100% - 14px)"))
+      .join(" ");
+  }
+
+  press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const inside = this.at?.every((x, axis) => x >= this.view[axis][0] && x < this.view[axis][1]);
+    const at = inside ? this.at : this.view.map(([low, high]) => (low + high) / 2);
+    const move = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [1, -1], ArrowDown: [1, 1] }[
+      event.key
+    ];
+    const factor = { "+": 0.5, "=": 0.5, "-": 2, 0: Infinity }[event.key];
+    if (move) {
+      const [axis, sign] = move;
+      const [low, high] = this.view[axis];
+      const cell = this.cellAt(at);
+      const [ruler, place] = axis ? [this.down, cell.row] : [cell.across, cell.column];
+      const [next, far] = [
+        ruler.coordinate(place + 0.5 + sign),
+        at[axis] + (sign * (high - low)) / 50,
+      ];
+      at[axis] = clamp(
+        sign > 0 ? Math.max(next, far) : Math.min(next, far),
+        1e-3,
+        this.extent[axis] - 1e-3,
+      );
+      const shift = at[axis] < low || at[axis] >= high ? at[axis] - (low + high) / 2 : 0;
+      if (shift) this.look(this.view.with(axis, [low + shift, high + shift]));
+    } else if (factor) this.zoom(factor, at);
+    else if (event.key === "Enter" || event.key === " ") this.open(at);
+    else return;
+    event.preventDefault();
+    this.point((this.at = at), true);
+  }
+
+  heatmap(sheet, across, pixels, slots) {
+    const { rows } = this.scene;
+    const plain = sheet.levels || (this.scale === "standard" && sheet.binary);
+    const scale = this.scale !== "blocks" && plain ? "values" : this.scale;
+    const steps = scale === "blocks" ? [1, 1] : sheet.steps;
+    const [x, y] = [
+      across.grid(this.view[0], pixels[0], steps[1]),
+      this.down.grid(this.view[1], pixels[1], steps[0]),
+    ];
+    if (!x) return [];
+    let [values, style, title] = [null, { ...sheet, centre: scale === "standard" }, null];
+    if (scale === "blocks") {
+      [style, title] = [sheet.reader(sheet.parameter), sheet.parameter];
+      const columns = x.edges.slice(0, -1).map((place) => sheet.side.clusterAt(place));
+      const line = (row) => {
+        const found = new Map(
+          sheet.side.clusters().map((column) => [column, style.read(row, column)]),
+        );
+        return columns.map((column) => found.get(column));
+      };
+      const lines = new Map(rows.clusters().map((row) => [row, line(row)]));
+      values = y.edges.slice(0, -1).map((place) => lines.get(rows.clusterAt(place)));
+    } else {
+      values = sheet.means(y.edges, x.edges, scale);
+      if (scale === "log")
+        values = values.map((line) => line.map((value) => Math.log10(1 + value)));
+      title = {
+        values: "value",
+        log: "log10(1 + value)",
+        relative: "observed / expected",
+        standard: "standard deviations",
+      }[scale];
+      const merged = [y, x].map(
+        (grid) => (grid.step * (grid.edges.at(-1) - grid.edges[0])) / (grid.edges.length - 1),
+      );
+      if (merged.some((count) => count > 1)) this.merged = merged.map(Math.round);
+    }
+    const z = y.bins.map((i) => x.bins.map((j) => values[i][j]));
+    const colours = colouring(sheet.name || title, z.flat(), style, sheet.number, slots);
+    if (scale === "values" && !sheet.levels && sheet.binary && !this.merged)
+      Object.assign(colours, { zmin: 0, zmax: 1 });
+    return [{ type: "heatmap", z, x0: x.first, dx: x.width, y0: y.first, dy: y.width, ...colours }];
+  }
+
+  /** The known classes beside the rows. */
+  strip(pixels) {
+    const { rows } = this.scene;
+    const y = this.down.grid(this.view[1], pixels * PIXEL, 1);
+    const z = y.bins.map((i) => [
+      rows.classCounts({ start: y.edges[i], end: y.edges[i + 1] })[0]?.[0] ?? NaN,
+    ]);
+    const colours = colouring("", [], { levels: rows.classes, unordered: true }, 0, 1);
+    const keys = rows.classes
+      .slice(0, content.colours.distinct.length)
+      .map((name, code) => ({
+        name: label(name, 24),
+        x: [null],
+        y: [null],
+        mode: "markers",
+        marker: { color: colourOf(code), symbol: "square", size: 10 },
+      }));
+    return [
+      { type: "heatmap", xaxis: "x3", z, y0: y.first, dy: y.width, ...colours, showscale: false },
+      ...keys,
+    ];
+  }
+
+  shapes(dark) {
+    const [width, height] = this.extent;
+    const lines = [
+      ...this.down.side
+        .clusters()
+        .slice(1)
+        .map((x) => `M0,${this.down.coordinate(x.start)}H${width}`),
+      ...this.across.flatMap((ruler) =>
+        ruler.side
+          .clusters()
+          .filter(() => ruler.side.clustered)
+          .map((x) => `M${ruler.coordinate(x.start)},0V${height}`),
+      ),
+    ];
+    const sets = this.across.slice(1).map((ruler) => `M${ruler.start},0V${height}`);
+    const path = (parts, line) =>
+      parts.length ? [{ type: "path", path: parts.join(""), line }] : [];
+    const chosen = this.explorer.outlines().flatMap(([columns, rows]) => {
+      const [x0, x1] = (columns && this.span(0, columns)) ?? [0, width];
+      const [y0, y1] = (rows && this.span(1, rows)) ?? [0, height];
+      const outline = (color, width) => ({ type: "rect", x0, x1, y0, y1, line: { color, width } });
+      return [outline("white", 4), outline(dark ? INK : ACCENT, 2)];
+    });
+    const thin = { color: `rgba(28, 35, 41, ${lines.length > 40 ? 0.35 : 0.6})`, width: 0.8 };
+    return [...path(lines, thin), ...path(sets, { color: INK, width: 2.5 }), ...chosen];
+  }
+
+  render() {
+    const { scene, view } = this;
+    let start = 0;
+    this.down = new Ruler(scene.rows, 0, this.even);
+    this.across = scene.sheets.map(
+      ({ side }) => new Ruler(side, (start += side.size) - side.size, this.even),
+    );
+    const classes = scene.rows.classes.length > 0;
+    const narrow = this.plot.clientWidth < 600;
+    const worded = (side) =>
+      !side.numbered ||
+      side.classes.length ||
+      (side === scene.rows && scene.marked.size && !scene.sides[1].numbered);
+    const margin = {
+      l: worded(scene.rows) && !narrow ? 150 : 56,
+      r: 96,
+      t: 22,
+      b: worded(scene.sheets[0].side) ? 92 : 44,
+    };
+    const pixels = [
+      this.plot.clientWidth - margin.l - margin.r,
+      this.plot.clientHeight - margin.t - margin.b,
+    ].map((x) => Math.max(x, 100));
+    const x = ticks(scene, this.across, view[0], pixels[0], 1.25 * margin.b - 14);
+    const y = ticks(scene, [this.down], view[1], pixels[1], margin.l - 6);
+    this.merged = null;
+    const traces = scene.sheets.flatMap((sheet, i) =>
+      this.heatmap(sheet, this.across[i], pixels, scene.sheets.length),
+    );
+    if (scene.curves) {
+      const frames = ([row, column]) => [this.span(0, column), this.span(1, row)];
+      traces.push(blockCurves(scene, frames, INK));
+    }
+    const dark = traces.some((trace) => trace.zmin < 0);
+    const axis = {
+      type: "linear",
+      showgrid: false,
+      zeroline: false,
+      fixedrange: false,
+      automargin: false,
+      tickfont: { size: 11 },
+    };
+    const framed = { ...axis, showline: true, mirror: true, linecolor: INK };
+    const strip = classes ? 12 / pixels[0] : 0;
+    const layout = {
+      margin,
+      dragmode: this.drag,
+      hovermode: false,
+      plot_bgcolor: content.colours.missing,
+      xaxis: {
+        ...framed,
+        range: [...view[0]],
+        domain: [1.4 * strip, 1],
+        tickangle: 50,
+        ...x.words,
+        tickfont: { size: 10 },
+      },
+      yaxis: {
+        ...framed,
+        range: view[1].toReversed(),
+        ...y.words,
+        anchor: classes ? "x3" : "x",
+        mirror: !classes,
+      },
+      xaxis2: { ...axis, overlaying: "x", matches: "x", side: "top", tickangle: 0, ...x.numbers },
+      yaxis2: {
+        ...framed,
+        overlaying: "y",
+        matches: "y",
+        side: "right",
+        anchor: "x",
+        ...y.numbers,
+      },
+      shapes: this.shapes(dark),
+      showlegend: classes,
+      legend: {
+        orientation: "h",
+        x: 0,
+        y: 1 + 22 / pixels[1],
+        yanchor: "bottom",
+        font: { size: 11 },
+        itemclick: false,
+        itemdoubleclick: false,
+      },
+    };
+    if (classes) {
+      layout.xaxis3 = { domain: [0, strip], range: [-0.5, 0.5], visible: false, fixedrange: true };
+      traces.push(...this.strip(pixels[1]));
+    }
+    traces.push({ x: [], y: [], xaxis: "x2", yaxis: "y2", showlegend: false }); // or these axes go undrawn
+    if (this.draw(traces, layout)) {
+      this.plot.on("plotly_relayout", (event) => {
+        if (event["xaxis.autorange"]) return this.zoom(Infinity);
+        const { xaxis, yaxis } = this.plot.layout;
+        this.look([xaxis.range, yaxis.range.toReversed()]);
+      });
+    }
+    fill(this.caption, this.budget().join(" "));
+  }
+
+  /** What is in view, and what the page and the screen have averaged. */
+  budget() {
+    const { sheets, sides, rows } = this.scene;
+    const count = (ruler, [low, high]) =>
+      Math.max(
+        0,
+        Math.ceil(ruler.exact(Math.min(high, ruler.end)) - 1e-6) -
+          Math.floor(ruler.exact(Math.max(low, ruler.start)) + 1e-6),
+      );
+    const columns = this.across.reduce((sum, ruler) => sum + count(ruler, this.view[0]), 0);
+    const binned = sheets.find((sheet) => sheet.cells && sheet.steps[0] * sheet.steps[1] > 1);
+    const how = sheets.every((sheet) => sheet.unordered) ? "commonest value" : "mean";
+    return [
+      `In view: ${whole(count(this.down, this.view[1]))} of ${whole(rows.size)} rows and ${whole(columns)} of ${whole(this.extent[0])} columns.`,
+      this.merged && `A spot is the ${how} of about ${this.merged.map(whole).join(" × ")} cells.`,
+      this.merged && !binned && "Zoom in to see each cell.",
+      binned &&
+        `To stay under 10 MB, the page holds bins of ${binned.steps.map(whole).join(" × ")} cells, so zooming shows no finer detail.`,
+      !sheets[0].cells && "The page was made without the data, so it shows the fitted blocks.",
+      ...sides.map(
+        (side) =>
+          side.listed < side.size &&
+          `It names ${whole(side.listed)} of the ${whole(side.size)} ${side.noun}: the most typical and the least sure.`,
+      ),
+      this.scene.curves &&
+        "A cell's colour is the mean of its curve, and each block has its mean curve drawn on it.",
+      this.scale === "relative" &&
+        "Expected is what the totals of the rows and columns alone predict.",
+    ].filter(Boolean);
+  }
+}

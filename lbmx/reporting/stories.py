@@ -1,0 +1,270 @@
+"""Each kind of model, turned into the scenes of a page."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.utils.validation import check_is_fitted
+
+from lbmx.data.intake import as_matrix, as_named, as_pandas
+from lbmx.diagnostics.markers import leading_columns, typical
+from lbmx.reporting import drawings, texts
+from lbmx.reporting.scenes import Scene, Sheet, Side, Story
+from lbmx.views.blocks import block_panels, deciding, fitted_of
+from lbmx.views.cells import check_same, pieces
+from lbmx.views.panel import Panel, edges
+
+_MOST_LINES = 200_000  # of the blocks' parameters, over all levels
+_MOST_MARKERS, _MOST_TIMES = 30, 60
+
+
+def story(model: Any, X: Any, covariates: Any) -> Story:
+    """Classes are told by their names, so that no page waits for the modules of another."""
+    tellers = {"TopicBlockModel": _topics, "DynamicBlockModel": _times, "WordClusterer": _words}
+    for kind in type(model).__mro__:
+        if kind.__name__ in tellers:
+            check_is_fitted(model)
+            return tellers[kind.__name__](model, X)
+    fitted_of(model)
+    return Story(
+        texts.headline(model),
+        texts.fitted(model),
+        texts.facts(model),
+        [_scene(model, X, covariates)],
+        list(texts.doubts(model)),
+        _tried(model),
+        search=drawings.search(model),
+    )
+
+
+def _tried(model: Any) -> dict[str, pd.DataFrame]:
+    return {} if model.search_ is None else {"Sizes that the search tried": model.search_}
+
+
+def _kept_levels(model: Any) -> pd.DataFrame:
+    """The lines of `levels_` that the page has room for, with the model's own among them."""
+    sizes = model._fitted.solution.sizes
+    own = {"rows": sizes[0]} | ({"columns": sum(sizes[1:])} if sizes[1:] else {})
+    table = pd.DataFrame([own]) if model.levels_ is None else model.levels_.drop(columns="chosen")
+    if not (table[list(own)] == pd.Series(own)).all(axis=1).any():  # cut between the levels
+        table = pd.concat([table, pd.DataFrame([own | model.criteria_])]).sort_values(list(own))
+    mine = (table[list(own)] == pd.Series(own)).all(axis=1)
+    blocks = table["rows"] * table[list(own)[-1]]
+    lines = blocks * len(model.summary()) / blocks[mine].item()
+    return table.assign(own=mine)[mine | (lines.cumsum() <= _MOST_LINES)].reset_index(drop=True)
+
+
+def _scene(model: Any, X: Any, covariates: Any) -> Scene:
+    fitted, criteria = model._fitted, _kept_levels(model)
+    named = None if X is None else as_named(X)
+    if named is not None:
+        check_same(fitted, named.shape, named.row_names, named.column_names)
+    own, labels, blocks = int(criteria.pop("own").argmax()), [], []
+    sheet_of = {part.name: i for i, part in enumerate(fitted.parts)}
+    for i, rows in enumerate(criteria["rows"]):
+        level = model if i == own else model.cut(rows)
+        labels.append([x.astype(np.int32) for x in level._fitted.solution.partition.labels])
+        lines = level.summary().drop(columns=["rows", "columns"])
+        blocks.append(lines.assign(sheet=lines.pop("set").map(sheet_of) if fitted.mixed else 0))
+
+    places = [np.arange(fitted.shape[0]), *map(fitted.columns, fitted.parts)]
+    if named is not None:
+        ranks = typical(model, X, max(fitted.shape), covariates=covariates)
+        ranks = ranks.set_index("position").groupby("side", sort=False)["margin"]
+        margins = [each[places[side]].to_numpy() for side, (_, each) in enumerate(ranks)]
+    sides = []
+    for side, (noun, shares) in enumerate(
+        zip(texts.nouns(model), fitted.solution.memberships, strict=True)
+    ):
+        ranking = np.argsort(-(shares.max(1) if named is None else margins[side]), kind="stable")
+        sides.append(
+            Side(
+                noun + "s",
+                fitted.names(min(side, 1))[places[side]],
+                shares,
+                ranking,
+                [each[side] for each in labels],
+                own,
+                "Surest" if named is None else "Most typical",
+                None if side or named is None else named.classes,
+            )
+        )
+    sheets = [
+        Sheet(
+            side,
+            panel.title.removeprefix(f"{part.name}: "),
+            panel,
+            None if named is None else partial(pieces, named, part, model.unstored),
+            part,
+        )
+        for part, side, panel in zip(fitted.parts, fitted.sides, block_panels(fitted), strict=True)
+    ]
+    chosen = (fitted.outcome.chosen or fitted.solution).sizes
+    there = (criteria["rows"] == chosen[0]) & (criteria.get("columns", 0) == sum(chosen[1:]))
+    marked = named is not None and not fitted.graph and len(criteria) * chosen[0] > 1
+    found = {"row": "row_coefficients_", "column": "column_coefficients_", "node": "coefficients_"}
+    return Scene(
+        sides,
+        sheets,
+        blocks,
+        recommended=int(there.argmax()) if there.any() else own,
+        criteria=criteria,
+        criterion=deciding(model),
+        markers=_markers(level, X, sides[0]) if marked else None,
+        curves={"times": model.times_, "basis": model.basis_} if hasattr(model, "basis_") else None,
+        tables={
+            f"Features of the {noun}s": pd.DataFrame(table).reset_index()
+            for noun, name in found.items()
+            if (table := getattr(model, name, None)) is not None
+        },
+    )
+
+
+def _markers(finest: Any, X: Any, rows: Side) -> pd.DataFrame:
+    """For every cluster of the hierarchy, the columns that are clearly higher than elsewhere."""
+    runs = {tuple(np.flatnonzero(g == k)[[0, -1]]) for g in rows.groups for k in np.unique(g)}
+    first, last = np.array(sorted(runs)).T
+    leaves = np.zeros(finest.labels_.max() + 1, int)
+    leaves[finest.labels_] = rows.leaves
+    unions = (first <= leaves[:, None]) & (leaves[:, None] <= last)
+    table = leading_columns(finest, X, _MOST_MARKERS, unions.astype(float), clear=True)
+    k = table.pop("cluster").to_numpy()
+    return table.assign(first=first[k], last=last[k])
+
+
+def _lines(parameters: dict[str, np.ndarray]) -> pd.DataFrame:
+    """Some (K, L) arrays in the form of `summary()`."""
+    frames = {name: pd.DataFrame(x).stack() for name, x in parameters.items()}
+    lines = pd.concat(frames, names=["parameter", "row_cluster", "column_cluster"])
+    return lines.reset_index(name="estimate").assign(sheet=0)
+
+
+def _plain(sides: list[Side], cells: Any, parameter: str, values: Any, levels: Any = None) -> Sheet:
+    """A sheet of plain numbers."""
+    shape = len(sides[0].names), len(sides[1].names)
+    if cells is not None and cells.shape != shape:
+        raise ValueError(f"This is not the fitted data, of shape {shape}: it has {cells.shape}.")
+    blocks = Panel(parameter, values, edges(sides[0].counts), edges(sides[1].counts), levels)
+    return Sheet(1, parameter, blocks, None if cells is None else as_matrix(cells).pieces)
+
+
+def _active(names: list[pd.Index], memberships: Any, cells: Any) -> list[Side]:
+    """Rows and columns with one level, ranked by their totals."""
+    sides = []
+    for axis, (noun, shares) in enumerate(zip(("rows", "columns"), memberships, strict=True)):
+        weight = shares.max(1) if cells is None else as_matrix(cells).margins[axis][0]
+        rule = "Surest" if cells is None else "Most active"
+        ranking = np.argsort(-weight, kind="stable")
+        sides.append(Side(noun, names[axis], shares, ranking, [shares.argmax(1)], 0, rule))
+    return sides
+
+
+def _topics(model: Any, X: Any) -> Story:
+    names = [pd.Index(table["name"]) for table in (model.row_table(), model.column_table())]
+    cells = None
+    if X is not None:
+        records = as_pandas(X)
+        records = records if isinstance(records, pd.DataFrame) else pd.DataFrame(list(records))
+        records = records[["row", "column"]] if {"row", "column"} <= set(records) else records
+        ends = [own.get_indexer(records.iloc[:, axis]) for axis, own in enumerate(names)]
+        if np.min(ends) < 0:
+            raise ValueError("These are not the fitted records: some have other rows or columns.")
+        cells = sp.csr_array((np.ones(len(records)), ends), tuple(map(len, names)))
+    sides = _active(names, (model.row_proba_, model.column_proba_), cells)
+    leading = model.top_words(3).groupby("topic")["word"]
+    topics = tuple(f"{q}: {', '.join(map(str, words))}" for q, words in leading)
+    shares = model.params_["topic_shares"]
+    parameters = {f"topics[{name}]": shares[..., q] for q, name in enumerate(topics)}
+    blocks = _lines(parameters | {"probability": model.params_["probability"]})
+    return Story(
+        texts.extended(model, sides, f", with {texts.counted(len(topics), 'topic')}"),
+        texts.TOPICS,
+        texts.ending(model, "latent topic block model"),
+        [Scene(sides, [_plain(sides, cells, "topics", shares, topics)], [blocks])],
+        tables={"The words of each topic": model.top_words(20)} | _tried(model),
+    )
+
+
+def _times(model: Any, X: Any) -> Story:
+    T, times = len(model.times_), pd.Index(model.times_, name="time")
+    names = [pd.Index(table["name"][::T]) for table in (model.row_table(), model.column_table())]
+    slices: Any = [None] * T
+    if X is not None:
+        slices = X if isinstance(X, list | tuple) else np.moveaxis(as_named(X).data, -1, 0)
+        if len(slices) != T:
+            raise ValueError(f"This is not the fitted data, with {T} times: it has {len(slices)}.")
+    shown = np.unique(np.linspace(0, T - 1, _MOST_TIMES).round().astype(int))
+    paths = [
+        pd.Series([" ".join(map(str, path)) for path in labels[:, shown]], name="Over time")
+        for labels in (model.row_labels_, model.column_labels_)
+    ]
+    scenes, rate = [], model.params_["rate"]
+    for t in shown:
+        cells = None if X is None else as_named(slices[t]).data
+        sides = _active(names, (model.row_proba_[:, t], model.column_proba_[:, t]), cells)
+        sides = [replace(side, notes=path) for side, path in zip(sides, paths, strict=True)]
+        sheets, blocks = [_plain(sides, cells, "rate", rate)], [_lines({"rate": rate})]
+        scenes.append(Scene(sides, sheets, blocks, str(times[t]), printed=t in (0, T - 1)))
+    charts = {
+        f"Share of the {noun} in each cluster": pd.DataFrame(x, times).add_prefix("cluster ")
+        for noun, x in (("rows", model.row_weights_), ("columns", model.column_weights_))
+    }
+    charts["Chance of an extra zero"] = pd.DataFrame({"sparsity": model.params_["sparsity"]}, times)
+    return Story(
+        texts.extended(model, sides, f", at {T:,} times"),
+        texts.TIMES + f" This page shows {len(shown)} of the times." * (len(shown) < T),
+        texts.ending(model, "dynamic zero-inflated latent block model"),
+        scenes,
+        tables=_tried(model),
+        charts=charts,
+        changes="Time",
+    )
+
+
+def _words(model: Any, X: Any) -> Story:
+    scores, K, (n, d) = model.scores_, model.n_clusters_, model.scores_.shape
+    table = (
+        X if isinstance(X, pd.DataFrame) else pd.DataFrame({"word": range(n) if X is None else X})
+    )
+    if len(table) != n or "word" not in table:
+        raise ValueError(f"X must be the {n} fitted words, or a table with them as its `word`.")
+    memberships = np.eye(max(K, model.labels_.max() + 1))[model.labels_]
+    if hasattr(model.clusterer_, "predict_proba"):
+        memberships = model.clusterer_.predict_proba(scores)
+        if model.hierarchy_:
+            memberships = model.hierarchy_.memberships_at(K, memberships, scores)
+    criteria = (
+        pd.DataFrame({"rows": [K], "chosen": True}) if model.levels_ is None else model.levels_
+    )
+    labels = [model.labels_ if k == K else model.cut(k).labels_ for k in criteria["rows"]]
+    centres = [pd.DataFrame(scores).groupby(z).mean().reindex(range(z.max() + 1)) for z in labels]
+    own = int((criteria["rows"] == K).argmax())
+    distances = np.square(scores - centres[own].to_numpy()[model.labels_]).sum(1)
+    words = Side(
+        "words",
+        pd.Index(table["word"]),
+        memberships,
+        np.argsort(distances),
+        labels,
+        own,
+        classes=table.get("label"),
+        notes=table["sentence"].rename("Sentence") if "sentence" in table else None,
+    )
+    names, each = pd.Index([f"component {j + 1}" for j in range(d)]), np.arange(d)
+    sides = [
+        words,
+        Side("components", names, np.eye(d), each, [each] * len(labels), clustered=False),
+    ]
+    scene = Scene(
+        sides,
+        [_plain(sides, scores, "mean", centres[own].to_numpy())],
+        [_lines({"mean": x}) for x in centres],
+        recommended=int(criteria["chosen"].argmax()),
+        criteria=criteria.drop(columns="chosen"),
+        criterion="modularity",
+    )
+    facts = {name: str(getattr(model, name.lower())) for name in ("Model", "Recipe", "Reduction")}
+    return Story(f"{texts.counted(K, 'cluster')} in {n:,} words.", texts.WORDS, facts, [scene])
