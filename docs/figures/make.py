@@ -1,6 +1,11 @@
-"""Redraw the README's picture, and the figures that the manual's pages save."""
+"""Run the manual's pages, to redraw the figures that they save and renew what they print.
+
+python docs/figures/make.py [overview] [tutorial] [analyses/votes] ...
+"""
 
 import contextlib
+import io
+import os
 import re
 import sys
 import tempfile
@@ -8,11 +13,15 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 import lbmx
 
 HERE = Path(__file__).resolve().parent
+SHARED = Path(os.environ.get("LBMX_SHARED", HERE.parents[2] / "shared")).resolve()
+# A block of code, and the block of text after it, if any, which is what it prints.
+BLOCK = re.compile(r"^```python\n(.*?)^```\n(\n```text\n.*?^```\n)?", re.MULTILINE | re.DOTALL)
 
 
 def overview() -> None:
@@ -43,16 +52,32 @@ def overview() -> None:
 
 
 def run_page(name: str) -> None:
-    text, namespace = (HERE.parent / f"{name}.md").read_text(encoding="utf-8"), {}
-    for code in re.findall(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL):
-        if not code.startswith("# needs"):
+    page, namespace = HERE.parent / f"{name}.md", {}
+
+    def run(block: re.Match) -> str:
+        code, shown = block.groups()
+        if code.startswith("# needs"):
+            return block[0]
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(code, namespace)
+        lines = "".join(f"{line.rstrip()}\n" for line in printed.getvalue().splitlines())
+        return f"```python\n{code}```\n\n```text\n{lines}```\n" if shown else block[0]
+
+    page.write_text(BLOCK.sub(run, page.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 if __name__ == "__main__":
     plt.switch_backend("agg")
+    pd.set_option("display.width", 100, "display.max_columns", 20, "display.max_colwidth", 90)
+    pages = {
+        path.relative_to(HERE.parent).with_suffix("").as_posix(): path.read_text(encoding="utf-8")
+        for path in sorted(HERE.parent.rglob("*.md"))
+    }
+    drawn = [name for name, text in pages.items() if re.search("savefig|```text", text)]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name in sys.argv[1:] or ["overview", "tutorial", "plots", "checking", "extensions"]:
+        for path in SHARED.glob("data/*/*"):
+            Path(path.name).symlink_to(path)
+        for name in sys.argv[1:] or ["overview", *drawn]:
             overview() if name == "overview" else run_page(name)
         for path in Path().glob("*.png"):
             # A palette keeps the files small.

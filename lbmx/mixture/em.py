@@ -42,9 +42,11 @@ class Mixture:
 
     Examples
     --------
-    >>> X = jax.random.normal(jax.random.key(0), (30, 2))
-    >>> fit_mixture(jax.random.key(1), X, 2, "diag").means.shape
-    (2, 2)
+    >>> replicates = jax.random.normal(jax.random.key(0), (5, 30, 2))
+    >>> keys = jax.random.split(jax.random.key(1), 5)
+    >>> fits = jax.vmap(lambda key, X: fit_mixture(key, X, 2, "diag"))(keys, replicates)
+    >>> fits.weights.shape, fits.proba.shape
+    ((5, 2), (5, 30, 2))
     """
 
     weights: Float[Array, " K"]

@@ -229,7 +229,9 @@ def sbm(
     Examples
     --------
     >>> import jax, lbmx, numpyro
-    >>> numpyro.handlers.seed(sbm, 0)(5, 2, lbmx.families.bernoulli()).shape
+    >>> def draw(key):
+    ...     return numpyro.handlers.seed(sbm, key)(5, 2, lbmx.families.bernoulli())
+    >>> jax.eval_shape(draw, jax.random.key(0)).shape
     (5, 5)
     """
     labels = _labels("", "nodes", n_nodes, n_clusters, concentration, proportions)
