@@ -7,11 +7,33 @@ from urllib.parse import unquote, urlsplit
 import matplotlib.pyplot as plt
 import pytest
 
+from lbmx.metrics import accuracy, nmi
+
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(x.relative_to(ROOT).as_posix() for x in ROOT.glob("docs/**/*.md"))]
 QUICK = "README.md", "docs/tutorial.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\(<?([^)\s>]+)[^)]*\)|\b(?:src|href)=\"([^\"]+)\"")
+
+# What each analysis says that it found, as a test on the page's own variables.
+FINDINGS = {
+    "documents": lambda model, abstracts, **_: accuracy(abstracts.classes, model.labels_) > 0.99,
+    "cells": lambda model, adata, markers, **_: (
+        nmi(adata.obs["sorted"], model.labels_) > 0.65
+        and {"CD3D", "CD79A", "GNLY", "S100A8"} <= set(markers["name"])
+    ),
+    "votes": lambda model, votes, table, **_: any(
+        (votes.classes[bloc.index] == "democrat").mean() > 0.8
+        and bloc["el-salvador-aid"].mean() > 0.9 > 0.5 > bloc["physician-fee-freeze"].mean()
+        for _, bloc in table.groupby(model.labels_)
+    ),
+    "ratings": lambda rmse, gap, **_: (
+        rmse < 0.93 and gap["Independence Day (ID4) (1996)"] * gap["Chinatown (1974)"] < -0.3
+    ),
+    "network": lambda model, **_: (
+        model.row_table().groupby("cluster")["name"].agg(",".join).eq("Valjean").any()
+    ),
+}
 
 
 def programs(page):
@@ -55,12 +77,17 @@ def broken_links(page):
     ],
 )
 def test_the_code_runs(name, tmp_path, monkeypatch, request):
+    analysis = Path(name).stem if "analyses" in name else None
+    if analysis not in (None, "network"):
+        for path in request.getfixturevalue("shared").glob("data/*/*"):
+            (tmp_path / path.name).symlink_to(path.resolve())
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     request.addfinalizer(lambda: plt.close("all"))
     namespace = {"__name__": "__main__"}
     for code in list(programs(ROOT / name)):
         exec(code, namespace)
+    assert analysis is None or FINDINGS[analysis](**namespace)
 
 
 @pytest.mark.parametrize("name", PAGES)

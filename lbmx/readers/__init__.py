@@ -90,7 +90,7 @@ def read(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> NamedMatrix:
-    """Read a matrix or a graph, with its names. Sparse files stay sparse.
+    r"""Read a matrix or a graph, with its names. Sparse files stay sparse.
 
     The suffix gives the format: .xlsx, .parquet, .arff, .mtx (or a 10x folder), .npy, .npz, .mat,
     .h5ad, .rds, .rda, .gml, .graphml, .gexf or .adjlist. Pajek, svmlight and CLUTO are known by

@@ -354,7 +354,7 @@ class WordClusterer(ClusterMixin, SavedEstimator):
         return self.hierarchy_.labels_at(self.n_clusters_, labels, scores)
 
     def predict_proba(self, X: Any, spans: Any = None) -> np.ndarray:
-        """The (n, n_clusters_) memberships of new occurrences, unless the clusterer has none.
+        """The memberships of new occurrences, unless the clusterer has none.
 
         Parameters
         ----------
@@ -367,7 +367,7 @@ class WordClusterer(ClusterMixin, SavedEstimator):
 
         Returns
         -------
-        (n, n_clusters_) ndarray
+        (n, n_clusters) ndarray
             Each row sums to 1.
         """
         memberships = self._method("predict_proba")(scores := self.transform(X, spans))
