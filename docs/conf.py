@@ -12,6 +12,7 @@ project, release = "lbmx", lbmx.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc"]
 html_theme, html_title, html_show_copyright = "furo", f"lbmx {release}", False
 default_role, highlight_language = "py:obj", "none"
+smartquotes = False  # "auto" in a docstring is code
 myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 3
 autodoc_typehints, autodoc_preserve_defaults = "none", True
 autosummary_generate = numpydoc_show_class_members = False
