@@ -7,6 +7,7 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -53,6 +54,18 @@ def test_a_reduction(load):
     model = load("mfa")
     assert_allclose(model.transform(TENSOR), model.scores_, atol=1e-4)
     assert_allclose(model.scores_, lbmx.multiway.MFA(2).fit_transform(TENSOR), atol=1e-3)
+
+
+def test_version_1_keeps_the_types_of_names_and_settings():
+    named, started, coded = (lbmx.load(FOLDER / f"v1-{x}.lbmx") for x in ("names", "init", "optax"))
+    assert named.row_table()["name"][1] == pd.Timestamp("2020-01-02")
+    assert named.column_table()["name"][11] == ("b", 1)
+    assert named.n_clusters == (range(2, 4), 2)
+    assert isinstance(named.random_state, np.random.Generator)
+    assert started.engine == ["cem", lbmx.engines.Gibbs(n_draws=10, burn_in=5, keep_labels=True)]
+    assert started.init[1] == [0, 1] * 10
+    assert started.draws_["row_labels"].shape == (4, 10, 36)
+    assert repr(coded.engine) == "<not saved: sgd-gibbs>"
 
 
 if __name__ == "__main__":
