@@ -26,6 +26,8 @@ _SUBMODULES = (
 _HOMES = {
     "LatentBlockModel": "lbmx.estimators.lbm",
     "StochasticBlockModel": "lbmx.estimators.sbm",
+    "MultipartiteBlockModel": "lbmx.estimators.multipartite",
+    "LabelPrior": "lbmx.models.label_priors",
     "DynamicBlockModel": "lbmx.extensions.dynamic",
     "FunctionalBlockModel": "lbmx.extensions.functional",
     "TopicBlockModel": "lbmx.extensions.topic",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from lbmx.models.categorical import bernoulli, categorical
 from lbmx.models.family import Family
 from lbmx.models.gaussian import gaussian
+from lbmx.models.hurdle import hurdle
 from lbmx.models.multivariate import multivariate_gaussian
 from lbmx.models.ordinal import ordinal
 from lbmx.models.poisson import poisson
@@ -15,6 +16,7 @@ __all__ = [
     "bernoulli",
     "categorical",
     "gaussian",
+    "hurdle",
     "multivariate_gaussian",
     "negative_binomial",
     "ordinal",
@@ -33,6 +35,7 @@ BY_NAME: dict[str, Callable[..., Family]] = {
         multivariate_gaussian,
         negative_binomial,
         student_t,
+        hurdle,
     )
 }
 

@@ -91,7 +91,7 @@ def imitation(model, rows, columns, family=None, **settings):
     part = Part(None, None, Encoding(family, Units()))
     shape = len(labels[0]), len(labels[1])
     other._adopt(
-        Fitted((part,), shape, None, None, False, False, Outcome(solution, solution.sizes))
+        Fitted((part,), shape, None, None, False, False, outcome=Outcome(solution, solution.sizes))
     )
     return other
 

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lbmx.data.named import NamedMatrix
-
 
 def _text(name: Any) -> str:
     if isinstance(name, tuple):
@@ -101,13 +99,80 @@ def covariates_by_name(covariates: Any, rows: Any, columns: Any) -> Any:
     return aligned
 
 
-def labels_by_name(labels: Any, named: NamedMatrix, sets: list, what: str) -> Any:
-    """Labels with an entry for each side: the rows, then the columns at each of `sets`."""
-    if isinstance(labels, str):
-        return labels
-    names = named.column_names
-    sides = [named.row_names, *(names if names is None or at is None else names[at] for at in sets)]
-    return [by_name(each, own, f"`{what}`") for each, own in zip(labels, sides, strict=False)]
+def rows_by_name(names: Any, own: Any, what: str) -> np.ndarray | slice:
+    """Where each of the data's names is among a table's, which may have more."""
+    if names is None or own is None:
+        return slice(None)
+    if len(names) == len(own) and set(_texts(names)) == set(_texts(own)):
+        return _order(names, pd.Index(own, tupleize_cols=False), what)
+    wanted, given = _texts(names), _texts(own)
+    if _count_from_zero(own) or (_count_from_zero(names) and not given.isin(wanted).any()):
+        return slice(None)
+    if len(absent := wanted[~wanted.isin(given)]):
+        raise ValueError(
+            f"{what} has no line for {len(absent):,} of the names, such as {absent[0]!r}. Give it "
+            "the data's names as its index, or pass `.to_numpy()` to go by position."
+        )
+    if not given.is_unique:
+        raise ValueError(f"{what} has two lines for {given[given.duplicated()][0]!r}.")
+    return given.get_indexer(wanted)
+
+
+def join_names(axes: Mapping[str, tuple[Any, int]], of: Any) -> tuple[Any, dict[str, np.ndarray]]:
+    """The union of several tables' names for one set, and where each is in each table, or -1.
+
+    `axes` has each table's names, or None, and their number.
+    """
+    named = {table: _texts(names) for table, (names, _) in axes.items() if names is not None}
+    for table, own in list(named.items()):  # pandas' default names, beside real ones, are none
+        others = [x for other, x in named.items() if other != table]
+        if others and not any(own.isin(x).any() for x in others):
+            if not _count_from_zero(axes[table][0]):
+                if all(_count_from_zero(axes[other][0]) for other in named if other != table):
+                    continue
+                raise ValueError(
+                    f"The table {table} shares no name of {of!r} with the others: it has "
+                    f"{own[0]!r}, where another has {others[0][0]!r}."
+                )
+            del named[table]
+    first = next(iter(named or axes))
+    names, length = axes[first]
+    if all(own.equals(named[first]) for own in named.values()):
+        for table in axes.keys() - named.keys():
+            if axes[table][1] != length:
+                raise ValueError(
+                    f"The table {table} has {axes[table][1]:,} items of {of!r} and no names, and "
+                    f"{first} has {length:,}. Give both names, so that they can be matched."
+                )
+            numbers = _texts(range(length))
+            if named and set(named[first]) == set(numbers) and not named[first].equals(numbers):
+                raise ValueError(
+                    f"The table {table} has no names, and {first} numbers {of!r} in another order "
+                    "than 0, 1, 2. Give both names, so that they can be matched."
+                )
+        return names, dict.fromkeys(axes, np.arange(length))
+    for table in axes:
+        if table not in named:
+            raise ValueError(
+                f"The table {table} has no names for {of!r}, and the others differ in theirs. Give "
+                "it names, so that it can be matched."
+            )
+        if not (own := named[table]).is_unique:
+            raise ValueError(
+                f"The table {table} has two items {own[own.duplicated()][0]!r} of {of!r}."
+            )
+    every = pd.Index(np.concatenate([own.to_numpy() for own in named.values()]), dtype=object)
+    given = np.concatenate([np.asarray(axes[table][0], object) for table in named])
+    fresh = ~every.duplicated()
+    return given[fresh], {table: own.get_indexer(every[fresh]) for table, own in named.items()}
+
+
+def find_names(names: Any, length: int, given: Any, count: int, of: Any) -> np.ndarray:
+    """Where each of a fitted set's items is among those given, or -1."""
+    joined = join_names({"of the fit": (names, length), "given": (given, count)}, of)
+    if len(sources := joined[1]["given"]) > length:
+        raise ValueError(f"The fit had no {joined[0][length]!r} among {of!r}.")
+    return sources
 
 
 def positions(names: pd.Index, chosen: Any, what: str) -> np.ndarray:

@@ -58,8 +58,8 @@ def typical(
     solution = fitted.solution
     scores: list[np.ndarray] = [np.zeros(each.shape) for each in solution.memberships]
     with model._precision():
-        parts = prepared.task(model, fitted.graph).problem.parts
-        for cells, side, params in zip(parts, fitted.sides, solution.params, strict=True):
+        parts = prepared.task(model).problem.parts
+        for cells, side, params in zip(parts, fitted.sides * 2, solution.params, strict=False):
             for axis, (own, other) in enumerate([(0, side), (side, 0)][: 2 - fitted.symmetric]):
                 scores[own] += np.asarray(
                     item_scores(cells, axis, solution.memberships[other], params)

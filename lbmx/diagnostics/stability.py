@@ -95,7 +95,7 @@ def merge_tree(model: BlockModel, X: Any, *, covariates: Covariates = None) -> p
     """
     prepared, fitted = model._rows(X, covariates, whole=True), model._fitted
     with model._precision():
-        task = prepared.task(model, fitted.graph)
+        task = prepared.task(model)
         start = BlockSums.of(task.proposal, fitted.solution.partition)
     sizes = [name + "clusters" for name in fitted.side_names]
     path, lines = list(start.path((1,) * len(sizes), stride=2**31)), []

@@ -1,213 +1,76 @@
-"""What the two estimators share."""
+"""What the models of one matrix or one graph share."""
 
-import copy
-import pkgutil
-import time
-import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from functools import partial
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 from sklearn.base import ClusterMixin
-from sklearn.utils import Tags, estimator_html_repr
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from lbmx.data.alignment import labels_by_name
-from lbmx.data.arrays import one_host_thread, own_settings
-from lbmx.data.hosts import exchange, spans_processes
-from lbmx.estimators import levels, prediction, settings, tables
+from lbmx.estimators import prediction, settings, tables
 from lbmx.estimators.doubts import check_memory, doubts
-from lbmx.estimators.explanation import explain
 from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.label_sets import LabelSet, make_fit, make_plan
 from lbmx.estimators.preparation import Prepared, prepare, prepare_rows
 from lbmx.estimators.recommending import recommend
+from lbmx.estimators.searched import SearchedModel
 from lbmx.estimators.simulation import Simulation, replicate
-from lbmx.estimators.warnings import cautions
-from lbmx.progress import progress
-from lbmx.saving import SavedEstimator
-from lbmx.search import fitting
-from lbmx.search.criteria import NAMES
+from lbmx.estimators.warnings import about_cells
+from lbmx.search.fitting import Plan
 from lbmx.search.task import Task
 
 Covariates = Mapping[str, Any] | None
 
 
-class BlockModel(ClusterMixin, SavedEstimator, ABC):
+class BlockModel(ClusterMixin, SearchedModel):
     _graph: ClassVar[bool]
     _fitted: Fitted
 
-    n_clusters: Any
-    n_clusters_: Any
-    init: Any
-    criterion: str
-    max_time: float | None = None
-    dtype: Any
-    verbose: Any
-    mesh: Any
-    random_state: Any
+    unstored: str
     feature_names_in_: np.ndarray
 
     @abstractmethod
-    def _by_side(self, prepared: Prepared, known_labels: Any) -> tuple[list, Any, list]:
-        """`n_clusters`, `init` and `known_labels`, with an entry for each side."""
+    def _label_sets(
+        self, prepared: Prepared, known_labels: Any, *features: Any
+    ) -> list[LabelSet]: ...
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _html_repr(self) -> str:
-        """What a notebook shows: the fit, above scikit-learn's diagram."""
-        notebook = pkgutil.resolve_name("lbmx.reporting.notebook")  # a layer above this one
-        return (notebook(self) if hasattr(self, "_fitted") else "") + estimator_html_repr(self)
-
-    def _precision(self) -> Any:
-        return own_settings(self.dtype)
-
     def _set_up(
-        self, X: Any, covariates: Covariates, known_labels: Any
-    ) -> tuple[Prepared, Task, fitting.Plan]:
+        self, X: Any, covariates: Covariates, known_labels: Any, *features: Any
+    ) -> tuple[Prepared, Task, Plan]:
         prepared = prepare(self, X, covariates, self._graph)
-        asked, init, known = self._by_side(prepared, known_labels)
-        sets = [part.columns for part in prepared.parts]
-        init = labels_by_name(init, prepared.named, sets, "init")
-        known = labels_by_name(known, prepared.named, sets, "known_labels")
-        lengths, items = [prepared.shape[0]], ["nodes" if self._graph else "rows (n_samples)"]
-        for part, matrix in (
-            [] if self._graph else zip(prepared.parts, prepared.matrices, strict=True)
-        ):
-            lengths.append(matrix.shape[1])
-            items.append(
-                "columns " + ("(n_features)" if part.name is None else f"in the set {part.name!r}")
-            )
-        known = [
-            labels
-            if labels is None
-            else settings.as_labels(labels, length, name, "known_labels", -1)
-            for labels, length, name in zip(known, lengths, items, strict=True)
-        ]
-        plan = settings.make_plan(self, asked, init, known, lengths, items)
+        sets = self._label_sets(prepared, known_labels, *features)
+        plan = make_plan(self, sets)
         check_memory(prepared, [min(sizes) for sizes in plan.allowed], self.dtype)
-        families = [part.family for part in prepared.parts]
-        for family in families:
-            if family.closed_forms and not family.conjugate:
-                settings.check_engines(self, repr(family), ("vem", "cem", "sem-gibbs"))
-        if self.criterion == "icl_exact" and not all(family.conjugate for family in families):
-            raise ValueError(
-                "Exact ICL needs a conjugate built-in family: use criterion='icl_bic'."
-            )
-        return prepared, prepared.task(self, self._graph, known), prepared.advise(plan)
+        task = make_fit(self, prepared.terms(self.mesh), sets)
+        return replace(prepared, sets=tuple(sets)), task, prepared.advise(plan)
 
-    def _clock(self) -> Callable[[], bool]:
-        """Whether `max_time` has passed. Over several processes, the first one's clock decides."""
-        if self.max_time is None:
-            return lambda: False
-        end, several = time.monotonic() + self.max_time, spans_processes(self.mesh)
-
-        def late() -> bool:
-            past = np.array([time.monotonic() > end])
-            return bool((exchange(past)[0] if several else past)[0])
-
-        return late
-
-    def fit(
-        self, X: Any, y: Any = None, *, covariates: Covariates = None, known_labels: Any = None
-    ) -> Self:
-        """Find the clusters and the blocks' parameters.
-
-        Ctrl-C during a search leaves the best model so far in the attributes, with a warning.
-
-        Parameters
-        ----------
-        X : array, sparse matrix, DataFrame, AnnData, networkx graph, or what `lbmx.read` gives
-            NaN is a missing cell.
-        y : ignored
-        covariates : dict, optional
-            The family's arguments: arrays shaped (n, 1), (1, d) or (n, d), with any trailing axes.
-        known_labels : array, or a pair of them for rows and columns, optional
-            Labels to hold fixed, with -1 for unknown ones. Their numbering is kept.
-        """
-        settings.check_settings(self)
-        rng = settings.as_generator(self.random_state)
-        if self.random_state is None and spans_processes(self.mesh):
-            rng = np.random.default_rng(exchange(rng.integers(2**63, size=1))[0])
-        with self._precision(), one_host_thread(), progress(self.verbose) as report:
-            late = self._clock()
-
-            def tick(text: str) -> bool:
-                report(text, 0, None)
-                return late()
-
-            prepared, task, plan = self._set_up(X, covariates, known_labels)
-            if plan.criterion == "held_out" and max(map(len, plan.allowed)) > 1:
-                known = list(task.problem.known)
-                make_task = partial(Prepared.task, model=self, graph=self._graph, known=known)
-                outcome = levels.by_held_out(prepared, task, plan, make_task, rng, tick)
-            else:
-                outcome = fitting.fit(task, plan, rng, tick)
-        named = prepared.named
-        self._adopt(
-            Fitted(
-                prepared.parts,
-                prepared.shape,
-                named.row_names,
-                named.column_names,
-                self._graph,
-                prepared.symmetric,
-                outcome,
-                explanation=explain(prepared.parts, prepared.models, outcome),
-            )
-        )
-        for caution in (
-            *cautions(self._fitted, prepared),
-            *map(UserWarning, doubts(self, prepared)),
-        ):
-            warnings.warn(caution, stacklevel=2)
-        if outcome.interrupted:
-            raise KeyboardInterrupt
-        return self
+    def _cautions(self, prepared: Prepared) -> Iterator[Warning]:
+        yield from about_cells(self._fitted, prepared)
+        yield from map(UserWarning, doubts(self, self._fitted, prepared))
 
     def _adopt(self, fitted: Fitted) -> None:
-        """Set every fitted attribute."""
-        solution, parts = fitted.solution, fitted.parts
-        self._fitted = fitted
-        self.family_ = fitted.keyed(part.family for part in parts)
-        self.params_ = fitted.keyed(map(fitted.reported, range(len(parts))))
-        self.effects_ = fitted.keyed(map(fitted.effects, parts))
-        outcome, self.explanation_ = fitted.outcome, fitted.explanation
-        # A file of format 1 does not say which criterion chose, but its settings do.
-        self.criterion_ = outcome.criterion or (self.criterion if outcome.visited else None)
-        self.dispersion_ = float("nan") if outcome.chosen else outcome.dispersion
-        self.levels_ = tables.levels(fitted)
-        self.degree_corrected_ = any(part.encoding.sizes is not None for part in parts)
-        self.criteria_ = {name: x for name, x in solution.criteria.items() if name != "elbo"}
-        self.elbo_, self.icl_ = solution.criteria["elbo"], solution.criteria["icl"]
-        self.history_, self.n_iter_ = solution.history, len(solution.history)
-        self.converged_ = solution.converged
-        self.draws_ = tables.named_draws(fitted)
-        self.search_, self.starts_ = tables.search(fitted), tables.starts(fitted)
+        super()._adopt(fitted)
+        solution = fitted.solution
+        self.params_, self.family_, self.effects_ = fitted.described()
+        self.degree_corrected_ = any(part.encoding.sizes is not None for part in fitted.parts)
+        gaps = ({"probability": each.share, "slope": each.slope} for each in fitted.selections)
+        self.observed_ = fitted.keyed(gaps) if fitted.masks else None
         self.labels_ = solution.partition.labels[0]
         self.n_features_in_ = fitted.shape[1]
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         if fitted.column_names is not None and all(isinstance(x, str) for x in fitted.column_names):
             self.feature_names_in_ = fitted.column_names.astype(object)
-
-    def _side(self, side: int) -> tuple[np.ndarray, ...]:
-        """Labels, memberships, proportions, and the order that shows the blocks."""
-        memberships = self._fitted.solution.memberships[side]
-        labels = self._fitted.solution.partition.labels[side]
-        return (
-            labels,
-            memberships,
-            self._fitted.solution.weights[side],
-            np.argsort(labels, kind="stable"),
-        )
 
     def _rows(self, X: Any, covariates: Covariates, **options: bool) -> Prepared:
         check_is_fitted(self)
@@ -219,13 +82,16 @@ class BlockModel(ClusterMixin, SavedEstimator, ABC):
             scores, constant = prediction.row_scores(fitted, rows)
         return scores + np.log(fitted.solution.weights[0]), constant
 
-    def predict_proba(self, X: Any, *, covariates: Covariates = None) -> np.ndarray:
-        """The memberships of new rows; in a graph, of new nodes from their links to the old."""
-        return softmax(self._scores(self._rows(X, covariates))[0], 1)
-
-    def predict(self, X: Any, *, covariates: Covariates = None) -> np.ndarray:
-        """The most probable cluster of each new row."""
-        return self.predict_proba(X, covariates=covariates).argmax(1)
+    def _placed(self, X: Any, covariates: Covariates, features: Any) -> tuple[Any, np.ndarray]:
+        """New rows, if they have cells; and their scores, with the prior."""
+        check_is_fitted(self)
+        if X is None and features is not None:
+            return None, prediction.log_prior(self._fitted, 0, features, None, None)
+        rows = self._rows(X, covariates)
+        with self._precision():
+            scores = prediction.row_scores(self._fitted, rows)[0]
+        names = rows.named.row_names
+        return rows, scores + prediction.log_prior(self._fitted, 0, features, names, len(scores))
 
     def score(self, X: Any, y: Any = None, *, covariates: Covariates = None) -> float:
         """The mean, over new rows, of the lower bound on a row's log-likelihood."""
@@ -327,65 +193,8 @@ class BlockModel(ClusterMixin, SavedEstimator, ABC):
         check_is_fitted(self)
         return tables.summary(self._fitted, level, weights)
 
-    def select(self, n_clusters: Any) -> Self:
-        """The model that the search visited at this size, with no refit. See `search_`."""
-        check_is_fitted(self)
-        fitted, wanted = self._fitted, self._wanted(n_clusters)
-        visited = levels.visited(fitted)
-        if wanted in visited:
-            return self._at(visited[wanted])
-        if self.criterion_ not in (*NAMES, None):  # that search visited the hierarchy
-            return self.cut(
-                (n_clusters,) * 2 if np.isscalar(n_clusters) and not self._graph else n_clusters
-            )
-        raise ValueError(f"No model of size {n_clusters} was visited; there are {list(visited)}.")
-
-    def cut(self, n_clusters: Any) -> Self:
-        """The model at another level of its hierarchy, with no refit and no need of the data.
-
-        Levels are nested. At the chosen size this is the fitted model. At any other, each item is
-        wholly in one cluster, and the parameters are the most likely ones for those labels.
-
-        Parameters
-        ----------
-        n_clusters : int or (K, L)
-            One number is the rows', and the columns' is then that of its line in `levels_`. Each
-            can be at most the finest level's.
-
-        Returns
-        -------
-        A fitted copy of the estimator, which can be cut again.
-
-        Examples
-        --------
-        >>> import lbmx, networkx as nx
-        >>> model = lbmx.StochasticBlockModel(random_state=0).fit(nx.caveman_graph(3, 6))
-        >>> model.n_clusters_, np.bincount(model.cut(2).labels_).tolist()
-        (3, [12, 6])
-        """
-        check_is_fitted(self)
-        sizes = self._wanted(n_clusters)
-        if not all(isinstance(size, Integral) and not isinstance(size, bool) for size in sizes):
-            raise ValueError(f"`cut` takes whole numbers of clusters; got {n_clusters!r}.")
-        if isinstance(n_clusters, Integral):
-            sizes = levels.level_sizes(self._fitted, int(n_clusters))
-        solution = levels.solution_at(self._fitted, tuple(map(int, sizes)))
-        if np.isnan(solution.criteria["icl"]):
-            warnings.warn(
-                "This size is not a line of `levels_`, and the family has no closed forms. So the "
-                "parameters are averages of the finer blocks', and there are no criteria: refit "
-                "from these labels, with `init`, for exact ones.",
-                stacklevel=2,
-            )
-        return self._at(solution)
-
     def _wanted(self, n_clusters: Any) -> tuple:
         return tuple(self._sizes_by_side(n_clusters, [part.name for part in self._fitted.parts]))
-
-    def _at(self, solution: Any) -> Self:
-        other = copy.copy(self)
-        other._adopt(levels.moved(self._fitted, solution))
-        return other
 
     @abstractmethod
     def _sizes_by_side(self, n_clusters: Any, sets: list) -> list: ...

@@ -8,6 +8,7 @@ import numpy as np
 from lbmx.data import memory
 from lbmx.data.intake import name_cell
 from lbmx.engines import as_chain
+from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.sets import levels_of
 from lbmx.models import cellwise
@@ -21,16 +22,15 @@ _ITEM_COPIES, _BLOCK_COPIES = 12, 24
 
 def check_memory(prepared: Prepared, sizes: Sequence[int], dtype: Any) -> None:
     """Refuse numbers of clusters, one for each side, whose arrays cannot fit in memory."""
-    graph = len(sizes) == 1
-    n, numbers = prepared.shape[0], prepared.shape[0] * sizes[0] * _ITEM_COPIES
-    for part, matrix, size in zip(
-        prepared.parts, prepared.matrices, sizes[not graph :], strict=True
-    ):
+    graph, rows = prepared.graph, sizes[prepared.ends[0][0]]
+    n, numbers = prepared.shape[0], prepared.shape[0] * rows * _ITEM_COPIES
+    for part, matrix, ends in zip(prepared.parts, prepared.matrices, prepared.ends, strict=True):
+        size = sizes[ends[1]]
         depth = len(levels_of(part.family) or "01")
         numbers += 0 if graph else matrix.shape[1] * size * _ITEM_COPIES
-        numbers += (n * size + matrix.shape[1] * sizes[0]) * (depth - 1)
+        numbers += (n * size + matrix.shape[1] * rows) * (depth - 1)
         numbers += 0 if matrix.sparse else matrix.size * (depth - 2)  # a layer a level
-        numbers += sizes[0] * size * depth * _BLOCK_COPIES // 2
+        numbers += rows * size * depth * _BLOCK_COPIES // 2
     memory.require(
         numbers * np.dtype(dtype).itemsize,
         f"A fit of {' x '.join(f'{size:,}' for size in sizes)} clusters to {n:,} "
@@ -39,9 +39,9 @@ def check_memory(prepared: Prepared, sizes: Sequence[int], dtype: Any) -> None:
     )
 
 
-def doubts(model: Any, prepared: Prepared) -> Iterator[str]:
+def doubts(model: Any, fitted: Fitted, prepared: Prepared) -> Iterator[str]:
     """The warnings that a fitted model owes about its numbers."""
-    fitted, last = model._fitted, as_chain(model.engine)[-1]
+    last = as_chain(model.engine)[-1]
     labels, dtype = fitted.solution.partition.labels, np.dtype(model.dtype).name
     for i, (part, matrix) in enumerate(zip(prepared.parts, prepared.matrices, strict=True)):
         family, profile = part.family, matrix.profile
@@ -63,13 +63,14 @@ def doubts(model: Any, prepared: Prepared) -> Iterator[str]:
                     f"{last.name!r} uses no prior, so {site!r} is not estimated: its value is "
                     "where the fit began. Use engine='v-bayes', 'mean-field' or 'gibbs'."
                 )
-        own = labels[0], labels[fitted.sides[i]]
+        at = prepared.places(i)
+        own = labels[0][at[0]], labels[fitted.sides[i]][at[1]]
         sizes = part.encoding.smoothed_sizes(matrix.shape)
         count, first = cellwise.outside_their_blocks(
             matrix, family, fitted.params[i], own, sizes, prepared.covariates[i]
         )
         if count:
-            place = name_cell(prepared.named, first[0], fitted.columns(part)[first[1]])
+            place = name_cell(prepared.named, first[0], prepared.columns(part)[first[1]])
             yield (
                 f"{count:,} cell(s), the first at {place}, lie outside the support of their "
                 f"block under the family {family.name!r}, so its parameters and the criteria are "

@@ -1,6 +1,6 @@
 """What a fit chose for itself, why, and how to overrule it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from lbmx.estimators.fitted import Part
 from lbmx.estimators.modelling import Model
@@ -18,7 +18,7 @@ def _listed(items: Sequence[str], last: str) -> str:
     return last.join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def _family(model: Model, name: str | None) -> str:
+def _family(table: str | None, name: str | None, model: Model) -> str:
     choice = model.choice
     family, moved = choice.family, choice.effects if located(choice.family) else ()
     features = {
@@ -32,14 +32,14 @@ def _family(model: Model, name: str | None) -> str:
     }
     has = _listed([text for text, present in features.items() if present], " and ")
     subject = "The family is" if name is None else f"The set {name!r} has the family"
+    subject = f"In {table}, t{subject[1:]}" if table else subject
     why = _listed(choice.reasons, ", and ")
     return f"{subject} {family.name}{has and ', with '}{has}, because {why}."
 
 
-def explain(parts: Sequence[Part], models: Sequence[Model], outcome: Outcome | None = None) -> str:
-    """A few sentences; none, if the settings chose everything."""
-    pairs = zip(parts, models, strict=True)
-    sentences = [_family(model, part.name) for part, model in pairs if model.choice.reasons]
+def explain(parts: Iterable[tuple[str | None, Part, Model]], outcome: Outcome | None = None) -> str:
+    """A few sentences; none, if the settings chose everything. A part follows its table's name."""
+    sentences = [_family(table, part.name, x) for table, part, x in parts if x.choice.reasons]
     if sentences:
         sentences.append("To overrule that, give `family` or `effects`.")
     if outcome and outcome.criterion == "elbow":

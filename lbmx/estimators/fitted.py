@@ -1,13 +1,16 @@
 """All that an estimator learns. Its attributes, methods and saved file derive from this."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from lbmx.estimators.design import Design
+from lbmx.models import gaps
 from lbmx.models.encoding import Encoding
 from lbmx.models.family import Family, Params
 from lbmx.search.fitting import Outcome
@@ -38,20 +41,97 @@ def own_covariates(
     return {k: x if columns is None or x.shape[1] == 1 else x[:, columns] for k, x in taken.items()}
 
 
+class Shape(NamedTuple):
+    """A term, less its cells."""
+
+    encoding: Encoding
+    ends: tuple[int, ...]
+    symmetric: bool
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Learnt(ABC):
+    """What every block model keeps. `designs` are those of the label sets that have features."""
+
+    outcome: Outcome
+    explanation: str = ""
+    designs: dict[int, Design] = field(default_factory=dict)
+
+    @property
+    def solution(self) -> Solution:
+        return self.outcome.solution
+
+    @property
+    @abstractmethod
+    def terms(self) -> list[Shape]: ...
+
+    @property
+    @abstractmethod
+    def side_names(self) -> list[str]:
+        """What goes before "weights", "labels" or "clusters" to name each side's."""
+
+    @property
+    @abstractmethod
+    def views(self) -> list["Fitted"]:
+        """The fit as each of its tables sees it."""
+
+    @property
+    def prefixes(self) -> list[str]:
+        """What goes before the names of each view's parameters."""
+        return [""] * len(self.views)
+
+    def level(self, sizes: Sequence[int]) -> dict[Any, int]:
+        """How `levels_` gives these sizes."""
+        return {"rows": sizes[0]} | ({"columns": sum(sizes[1:])} if sizes[1:] else {})
+
+
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Fitted(Learnt):
+    """The fit of one table.
+
+    With informative gaps each part has a mask, whose ones are the missing cells if it is `marked`,
+    and else the observed ones. The masks' terms follow the parts'.
+    """
+
     parts: tuple[Part, ...]
     shape: tuple[int, int]
     row_names: np.ndarray | None
     column_names: np.ndarray | None
     graph: bool
     symmetric: bool
-    outcome: Outcome
-    explanation: str = field(default="", kw_only=True)
+    masks: tuple[Part, ...] = ()
+    marked: tuple[bool, ...] = ()
 
     @property
-    def solution(self) -> Solution:
-        return self.outcome.solution
+    def terms(self) -> list[Shape]:
+        pairs = zip(self.parts + self.masks, self.sides * 2, strict=False)
+        return [Shape(part.encoding, (0, side), self.symmetric) for part, side in pairs]
+
+    @property
+    def views(self) -> list["Fitted"]:
+        return [self]
+
+    @cached_property
+    def mask(self) -> "Fitted":
+        """The masks as a table of their own."""
+        sides = range(len(self.solution.sizes))
+        solution = self.solution.restricted(sides, slice(len(self.parts), None))
+        return replace(self, parts=self.masks, masks=(), outcome=Outcome(solution, solution.sizes))
+
+    @cached_property
+    def selections(self) -> list[gaps.Selection]:
+        found, counts = [], self.solution.partition.counts
+        for i, (part, side) in enumerate(zip(self.parts, self.sides, strict=True)):
+            if not self.masks:
+                found.append(gaps.Selection(part.family, np.ones(()), 0.0))
+                continue
+            cells = np.outer(counts[0], counts[side]) - (np.diag(counts[0]) if self.graph else 0)
+            cells = np.triu(cells) / (1 + np.eye(len(cells))) if self.symmetric else cells
+            share, sizes = self.mask.reported(i)["probability"], part.encoding.sizes or (1, 1)
+            exposure = self._mean(i, 0, sizes[0]) * self._mean(i, 1, sizes[1])
+            share = 1 - share if self.marked[i] else share
+            found.append(gaps.selection(part.family, self.params[i], share, cells, exposure))
+        return found
 
     @property
     def mixed(self) -> bool:
@@ -64,7 +144,6 @@ class Fitted:
 
     @property
     def side_names(self) -> list[str]:
-        """What goes before "weights", "labels" or "clusters" to name each side's."""
         return (
             [""]
             if self.graph
@@ -96,10 +175,10 @@ class Fitted:
 
     @cached_property
     def params(self) -> tuple[Params, ...]:
-        """One value per block, in the data's units."""
+        """Those of the observed cells: one value per block, in the data's units."""
         return tuple(
             part.encoding.restore(x)
-            for part, x in zip(self.parts, self.solution.params, strict=True)
+            for part, x in zip(self.parts, self.solution.params, strict=False)
         )
 
     @property
@@ -118,21 +197,28 @@ class Fitted:
             | encoding.effects.columns
         )
 
+    def _mean(self, i: int, axis: int, values: Any) -> np.ndarray:
+        """The mean, in each of a part's clusters, of a value for each row or column."""
+        labels = self.solution.partition.labels[self.sides[i] if axis else 0]
+        means = np.bincount(labels, np.broadcast_to(values, len(labels))) / np.bincount(labels)
+        return np.expand_dims(means, 1 - axis)
+
+    def described(self) -> tuple[Any, Any, Any]:
+        """`params_`, `family_` and `effects_`."""
+        return (
+            self.keyed(map(self.reported, range(len(self.parts)))),
+            self.keyed(part.family for part in self.parts),
+            self.keyed(map(self.effects, self.parts)),
+        )
+
     def reported(self, i: int) -> Params:
         """A part's `params_`. Under family="auto", each kind of data always has the same keys."""
-        part, params = self.parts[i], self.params[i]
+        part, params = self.parts[i], self.selections[i].whole(self.params[i])
         encoding, own = part.encoding, part.family.by_scope(params)
         if encoding.cells is None or "probability" in own:
             return own
-        labels = self.solution.partition.labels[0], self.solution.partition.labels[self.sides[i]]
-
-        def mean(axis: int, values: Any) -> np.ndarray:
-            values = np.broadcast_to(values, len(labels[axis]))
-            return np.expand_dims(
-                np.bincount(labels[axis], values) / np.bincount(labels[axis]), 1 - axis
-            )
-
-        scale, effects = mean(1, encoding.scale), self.effects(part)
+        mean, effects = partial(self._mean, i), self.effects(part)
+        scale = mean(1, encoding.scale)
         if "rate" in own:
             cell = own["rate"] * mean(0, effects.get("row", 1)) * mean(1, effects.get("column", 1))
         else:

@@ -1,7 +1,7 @@
 """The latent block model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -13,6 +13,7 @@ from lbmx.estimators import prediction
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.estimators.features import relative_means
 from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.label_sets import LabelSet
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.settings import by_side
 
@@ -26,10 +27,10 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         Each is a whole number, a `range`, or "auto". In a mixed table L may be `{set: L}`.
     family : str, family or dict
         "gaussian", "student_t", "bernoulli", "poisson", "negative_binomial", "categorical",
-        "ordinal", or a family object. "auto" chooses a family and its effects from the cells, and
-        splits a DataFrame that has categories into sets by type; "mixed" splits any table so.
-        `{set: (columns, family)}` names the sets. An (n, d, m) array has vectors for cells, and
-        takes "multivariate_gaussian".
+        "ordinal", "hurdle", or a family object. "auto" chooses a family and its effects from the
+        cells, and splits a DataFrame that has categories into sets by type; "mixed" splits any
+        table so. `{set: (columns, family)}` names the sets. An (n, d, m) array has vectors for
+        cells, and takes "multivariate_gaussian".
     engine : str, engine or list
         "vem", "cem", "sem-gibbs", "sgd-gibbs", "gibbs", "v-bayes", "mean-field", or an object from
         `lbmx.engines`. In a list, each engine starts where the one before it ended.
@@ -39,6 +40,9 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     degree_corrected : bool, optional
         Whether a cell's `exposure` is its row's size times its column's. By default, on for a
         Poisson matrix and for a declared family that takes `exposure`.
+    missing : "at_random" or "informative"
+        Under "informative", the chance that a cell is observed depends on its block and its value.
+        The criteria of the two can be compared.
     init : "auto", "mixed", "spectral", "kmeans", "random" or (row labels, column labels)
         "auto" runs VEM from several kinds of starts, and polishes the best by splits and merges.
         The others go straight to the engine; "mixed" takes turns at "spectral" and "kmeans".
@@ -56,7 +60,8 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         the cells, and takes the coarsest level that predicts them about as well as any.
     search : "greedy" or "grid"
         Split and merge moves, or a fit at every size in the ranges.
-    proportions : "free" or "equal"
+    proportions : "free", "equal", a `LabelPrior` for the rows, or a pair of priors
+        The prior of the labels. In a pair, "free" stands for plain proportions.
     concentration : float
         That of the proportions' Dirichlet prior, for the Bayesian engines and exact ICL.
     unstored : "zero" or "missing"
@@ -75,6 +80,13 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         the blocks. Likewise `column_labels_` and the rest. `labels_` are the rows'.
     params_ : dict
         Site name -> array shaped (K, L, ...), or as its scope says, in the data's units.
+    row_coefficients_, column_coefficients_ : DataFrame or None
+        With features, the log-odds of each cluster against cluster 0, by `feature` and `cluster`:
+        `estimate`, `std_error`, and the 95% interval from `lower` to `upper`. With a `LabelPrior`,
+        the array of its weights.
+    observed_ : dict or None
+        With informative gaps, each block's `probability` that a cell is observed, and the `slope`
+        of its log-odds in the cell's value.
     effects_ : dict
         The name of each effect -> its value for each row or column.
     explanation_ : str
@@ -116,6 +128,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         engine: Any = "vem",
         effects: Any = "auto",
         degree_corrected: bool | None = None,
+        missing: str = "at_random",
         init: Any = "auto",
         n_init: Any = "auto",
         max_iter: int | None = None,
@@ -123,7 +136,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         tol: float = 1e-5,
         criterion: str = "auto",
         search: str = "greedy",
-        proportions: str = "free",
+        proportions: Any = "free",
         concentration: float = 4.0,
         unstored: str = "zero",
         dtype: Any = "float32",
@@ -136,6 +149,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         self.engine = engine
         self.effects = effects
         self.degree_corrected = degree_corrected
+        self.missing = missing
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
@@ -164,8 +178,41 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         )
         return by_side(pair, sets, "n_clusters")
 
-    def _by_side(self, prepared: Prepared, known_labels: Any) -> tuple[list, Any, list]:
-        sets = [part.name for part in prepared.parts]
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        covariates: Covariates = None,
+        known_labels: Any = None,
+        row_features: Any = None,
+        column_features: Any = None,
+    ) -> Self:
+        """Find the clusters and the blocks' parameters.
+
+        Ctrl-C during a search leaves the best model so far in the attributes, with a warning.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame, AnnData, networkx graph, or what `lbmx.read` gives
+            NaN is a missing cell.
+        y : ignored
+        covariates : dict, optional
+            The family's arguments: arrays shaped (n, 1), (1, d) or (n, d), with any trailing axes.
+        known_labels : array, or a pair of them for rows and columns, optional
+            Labels to hold fixed, with -1 for unknown ones. Their numbering is kept.
+        row_features, column_features : DataFrame or array, optional
+            Numbers or categories that explain membership, through a multinomial logit. Their lines
+            are matched to the data by name, or else by position.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, covariates, known_labels, row_features, column_features)
+
+    def _label_sets(self, prepared: Prepared, known_labels: Any, *features: Any) -> list[LabelSet]:
+        sets, named = [part.name for part in prepared.parts], prepared.named
         if not (
             isinstance(known_labels, tuple | list)
             and len(known_labels) == 2
@@ -174,19 +221,75 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
             known_labels = known_labels, None
         if isinstance(known_labels[1], Mapping):
             known_labels = known_labels[0], dict.fromkeys(sets) | dict(known_labels[1])
-        init = self.init if isinstance(self.init, str) else by_side(self.init, sets, "init")
-        return (
+        priors = self.proportions
+        arguments = zip(
             self._sizes_by_side(self.n_clusters, sets),
-            init,
+            by_side((None, None) if isinstance(self.init, str) else self.init, sets, "init"),
             by_side(known_labels, sets, "known_labels"),
+            by_side(
+                priors if isinstance(priors, tuple | list) else (priors, None), sets, "proportions"
+            ),
+            strict=True,
         )
+        (n, d), (by_row, by_column) = prepared.shape, features or (None, None)
+        rows = LabelSet("rows (n_samples)", n, *next(arguments)).checked(named.row_names)
+        found, names = (
+            [rows.explained(by_row, "row_features", named.row_names, n)],
+            named.column_names,
+        )
+        for part, own in zip(prepared.parts, arguments, strict=True):
+            items = "(n_features)" if part.name is None else f"in the set {part.name!r}"
+            at = prepared.columns(part)
+            each = LabelSet("columns " + items, len(at), *own).checked(
+                None if names is None else names[at]
+            )
+            found.append(each.explained(by_column, "column_features", names, d, at))
+        return found
+
+    def predict_proba(
+        self, X: Any, *, covariates: Covariates = None, row_features: Any = None
+    ) -> np.ndarray:
+        """The memberships of new rows.
+
+        Parameters
+        ----------
+        X : matrix, (new rows, fitted columns), or None
+            None places rows by their features alone.
+        covariates : dict, optional
+            As in `fit`, for the cells of X.
+        row_features : DataFrame or array, optional
+            Those of the new rows, if the fit had any.
+
+        Returns
+        -------
+        (new rows, K) array
+        """
+        return softmax(self._placed(X, covariates, row_features)[1], 1)
+
+    def predict(
+        self, X: Any, *, covariates: Covariates = None, row_features: Any = None
+    ) -> np.ndarray:
+        """The most probable cluster of each new row.
+
+        Parameters
+        ----------
+        X, covariates, row_features
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray
+        """
+        return self.predict_proba(X, covariates=covariates, row_features=row_features).argmax(1)
 
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)
         self.n_clusters_ = fitted.solution.sizes[0], fitted.keyed(fitted.solution.sizes[1:])
-        self.row_labels_, self.row_proba_, self.row_weights_, self.row_order_ = self._side(0)
-        columns = map(fitted.keyed, zip(*map(self._side, fitted.sides), strict=True))
+        *rows, self.row_coefficients_ = self._side(0)
+        self.row_labels_, self.row_proba_, self.row_weights_, self.row_order_ = rows
+        *columns, own = map(fitted.keyed, zip(*map(self._side, fitted.sides), strict=True))
         self.column_labels_, self.column_proba_, self.column_weights_, self.column_order_ = columns
+        self.column_coefficients_ = own if 1 in fitted.solution.coefficients else None
 
     def _groups(self) -> np.ndarray:
         """Whether each column is in each group; sets follow one another."""

@@ -1,14 +1,15 @@
 """A fitted model at other sizes, and the choice among them by held-out cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lbmx.estimators import prediction
-from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.fitted import Fitted, Learnt
 from lbmx.estimators.holdout import hide
+from lbmx.estimators.label_sets import make_fit
 from lbmx.estimators.preparation import Prepared
 from lbmx.search import fitting
 from lbmx.search.moves import Sizes
@@ -16,12 +17,12 @@ from lbmx.search.solution import Solution
 from lbmx.search.task import Task
 
 
-def visited(fitted: Fitted) -> dict[Sizes, Solution]:
+def visited(fitted: Learnt) -> dict[Sizes, Solution]:
     outcome = fitted.outcome
     return {each.sizes: each for each in (*outcome.visited, outcome.chosen or outcome.solution)}
 
 
-def level_sizes(fitted: Fitted, rows: int) -> Sizes:
+def level_sizes(fitted: Learnt, rows: int) -> Sizes:
     """The sizes of the level with this many clusters of rows."""
     hierarchy = fitted.outcome.hierarchy
     options = [sizes for sizes, _ in hierarchy.levels] if hierarchy else list(visited(fitted))
@@ -31,7 +32,7 @@ def level_sizes(fitted: Fitted, rows: int) -> Sizes:
     return options[0] if options else (rows, *fitted.solution.sizes[1:])
 
 
-def solution_at(fitted: Fitted, sizes: Sizes) -> Solution:
+def solution_at(fitted: Learnt, sizes: Sizes) -> Solution:
     """The hierarchy's model at these sizes; with no hierarchy, the one that the search visited."""
     outcome = fitted.outcome
     hierarchy, chosen = outcome.hierarchy, outcome.chosen or outcome.solution
@@ -47,11 +48,10 @@ def solution_at(fitted: Fitted, sizes: Sizes) -> Solution:
             f"The hierarchy goes from 1 to {' x '.join(map(str, hierarchy.finest))} clusters; got "
             f"{' x '.join(map(str, sizes))}. For more, refit with that `n_clusters`."
         )
-    encodings, ends = [part.encoding for part in fitted.parts], tuple((0, s) for s in fitted.sides)
-    return hierarchy.cut(sizes, encodings, ends, [fitted.symmetric] * len(ends))
+    return hierarchy.cut(sizes, *zip(*fitted.terms, strict=True))
 
 
-def moved(fitted: Fitted, solution: Solution) -> Fitted:
+def moved(fitted: Learnt, solution: Solution) -> Learnt:
     """The same fit with another of its solutions, and the way back to the chosen one."""
     outcome = fitted.outcome
     chosen = outcome.chosen or outcome.solution
@@ -61,11 +61,17 @@ def moved(fitted: Fitted, solution: Solution) -> Fitted:
     )
 
 
+def _scores(view: Fitted, table: Prepared, hidden: list[tuple]) -> Iterator[np.ndarray]:
+    for i, (_, *cells, values) in enumerate(hidden):
+        at = [places[own] for places, own in zip(table.places(i), cells, strict=True)]
+        yield prediction.log_predictive(view, i, at, values, table.covariates[i])
+
+
 def by_held_out(
-    prepared: Prepared,
+    model: Any,
+    prepared: Any,
     task: Task,
     plan: fitting.Plan,
-    make_task: Callable[[Prepared], Task],
     rng: np.random.Generator,
     report: Callable[[str], object],
 ) -> fitting.Outcome:
@@ -74,14 +80,11 @@ def by_held_out(
     The choice is the coarsest level within a standard error of the best: first the rows', then
     the columns'.
     """
-    hidden = [hide(matrix, rng, prepared.symmetric) for matrix in prepared.matrices]
-    kept = prepared.holding([each[0] for each in hidden])
-    outcome = fitting.fit(
-        make_task(kept), replace(plan, criterion="auto", averaged=False), rng, report
-    )
-    trial = Fitted(
-        kept.parts, kept.shape, None, None, task.problem.meets_itself(0), kept.symmetric, outcome
-    )
+    hidden = [[hide(x, rng, table.symmetric) for x in table.matrices] for table in prepared.tables]
+    kept = prepared.holding([each[0] for table in hidden for each in table])
+    trial_task = make_fit(model, kept.terms(model.mesh), kept.sets)
+    outcome = fitting.fit(trial_task, replace(plan, criterion="auto", averaged=False), rng, report)
+    trial = kept.learnt(outcome)
     solutions: dict[Sizes, Solution] = {}
     scores: dict[Sizes, np.ndarray] = {}
 
@@ -92,13 +95,8 @@ def by_held_out(
         allowed = allowed or [outcome.solution.sizes]
         for sizes in set(allowed) - set(scores):
             solutions[sizes] = visited(trial)[sizes] if plan.grid else solution_at(trial, sizes)
-            own = moved(trial, solutions[sizes])
-            scores[sizes] = np.concatenate(
-                [
-                    prediction.log_predictive(own, i, cells[1:3], cells[3], kept.covariates[i])
-                    for i, cells in enumerate(hidden)
-                ]
-            )
+            each = zip(moved(trial, solutions[sizes]).views, kept.tables, hidden, strict=True)
+            scores[sizes] = np.concatenate([x for own in each for x in _scores(*own)])
         top = scores[max(allowed, key=lambda sizes: scores[sizes].mean())]
         gaps = {sizes: top - scores[sizes] for sizes in allowed}
         close = (s for s, gap in gaps.items() if gap.mean() <= gap.std() / np.sqrt(len(gap)))

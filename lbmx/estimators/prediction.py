@@ -1,5 +1,6 @@
 """What a fitted model says of new rows and of single cells."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from lbmx.estimators.features import (
     is_ordered,
     level_features,
 )
-from lbmx.estimators.fitted import Fitted, Part
+from lbmx.estimators.fitted import Fitted, Learnt, Part
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.sets import check_cells, levels_of, read_cells
 from lbmx.models import cellwise
@@ -34,14 +35,38 @@ def row_scores(fitted: Fitted, rows: Prepared, axis: int = 0) -> tuple[np.ndarra
     """Each row's expected log-likelihood in each cluster, with the columns' memberships held.
 
     The second value is the constant that they leave out, over all the rows. With `axis=1`, the
-    cells are a directed graph's links into new nodes.
+    cells are those of new columns.
     """
     solution, scores, constant = fitted.solution, 0.0, 0.0
     for i, (part, side) in enumerate(zip(rows.parts, fitted.sides, strict=True)):
         encoded = encode(rows.matrices[i], part.encoding, rows.covariates[i], Placement())
-        own = item_scores(encoded.cells, axis, solution.memberships[side], solution.params[i])
+        other = solution.memberships[0 if axis else side]
+        own = item_scores(encoded.cells, axis, other, solution.params[i])
         scores, constant = scores + np.asarray(own, float), constant + encoded.constant
+    if rows.gaps:
+        masked = row_scores(fitted.mask, rows.gaps, axis)
+        scores, constant = scores + masked[0], constant + masked[1]
     return np.asarray(scores), constant
+
+
+def log_prior(
+    fitted: Learnt, side: int, features: Any, names: Any, count: int | None
+) -> np.ndarray:
+    """That of `count` new items' labels; with no count, of as many as `features` has."""
+    solution, design = fitted.solution, fitted.designs.get(side)
+    if features is not None:
+        if design is None or side not in solution.coefficients:
+            raise ValueError("This model has no coefficients, so features would be ignored.")
+        return design.log_proba(solution.coefficients[side], features, names, count, "features")
+    if count is None:
+        raise ValueError("New items need cells or features, and neither was given.")
+    if side in solution.coefficients:
+        warnings.warn(
+            "In the fit each item had a prior of its own. These come with no features, so they are "
+            "placed by their cells and the overall proportions.",
+            stacklevel=3,
+        )
+    return np.log(solution.weights[side])
 
 
 def _at_cells(
@@ -52,6 +77,7 @@ def _at_cells(
     memberships: np.ndarray,
     cells: Sequence[np.ndarray],
     covariates: Mapping,
+    missing: bool = False,
     **own: np.ndarray,
 ) -> np.ndarray:
     """A function of `cellwise`, at cells given by rows of `memberships` and columns of part i."""
@@ -70,9 +96,10 @@ def _at_cells(
         }
         return given | {"inputs": cellwise.inputs_at(rows, columns, sizes, inputs)}
 
-    width = sum(x.size for x in fitted.params[i].values())
+    params = fitted.selections[i].missing(fitted.params[i]) if missing else fitted.params[i]
+    width = sum(x.size for x in params.values())
     return cellwise.over_cells(
-        function, part.encoding.distribution, fitted.params[i], len(cells[0]), take, width
+        function, part.encoding.distribution, params, len(cells[0]), take, width
     )
 
 
@@ -216,7 +243,7 @@ def impute(fitted: Fitted, rows: Prepared, memberships: Callable[[Fitted], np.nd
             isinstance(t, pd.CategoricalDtype) for t in filled.dtypes.iloc[fitted.columns(part)]
         )
         found = [
-            _expected(each, i, part, own, cells, rows.covariates[i], nearest=nearest)
+            _expected(each, i, part, own, cells, rows.covariates[i], True, nearest=nearest)
             for each, own in ensemble
         ]
         values = found[0] if len(found) == 1 else np.mean(found, 0)

@@ -15,20 +15,29 @@ from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
 from lbmx.data.sharded import MeshPlacement
 from lbmx.data.stacking import Placement
+from lbmx.estimators.choice import choose
+from lbmx.estimators.explanation import explain
 from lbmx.estimators.fitted import Fitted, Part, own_covariates
+from lbmx.estimators.label_sets import LabelSet
 from lbmx.estimators.modelling import Model, make_model
 from lbmx.estimators.sets import ColumnSet, check_cells, column_sets, read_cells
-from lbmx.models.encoding import encode
+from lbmx.models import gaps
+from lbmx.models.embedding import Sources, places
+from lbmx.models.encoding import encode, learn_encoding
 from lbmx.models.family import SUPPLIED, Family
 from lbmx.models.held import LogitBernoulli
 from lbmx.models.proportions import Proportions
-from lbmx.search.fitting import Plan
+from lbmx.search.fitting import Outcome, Plan
 from lbmx.search.task import Task, Term, make_task
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """Checked cells and covariates, with an entry for each part."""
+    """Checked cells and covariates, with an entry for each part.
+
+    `ends` are the label sets of each part's rows and columns, and `sources` place the part among
+    their items, if it lacks some. `gaps` has the parts' masks, as `Fitted` describes.
+    """
 
     named: NamedMatrix
     parts: tuple[Part, ...]
@@ -36,6 +45,28 @@ class Prepared:
     covariates: tuple[dict[str, np.ndarray], ...]
     symmetric: bool = False
     models: tuple[Model, ...] = ()  # of a fit, and not of new rows
+    ends: tuple[tuple[int, int], ...] = ()
+    sources: tuple[Sources, ...] = ()
+    gaps: "Prepared | None" = None
+    marked: tuple[bool, ...] = ()
+    sets: tuple[LabelSet, ...] = ()
+
+    @property
+    def graph(self) -> bool:
+        return self.ends[0][0] == self.ends[0][1]
+
+    @property
+    def tables(self) -> tuple["Prepared", ...]:
+        return (self,)
+
+    def columns(self, part: Part) -> np.ndarray:
+        return np.arange(self.shape[1]) if part.columns is None else part.columns
+
+    def places(self, i: int) -> list[np.ndarray]:
+        """Where a part's rows and columns are in their label sets."""
+        return list(
+            map(places, self.sources[i]) if self.sources else map(np.arange, self.matrices[i].shape)
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -56,24 +87,62 @@ class Prepared:
             plan = replace(plan, on_proposal=True)
         gaps = self.matrices[0].profile.observed < np.prod(self.shape) / 2
         rated = gaps and len(self.parts) == 1 and "row" in self.parts[0].encoding.effects.rows
-        return replace(plan, averaged=bool(rated and self.parts[0].family.closed_forms))
+        return replace(plan, averaged=bool(rated and self.parts[0].family.conjugate))
 
-    def task(self, model: Any, graph: bool, known: list | None = None) -> Task:
-        ends = [(0, 0 if graph else 1 + i) for i in range(len(self.parts))]
+    def task(self, model: Any) -> Task:
+        """That of a fitted model's own data, with plain proportions."""
         proportions = Proportions(model.concentration, model.proportions == "equal")
-        return make_task(self.terms(model.mesh, ends), proportions, known=known)
+        return make_task(self.terms(model.mesh), proportions)
 
-    def terms(self, mesh: Any, ends: Sequence[tuple[int, int]]) -> list[Term]:
-        """A term for each part, whose axes have the labels of the sets in `ends`."""
-        placement = Placement(self.symmetric)
+    def terms(self, mesh: Any) -> list[Term]:
+        placement, terms = Placement(self.symmetric), []
         if mesh is not None:
             placement = MeshPlacement(self.symmetric, devices=tuple(mesh.devices.flat))
-        return [
-            Term.of(matrix, encode(matrix, part.encoding, covariates, placement), pair, placement)
-            for part, matrix, covariates, pair in zip(
-                self.parts, self.matrices, self.covariates, ends, strict=True
-            )
-        ]
+        for own in filter(None, [self, self.gaps]):
+            for i, (part, matrix) in enumerate(zip(own.parts, own.matrices, strict=True)):
+                encoded = encode(matrix, part.encoding, own.covariates[i], placement)
+                encoded = encoded if own is self else gaps.against_one_block(encoded)
+                term = Term.of(matrix, encoded, self.ends[i], placement)
+                terms.append(term.embedded(self.sources[i]) if self.sources else term)
+        return terms
+
+    def learnt(self, outcome: Outcome) -> Fitted:
+        return Fitted(
+            self.parts,
+            self.shape,
+            self.named.row_names,
+            self.named.column_names,
+            self.graph,
+            self.symmetric,
+            self.gaps.parts if self.gaps else (),
+            self.marked,
+            outcome=outcome,
+            explanation=explain(
+                ((None, *x) for x in zip(self.parts, self.models, strict=True)), outcome
+            ),
+        )
+
+    def with_gaps(
+        self, graph: bool, fitted: Fitted | None = None, axis: int | None = None
+    ) -> "Prepared":
+        """With a mask for each part: a new one, or a fit's, perhaps for new items on an axis."""
+        entries: list[tuple] = []
+        for i, (part, matrix) in enumerate(zip(self.parts, self.matrices, strict=True)):
+            cells = np.prod(matrix.shape + matrix.cell_shape, dtype=float)
+            marked = fitted.marked[i] if fitted else bool(matrix.profile.observed > cells / 2)
+            mask = gaps.mask(matrix, marked)
+            mask = without_loops(mask)[0] if graph else mask
+            if fitted:
+                encoding = fitted.masks[i].encoding
+                encoding = encoding if axis is None else encoding.for_rows(mask, axis)
+            else:
+                choice = choose(mask, graph, True, False)
+                encoding = replace(
+                    learn_encoding(mask, choice.family, bool(choice.effects)), cells="binary"
+                )
+            entries.append((replace(part, encoding=encoding), mask, {}, marked))
+        parts, masks, none, marks = zip(*entries, strict=True)
+        return replace(self, gaps=Prepared(self.named, parts, masks, none), marked=marks)
 
 
 def _graph_cells(named: NamedMatrix, matrix: Matrix, directed: bool | None) -> tuple[Matrix, bool]:
@@ -151,7 +220,9 @@ def prepare(model: Any, X: Any, covariates: Mapping[str, Any] | None, graph: boo
     for name in set(covariates or ()).difference(*taken_by_part):
         why = "lbmx supplies that name" if name in SUPPLIED else "the family has no such argument"
         raise ValueError(f"The covariate {name!r} would be ignored: {why}.")
-    return Prepared(named, parts, matrices, taken_by_part, symmetric, models)
+    ends = tuple((0, 0 if graph else 1 + i) for i in range(len(parts)))
+    prepared = Prepared(named, parts, matrices, taken_by_part, symmetric, models, ends)
+    return prepared.with_gaps(graph) if model.missing == "informative" else prepared
 
 
 def _check_columns(fitted: Fitted, named: NamedMatrix, owner: str) -> None:
@@ -201,11 +272,15 @@ def prepare_rows(
             )
         )
     parts, matrices, taken_by_part = zip(*entries, strict=True)
-    return Prepared(named, parts, matrices, taken_by_part, whole and fitted.symmetric)
+    ends = tuple((0, side) for side in fitted.sides)
+    rows = Prepared(named, parts, matrices, taken_by_part, whole and fitted.symmetric, (), ends)
+    if not fitted.masks:
+        return rows
+    return rows.with_gaps(whole and fitted.graph, fitted, None if whole else 0)
 
 
-def prepare_incoming(model: Any, links: Any, count: int) -> Prepared:
-    """A directed graph's links from the fitted nodes, a row each, into `count` new ones."""
+def prepare_columns(model: Any, links: Any, count: int) -> Prepared:
+    """The cells of `count` new columns; in a directed graph, the links into new nodes."""
     fitted, named = model._fitted, as_named(links)
     (part,), shape = fitted.parts, (fitted.shape[0], count)
     if tuple(named.shape[:2]) != shape:
@@ -215,7 +290,8 @@ def prepare_incoming(model: Any, links: Any, count: int) -> Prepared:
         )
     if part.family.covariates or part.encoding.effects.inputs:
         raise ValueError(
-            "`incoming` cannot be used with covariates, or effects other than degrees."
+            "New columns, or `incoming` links, cannot be placed under covariates, or under "
+            "effects other than degrees."
         )
     check_names(fitted.row_names, named.row_names, "row")
     matrix, _ = read_cells(named, part.family, model.unstored)
@@ -224,4 +300,5 @@ def prepare_incoming(model: Any, links: Any, count: int) -> Prepared:
     if limits is not None:  # in a graph, every column has the same
         effects = replace(effects, limits=limits[:, :1].repeat(count, 1))
     encoding = replace(part.encoding, effects=effects).for_rows(matrix, 1)
-    return Prepared(named, (replace(part, encoding=encoding),), (matrix,), ({},))
+    columns = Prepared(named, (replace(part, encoding=encoding),), (matrix,), ({},))
+    return columns.with_gaps(False, fitted, 1) if fitted.masks else columns

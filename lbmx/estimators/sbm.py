@@ -1,7 +1,7 @@
 """The stochastic block model."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -9,8 +9,9 @@ from sklearn.utils import Tags
 
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.label_sets import LabelSet
 from lbmx.estimators.prediction import row_scores
-from lbmx.estimators.preparation import Prepared, prepare_incoming
+from lbmx.estimators.preparation import Prepared, prepare_columns
 
 
 class StochasticBlockModel(BlockModel):
@@ -32,7 +33,7 @@ class StochasticBlockModel(BlockModel):
 
     Attributes
     ----------
-    labels_, proba_, weights_, order_ : ndarray
+    labels_, proba_, weights_, order_, coefficients_
         As the rows' in `LatentBlockModel`, whose other attributes it shares.
     directed_ : bool
 
@@ -54,6 +55,7 @@ class StochasticBlockModel(BlockModel):
         engine: Any = "vem",
         effects: Any = "auto",
         degree_corrected: bool | None = None,
+        missing: str = "at_random",
         init: Any = "auto",
         n_init: Any = "auto",
         max_iter: int | None = None,
@@ -61,7 +63,7 @@ class StochasticBlockModel(BlockModel):
         tol: float = 1e-5,
         criterion: str = "auto",
         search: str = "greedy",
-        proportions: str = "free",
+        proportions: Any = "free",
         concentration: float = 4.0,
         unstored: str = "zero",
         dtype: Any = "float32",
@@ -75,6 +77,7 @@ class StochasticBlockModel(BlockModel):
         self.engine = engine
         self.effects = effects
         self.degree_corrected = degree_corrected
+        self.missing = missing
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
@@ -98,15 +101,48 @@ class StochasticBlockModel(BlockModel):
     def _sizes_by_side(self, n_clusters: Any, sets: list) -> list:
         return [n_clusters]
 
-    def _by_side(self, prepared: Prepared, known_labels: Any) -> tuple[list, Any, list]:
-        return (
-            [self.n_clusters],
-            self.init if isinstance(self.init, str) else [self.init],
-            [known_labels],
-        )
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        covariates: Covariates = None,
+        known_labels: Any = None,
+        features: Any = None,
+    ) -> Self:
+        """Find the clusters and the blocks' parameters.
+
+        Ctrl-C during a search leaves the best model so far in the attributes, with a warning.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame, AnnData, networkx graph, or what `lbmx.read` gives
+            NaN is a missing cell.
+        y : ignored
+        covariates : dict, optional
+            The family's arguments: arrays shaped (n, 1), (1, d) or (n, d), with any trailing axes.
+        known_labels : array, optional
+            Labels to hold fixed, with -1 for unknown ones. Their numbering is kept.
+        features : DataFrame or array, optional
+            Numbers or categories that explain membership, through a multinomial logit. Their lines
+            are matched to the data by name, or else by position.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, covariates, known_labels, features)
+
+    def _label_sets(self, prepared: Prepared, known_labels: Any, *features: Any) -> list[LabelSet]:
+        init, names = None if isinstance(self.init, str) else self.init, prepared.named.row_names
+        if isinstance(self.proportions, tuple | list | dict):
+            raise ValueError("A graph has one set of labels, so `proportions` is one prior.")
+        n, (given,) = prepared.shape[0], features or [None]
+        nodes = LabelSet("nodes", n, self.n_clusters, init, known_labels, self.proportions)
+        return [nodes.checked(names).explained(given, "features", names, n)]
 
     def predict_proba(
-        self, X: Any, *, covariates: Covariates = None, incoming: Any = None
+        self, X: Any, *, covariates: Covariates = None, incoming: Any = None, features: Any = None
     ) -> np.ndarray:
         """The memberships of new nodes, from their links with the fitted ones.
 
@@ -119,14 +155,21 @@ class StochasticBlockModel(BlockModel):
         incoming : matrix, (fitted nodes, new nodes), optional
             In a directed graph, the links into the new nodes. If the rows of X have the fitted
             nodes' names, X itself. Without it only outgoing links count, with a warning.
+        features : DataFrame or array, optional
+            Those of the new nodes, if the fit had any. With them, X may be None.
+
+        Returns
+        -------
+        (new nodes, K) array
         """
-        rows = self._rows(X, covariates)
-        scores, fitted = self._scores(rows)[0], self._fitted
+        (rows, scores), fitted = self._placed(X, covariates, features), self._fitted
+        if rows is None and incoming is None:
+            return softmax(scores, 1)
         if not self.directed_:
             if incoming is not None:
                 raise ValueError("The graph is undirected, so X holds the incoming links too.")
             return softmax(scores, 1)
-        names, part = rows.named.row_names, fitted.parts[0]
+        names, part = rows and rows.named.row_names, fitted.parts[0]
         same = names is not None and np.array_equal(names, fitted.names(0))
         if (
             incoming is None
@@ -142,14 +185,27 @@ class StochasticBlockModel(BlockModel):
             )
         else:
             with self._precision():
-                scores += row_scores(fitted, prepare_incoming(self, incoming, len(scores)), 1)[0]
+                scores += row_scores(fitted, prepare_columns(self, incoming, len(scores)), 1)[0]
         return softmax(scores, 1)
 
-    def predict(self, X: Any, *, covariates: Covariates = None, incoming: Any = None) -> np.ndarray:
-        """The most probable cluster of each new node. The arguments are `predict_proba`'s."""
-        return self.predict_proba(X, covariates=covariates, incoming=incoming).argmax(1)
+    def predict(
+        self, X: Any, *, covariates: Covariates = None, incoming: Any = None, features: Any = None
+    ) -> np.ndarray:
+        """The most probable cluster of each new node.
+
+        Parameters
+        ----------
+        X, covariates, incoming, features
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray
+        """
+        given = {"covariates": covariates, "incoming": incoming, "features": features}
+        return self.predict_proba(X, **given).argmax(1)
 
     def _adopt(self, fitted: Fitted) -> None:
         super()._adopt(fitted)
         self.n_clusters_, self.directed_ = fitted.solution.sizes[0], not fitted.symmetric
-        self.labels_, self.proba_, self.weights_, self.order_ = self._side(0)
+        self.labels_, self.proba_, self.weights_, self.order_, self.coefficients_ = self._side(0)

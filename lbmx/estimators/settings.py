@@ -8,8 +8,8 @@ import numpy as np
 
 from lbmx.engines import as_chain
 from lbmx.inference.engines.base import at_least
+from lbmx.models.label_priors import LabelPrior
 from lbmx.search.criteria import NAMES
-from lbmx.search.fitting import Plan
 from lbmx.search.starts import KINDS
 
 _NUMBER = int | float | np.floating | np.integer
@@ -25,10 +25,18 @@ def one_of(name: str, value: Any, options: Sequence[Any]) -> None:
 def check_settings(model: Any) -> None:
     """What can be checked with no data."""
     one_of("criterion", model.criterion, ("auto", *NAMES, "held_out"))
-    one_of("proportions", model.proportions, ("free", "equal"))
+    given = model.proportions
+    if not isinstance(given, Mapping | tuple | list | LabelPrior):
+        one_of("proportions", given, ("free", "equal"))
+    elif not isinstance(given, LabelPrior):
+        for each in given.values() if isinstance(given, Mapping) else given:
+            if not isinstance(each, LabelPrior):
+                one_of("proportions", each, ("free", None))
     one_of("search", model.search, ("greedy", "grid"))
+    if not isinstance(model.missing, Mapping):
+        one_of("missing", model.missing, ("at_random", "informative"))
     for name in "degree_corrected", "directed":
-        if not isinstance(getattr(model, name, None), np.bool_):
+        if not isinstance(getattr(model, name, None), np.bool_ | Mapping):
             one_of(name, getattr(model, name, None), (None, True, False))
     one_of("dtype", np.dtype(model.dtype).name, ("float32", "float64"))
     as_chain(model.engine)
@@ -99,7 +107,7 @@ def as_labels(given: Any, length: int, items: str, name: str, least: int) -> np.
     return labels.astype(np.int32)
 
 
-def _sizes(asked: Any, length: int, items: str, least: int) -> Sequence[int]:
+def allowed_sizes(asked: Any, length: int, items: str, least: int) -> Sequence[int]:
     """The numbers of clusters that one side may take, in order."""
     sizes: Sequence[int]
     if isinstance(asked, str) and asked == "auto":
@@ -123,41 +131,3 @@ def _sizes(asked: Any, length: int, items: str, least: int) -> Sequence[int]:
     return sizes[
         max(0, -((sizes[0] - least) // sizes.step)) : (length - sizes[0]) // sizes.step + 1
     ]
-
-
-def make_plan(
-    model: Any,
-    asked: list[Any],
-    init: Any,
-    known: list,
-    lengths: Sequence[int],
-    items: Sequence[str],
-) -> Plan:
-    """`asked`, `known` and any labels in `init` have an entry for each side."""
-    if not isinstance(init, str):
-        init = tuple(as_labels(*each, "init", 0) for each in zip(init, lengths, items, strict=True))
-    allowed = []
-    for side, (length, name) in enumerate(zip(lengths, items, strict=True)):
-        given = [known[side], None if isinstance(init, str) else init[side]]
-        least = max((int(labels.max()) + 1 for labels in given if labels is not None), default=1)
-        sizes = _sizes(asked[side], length, name, max(least, 1))
-        if not isinstance(init, str) and len(sizes) > 1:
-            sizes = sizes[:1]  # a given start settles the size
-        allowed.append(sizes)
-    gaps = any(sizes[-1] - sizes[0] >= len(sizes) for sizes in allowed)
-    if model.search == "grid" and any(isinstance(each, str) for each in asked):
-        raise ValueError("search='grid' needs a range of `n_clusters`, not 'auto'.")
-    if gaps and any(isinstance(each, str) for each in asked):
-        raise ValueError("A range with a step is searched as a grid, so it cannot go with 'auto'.")
-    n_init = None if model.n_init == "auto" else model.n_init
-    grid = gaps or model.search == "grid"
-    return Plan(
-        tuple(allowed),
-        as_chain(model.engine),
-        init,
-        n_init,
-        model.max_iter,
-        model.tol,
-        model.criterion,
-        grid,
-    )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.fitted import Fitted, Learnt
 from lbmx.estimators.sets import levels_of
 from lbmx.inference.sampling import Draws, mixing
 
@@ -26,22 +26,27 @@ def items(fitted: Fitted, axis: int) -> pd.DataFrame:
 
 
 def _restored(fitted: Fitted, draws: Draws) -> list[dict[str, np.ndarray]]:
-    return [part.encoding.restore(x) for part, x in zip(fitted.parts, draws.params, strict=True)]
+    each = zip(fitted.parts, fitted.selections, draws.params, strict=False)
+    return [selection.whole(part.encoding.restore(x)) for part, selection, x in each]
 
 
-def named_draws(fitted: Fitted) -> dict[str, np.ndarray] | None:
+def named_draws(fitted: Learnt) -> dict[str, np.ndarray] | None:
     """Name -> (chain, draw, ...), as ArviZ and NumPyro take them."""
-    draws = fitted.solution.draws or fitted.solution.spread
+    draws, named = fitted.solution.draws or fitted.solution.spread, {}
     if draws is None:
         return None
-    named = {
-        fitted.prefix(part) + name: x
-        for part, params in zip(fitted.parts, _restored(fitted, draws), strict=True)
-        for name, x in part.family.by_scope(params, 2).items()
-    }
-    for kind, arrays in ("weights", draws.weights), ("labels", draws.labels or ()):
-        named |= {side + kind: x for side, x in zip(fitted.side_names, arrays, strict=False)}
-    return named
+    for prefix, view in zip(fitted.prefixes, fitted.views, strict=True):
+        own = _restored(view, view.solution.draws or view.solution.spread or draws)
+        for part, params in zip(view.parts, own, strict=True):
+            for name, x in part.family.by_scope(params, 2).items():
+                named[prefix + view.prefix(part) + name] = x
+    for side, (name, x) in enumerate(zip(fitted.side_names, draws.weights, strict=True)):
+        if design := fitted.designs.get(side):
+            named[name + "coefficients"] = design.coefficients(x)
+        else:
+            named[name + "weights"] = x
+    pairs = zip(fitted.side_names, draws.labels or (), strict=False)
+    return named | {name + "labels": x for name, x in pairs}
 
 
 def _estimates(estimate: np.ndarray, samples: list, level: float) -> dict[str, np.ndarray]:
@@ -63,7 +68,7 @@ def summary(fitted: Fitted, level: float, weights: bool) -> pd.DataFrame:
     for i, (part, side) in enumerate(zip(fitted.parts, fitted.sides, strict=True)):
         levels = levels_of(part.family)
         for site in part.family.sites:
-            estimate = fitted.params[i][site.name]
+            estimate = fitted.selections[i].whole(fitted.params[i])[site.name]
             k, l = np.indices(estimate.shape)[:2].reshape(2, -1)
             elements = [",".join(map(str, index)) for index in np.ndindex(site.shape)]
             elements = (
@@ -79,9 +84,8 @@ def summary(fitted: Fitted, level: float, weights: bool) -> pd.DataFrame:
             frames.append(frame[k <= l] if fitted.symmetric else frame)
     for side, name in enumerate(fitted.side_names if weights else ()):
         place, size = ("column_cluster", "columns") if side else ("row_cluster", "rows")
-        found = _estimates(
-            solution.weights[side], [each and each.weights[side] for each in samples], level
-        )
+        own = [None if side in solution.coefficients else x and x.weights[side] for x in samples]
+        found = _estimates(solution.weights[side], own, level)
         frames.append(
             pd.DataFrame(
                 {"parameter": name + "weights", place: range(len(counts[side])), size: counts[side]}
@@ -96,7 +100,7 @@ def summary(fitted: Fitted, level: float, weights: bool) -> pd.DataFrame:
     )
 
 
-def search(fitted: Fitted) -> pd.DataFrame | None:
+def search(fitted: Learnt) -> pd.DataFrame | None:
     """A line for each size visited."""
     sides = [name + "clusters" for name in fitted.side_names]
     lines = [
@@ -108,14 +112,13 @@ def search(fitted: Fitted) -> pd.DataFrame | None:
     return pd.DataFrame(lines) if lines else None
 
 
-def levels(fitted: Fitted) -> pd.DataFrame | None:
+def levels(fitted: Learnt) -> pd.DataFrame | None:
     """A line for each level of the hierarchy, coarsest first. A mixed table's sets add up."""
     outcome = fitted.outcome
     if outcome.hierarchy is None:
         return None
     lines = [
-        {"rows": sizes[0]}
-        | ({} if fitted.graph else {"columns": sum(sizes[1:])})
+        fitted.level(sizes)
         | criteria
         | ({outcome.criterion: outcome.scores.get(sizes[0], np.nan)} if outcome.scores else {})
         | {"chosen": sizes == fitted.solution.sizes}
@@ -124,12 +127,12 @@ def levels(fitted: Fitted) -> pd.DataFrame | None:
     return pd.DataFrame(lines)
 
 
-def starts(fitted: Fitted) -> pd.DataFrame | None:
+def starts(fitted: Learnt) -> pd.DataFrame | None:
     """A line for each start. Those that found the same clusters have the same `partition`."""
     lines, seen = [], dict[bytes, int]()
     for start in fitted.outcome.starts:
         counts = start.partition.counts
-        lone = any((counts[0] == 1).any() and (counts[side] == 1).any() for side in fitted.sides)
+        lone = any(all((counts[end] == 1).any() for end in term.ends) for term in fitted.terms)
         lines.append(
             {
                 "kind": start.partition.origin,

@@ -8,9 +8,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lbmx.data.intake import name_cell
 from lbmx.data.matrix import Matrix
-from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.fitted import Fitted, Learnt
 from lbmx.estimators.preparation import Prepared
 from lbmx.models.effects import at_cells
+from lbmx.models.gaps import has_slope
 
 _CODED = 5  # times the span of a column's limits: a cell further out is seldom a measurement
 
@@ -21,7 +22,7 @@ def _far(limits: np.ndarray, extremes: list[float], rows: Matrix) -> np.ndarray:
     return np.where(far, rows.stored, 0)
 
 
-def cautions(fitted: Fitted, prepared: Prepared) -> Iterator[Warning]:
+def about_search(fitted: Learnt) -> Iterator[Warning]:
     solution = fitted.solution
     for name, asked, size in zip(
         fitted.side_names, fitted.outcome.asked, solution.sizes, strict=True
@@ -31,19 +32,6 @@ def cautions(fitted: Fitted, prepared: Prepared) -> Iterator[Warning]:
                 f"Only {size} of the {asked} {name.replace('_', ' ')}clusters have members: "
                 f"clusters {list(range(size, asked))} were left empty, and are dropped."
             )
-    for part, matrix, params in zip(fitted.parts, prepared.matrices, solution.params, strict=True):
-        encoding, closed_forms = part.encoding, part.family.closed_forms
-        weights = encoding.cells == "reals" and part.family.name == "poisson"
-        if closed_forms and not weights and (text := closed_forms.warning(matrix, params)):
-            yield UserWarning(text)
-        if (limits := encoding.effects.limits) is not None:
-            far = matrix.map(partial(_far, limits, [matrix.profile.low, matrix.profile.high]))
-            if first := far.first(lambda x: x != 0):
-                place = name_cell(prepared.named, first[0], fitted.columns(part)[first[1]])
-                yield UserWarning(
-                    f"The cell at {place} is {first[2]:.9g}, very far from the rest of its column, "
-                    "and the fit pulled it in. If it codes a missing value, make it NaN."
-                )
     if fitted.outcome.interrupted or fitted.outcome.late:
         cause = "was interrupted" if fitted.outcome.interrupted else "reached `max_time`"
         yield ConvergenceWarning(f"The fit {cause}: this is the best model that it had found.")
@@ -55,3 +43,26 @@ def cautions(fitted: Fitted, prepared: Prepared) -> Iterator[Warning]:
             else f"The fit was still improving after {len(solution.history)} iterations: raise "
             "`max_iter` or `tol`."
         )
+
+
+def about_cells(fitted: Fitted, prepared: Prepared) -> Iterator[Warning]:
+    for part, matrix, params in zip(
+        prepared.parts, prepared.matrices, fitted.solution.params, strict=False
+    ):
+        encoding = part.encoding
+        weights = encoding.cells == "reals" and part.family.name == "poisson"
+        if not weights and (text := part.family.warning(matrix, params)):
+            yield UserWarning(text)
+        if (limits := encoding.effects.limits) is not None:
+            far = matrix.map(partial(_far, limits, [matrix.profile.low, matrix.profile.high]))
+            if first := far.first(lambda x: x != 0):
+                place = name_cell(prepared.named, first[0], prepared.columns(part)[first[1]])
+                yield UserWarning(
+                    f"The cell at {place} is {first[2]:.9g}, very far from the rest of its column, "
+                    "and the fit pulled it in. If it codes a missing value, make it NaN."
+                )
+        if fitted.masks and not has_slope(part.family):
+            yield UserWarning(
+                f"Under the family {part.family.name!r}, the chance of a gap depends on the block "
+                "alone: its slope in the value needs 'gaussian', 'bernoulli' or 'poisson'."
+            )

@@ -97,6 +97,11 @@ class Family:
         return bool(self.closed_forms and self.closed_forms.conjugate)
 
     @property
+    def constrained(self) -> bool:
+        """Whether the parameters have constraints that only an M step keeps."""
+        return bool(self.closed_forms) and not self.conjugate
+
+    @property
     def held(self) -> dict[str, int]:
         """The axis of each site that is an effect. Such a site is an input, and not in `sites`."""
         return {name: _HELD.index(scope) for name, scope in self.scope if scope in _HELD}
@@ -132,6 +137,10 @@ class Family:
     @property
     def discrete(self) -> bool:
         return _read(self)[2]
+
+    def warning(self, matrix: Any, params: Params) -> str | None:
+        """What the user should know about a fit to these cells."""
+        return self.closed_forms.warning(matrix, params) if self.closed_forms else None
 
     def bind(self, covariates: Mapping[str, np.ndarray]) -> "Family":
         """Fix the shapes of the covariates that the declaration takes.

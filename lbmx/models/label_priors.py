@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from lbmx.data.arrays import einsum, pytree
 from lbmx.data.compiling import jit
 
 BARRED = -1e30  # the log-probability of a cluster that an item cannot join
-_SCALE = 5.0
+SCALE = 5.0
 _SHARES = np.array([1, 0.5, 0.2, 0.03, 0])  # of a Newton step
 _STEPS_TO_MODE = 8
 
@@ -32,6 +32,7 @@ class Assessment(NamedTuple):
     exact: bool = True  # whether `evidence` is, or rests on Laplace's approximation
 
 
+@dataclass_transform(frozen_default=True)
 class LabelPrior(ABC):
     """The log-probabilities of each item's label, from a few weights for each cluster.
 
@@ -90,7 +91,7 @@ class LabelPrior(ABC):
         -------
         (K,) array
         """
-        return jax.scipy.stats.norm.logpdf(weights, 0, _SCALE).sum(0)
+        return jax.scipy.stats.norm.logpdf(weights, 0, SCALE).sum(0)
 
 
 @pytree
@@ -214,7 +215,7 @@ def _assess(prior: Differentiated, hard: Array, weights: Weights, live: Live) ->
 class Logit(LabelPrior):
     """Multinomial logistic regression of the labels on a design that has a column of ones."""
 
-    design: Float[Array, "n P"]
+    design: Float[Array | np.ndarray, "n P"]
 
     @property
     def n_weights(self) -> int:

@@ -49,6 +49,7 @@ _SOLUTION = Record(
     origin="start",
     draws=("iterates", _DRAWS),
     spread=("uncertainty", _DRAWS),
+    coefficients="prior_weights",
 )
 _START = Record(
     "search.fitting.Start",
@@ -103,6 +104,7 @@ _ENCODING = Record(
     cells="data_kind",
 )
 _PART = Record("estimators.fitted.Part", name="name", columns="columns", encoding=_ENCODING)
+_LEARNT = {"outcome": _OUTCOME, "explanation": "explanation", "designs": "features"}
 _FITTED = Record(
     "estimators.fitted.Fitted",
     parts=("terms", _PART),
@@ -111,8 +113,23 @@ _FITTED = Record(
     column_names="column_names",
     graph="graph",
     symmetric="symmetric",
-    outcome=_OUTCOME,
-    explanation="explanation",
+    masks=("masks", _PART),
+    marked="masks_mark_gaps",
+    **_LEARNT,
+)
+_TABLE = Record(
+    "estimators.linked.Table",
+    key="key",
+    sides="label_sets",
+    **{name: _FITTED.places[name] for name in ("parts", "shape", "symmetric", "masks", "marked")},
+)
+_LINKED = Record(
+    "estimators.linked.Linked",
+    tables=("tables", _TABLE),
+    sets="label_sets",
+    names="names",
+    matched="matched",
+    **_LEARNT,
 )
 _CURVES = Record(
     "extensions.functional.FittedCurves",
@@ -147,6 +164,7 @@ _SEARCHED = Record(
 KINDS: dict[str, Record] = {
     "latent_block_model": Model("estimators.lbm.LatentBlockModel", _FITTED),
     "stochastic_block_model": Model("estimators.sbm.StochasticBlockModel", _FITTED),
+    "multipartite_block_model": Model("estimators.multipartite.MultipartiteBlockModel", _LINKED),
     "functional_block_model": Model("extensions.functional.FunctionalBlockModel", _CURVES),
     "topic_block_model": Model("extensions.topic.TopicBlockModel", _SEARCHED),
     "dynamic_block_model": Model("extensions.dynamic.DynamicBlockModel", _SEARCHED),
@@ -162,6 +180,15 @@ KINDS: dict[str, Record] = {
     "word_hierarchy": Record(
         "text.hierarchy.Hierarchy", labels="labels", merged="coarser_labels", splits="splits"
     ),
+    "design": Record(
+        "estimators.design.Design",
+        features="features",
+        levels="levels",
+        gapped="with_gaps",
+        centre="centre",
+        scale="scale",
+        errors="standard_errors",
+    ),
     # Families
     "family": Record(
         "models.family.Family", declaration="distribution", scope="scope", covariates="covariates"
@@ -171,6 +198,7 @@ KINDS: dict[str, Record] = {
     "poisson": Record("models.poisson.Poisson"),
     "negative_binomial": Record("models.robust.NegativeBinomial"),
     "student_t": Record("models.robust.StudentT"),
+    "hurdle": Record("models.hurdle.Hurdle"),
     "logit_bernoulli": Record("models.held.LogitBernoulli"),
     "categorical": Record("models.categorical.Categorical"),
     "ordinal": Record("models.ordinal.Ordinal"),

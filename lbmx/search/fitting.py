@@ -231,7 +231,7 @@ class _Fit:
         found = dispersion(task, solution).dispersion
         outcome = replace(outcome, late=late, dispersion=found)
         # Without closed forms each level is fitted on the data, which only a search can afford.
-        cheap = task.exact or (outcome.visited and not hurried)
+        cheap = task.same_cells or (outcome.visited and not hurried)
         if cheap and not task.paired and max(solution.sizes) <= hierarchy.MOST:
             fine = fine if fine and max(fine.sizes) <= hierarchy.MOST else None
             levels = hierarchy.build(explorer.driver, task, solution, fine, explorer.pad)

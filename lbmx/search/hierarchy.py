@@ -1,7 +1,7 @@
 """Nested levels of clusters around a fitted one, from which any size is cut without the data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -155,9 +155,13 @@ def _sizes(rows: int, chosen: Sizes, finest: Sizes) -> Sizes:
 def build(
     driver: Driver, task: Task, solution: Solution, fine: Partition | None, pad: Callable
 ) -> Hierarchy:
-    """The hierarchy through a solution. Only closed forms get levels finer than it."""
-    chosen = solution.partition
-    nested = _nest(task.proposal, chosen, fine) if fine and task.same_cells else chosen
+    """The hierarchy through a solution. Only closed forms get levels finer than it.
+
+    The other levels have plain proportions, whatever priors the solution has.
+    """
+    chosen, task = solution.partition, task.plain
+    driver = replace(driver, problem=task.problem)
+    nested = _nest(task.proposal, chosen, fine) if fine and task.exact else chosen
     table = finest = BlockSums.of(task.proposal, nested)
     merges = []
     for side, labels in enumerate(chosen.labels):

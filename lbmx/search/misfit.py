@@ -75,7 +75,7 @@ def misfit(table: BlockSums) -> Misfit:
         exposure = np.maximum(projection[:, 0], 0).astype(float)
         variances = exposure * (means * (1 - means) if noise is None else noise)[labels]
         weights = 1 / np.maximum(exposure.sum(1, keepdims=True), 1e-30)
-        sized = np.ptp(np.asarray(cells.sizes[axis])) > 0
+        sized = len(np.setdiff1d(cells.sizes[axis], 0)) > 1
         taken = sized * variances / np.maximum(variances.sum(1, keepdims=True), 1e-30)
         residuals = projection[:, 1] - exposure * means[labels]
         pieces.append((residuals * np.sqrt(weights), variances * weights, taken))

@@ -1,6 +1,7 @@
 """A finished fit on the host: no padding, no empty cluster, clusters in their final order."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +42,26 @@ class Solution:
     def partition(self) -> Partition:
         return Partition(
             tuple(each.argmax(1) for each in self.memberships), self.sizes, self.origin
+        )
+
+    def restricted(self, sides: Sequence[int], terms: slice) -> "Solution":
+        """What concerns some label sets and some terms."""
+
+        def own(by_side: Any) -> Any:
+            return by_side and tuple(by_side[side] for side in sides)
+
+        draws, spread = (
+            each and Draws(each.params[terms], own(each.weights), own(each.labels))
+            for each in (self.draws, self.spread)
+        )
+        return replace(
+            self,
+            memberships=own(self.memberships),
+            weights=own(self.weights),
+            params=self.params[terms],
+            draws=draws,
+            spread=spread,
+            coefficients={sides.index(s): x for s, x in self.coefficients.items() if s in sides},
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from lbmx.data.matrix import Matrix
 from lbmx.data.stacking import Placement
 from lbmx.inference.problem import Problem
+from lbmx.models.embedding import Sources, embed_cells, in_place
 from lbmx.models.encoding import Encoded
 from lbmx.models.label_priors import Differentiated, LabelPrior
 from lbmx.models.proportions import Proportions
@@ -42,6 +43,13 @@ class Task:
         return self.proposal.parts is self.problem.parts
 
     @property
+    def plain(self) -> "Task":
+        """The same cells, with plain proportions for every label set."""
+        if self.same_cells:
+            return replace(self, problem=self.proposal)
+        return replace(self, problem=replace(self.problem, priors=self.proposal.priors))
+
+    @property
     def conjugate(self) -> bool:
         """Whether exact ICL exists."""
         return all(cells.family.conjugate for cells in self.problem.parts)
@@ -70,6 +78,15 @@ class Term(NamedTuple):
         massive = any(cells.family.closed_forms.massive for cells in proposals)
         counts = massive and not matrix.profile.binary
         return cls(encoded, ends, placement.symmetric, proposals, counts)
+
+    def embedded(self, sources: Sources) -> "Term":
+        """The same term over label sets that have more items, or another order."""
+        if in_place(sources):
+            return self
+        old = self.encoded.cells
+        new = embed_cells(old, sources)
+        proposals = [new if each is old else embed_cells(each, sources) for each in self.proposals]
+        return self._replace(encoded=replace(self.encoded, cells=new), proposals=proposals)
 
 
 def make_task(

@@ -1,0 +1,114 @@
+"""What an estimator's arguments say of each label set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from lbmx.data.alignment import by_name
+from lbmx.engines import as_chain
+from lbmx.estimators import settings
+from lbmx.estimators.design import Design
+from lbmx.models.label_priors import LabelPrior, Logit
+from lbmx.models.proportions import Proportions
+from lbmx.search.fitting import Plan
+from lbmx.search.solution import Solution
+from lbmx.search.task import Task, Term, make_task
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSet:
+    """`items` is what messages call them. `init` and `known` are labels, if there are any."""
+
+    items: str
+    length: int
+    asked: Any
+    init: Any = None
+    known: Any = None
+    prior: Any = None
+    design: Design | None = None
+    argument: str = ""  # the one that gave the features
+
+    def checked(self, names: Any = None) -> "LabelSet":
+        def labels(given: Any, name: str, least: int) -> np.ndarray | None:
+            if given is None:
+                return None
+            given = by_name(given, names, f"`{name}`")
+            return settings.as_labels(given, self.length, self.items, name, least)
+
+        prior = self.prior if isinstance(self.prior, LabelPrior | Proportions) else None
+        if isinstance(prior, LabelPrior):
+            weights = np.zeros((prior.n_weights, 2))
+            shape = jax.eval_shape(lambda prior, x: prior.logits(x), prior, weights).shape
+            if shape != (self.length, 2):
+                raise ValueError(
+                    f"For 2 clusters of {self.length} {self.items}, the `logits` of "
+                    f"{type(prior).__name__} must have the shape {self.length, 2}; got {shape}."
+                )
+        init, known = labels(self.init, "init", 0), labels(self.known, "known_labels", -1)
+        return replace(self, init=init, known=known, prior=prior)
+
+    def explained(
+        self, features: Any, argument: str, names: Any, length: int, kept: Any = None
+    ) -> "LabelSet":
+        """With a logit prior on the features of `length` items, of which the set has `kept`."""
+        if features is None:
+            return self
+        if self.prior is not None:
+            raise ValueError(f"`{argument}` and `proportions` both give the {self.items} a prior.")
+        kept = slice(None) if kept is None else kept
+        design, values = Design.learn(features, names, length, argument, kept)
+        return replace(self, prior=Logit(values), design=design, argument=argument)
+
+    def assessed(self, solution: Solution, side: int) -> Design | None:
+        if self.design is None or side not in solution.coefficients:
+            return self.design
+        own = solution.coefficients[side], solution.memberships[side]
+        return self.design.assessed(self.prior.design, *own, self.argument)
+
+
+def make_fit(model: Any, terms: Sequence[Term], sets: Sequence[LabelSet]) -> Task:
+    equal = isinstance(model.proportions, str) and model.proportions == "equal"
+    priors, known = [each.prior for each in sets], [each.known for each in sets]
+    task = make_task(terms, Proportions(model.concentration, equal), priors, known)
+    for cells in task.problem.parts:
+        if cells.family.constrained:
+            settings.check_engines(model, repr(cells.family), ("vem", "cem", "sem-gibbs"))
+    if model.criterion == "icl_exact" and not task.conjugate:
+        raise ValueError("Exact ICL needs a conjugate built-in family: use criterion='icl_bic'.")
+    if model.criterion == "icl_exact" and any(isinstance(x, LabelPrior) for x in priors):
+        raise ValueError(
+            "Exact ICL needs plain proportions, with no features: use criterion='icl'."
+        )
+    return task
+
+
+def make_plan(model: Any, sets: Sequence[LabelSet]) -> Plan:
+    given = not isinstance(model.init, str)
+    allowed = []
+    for each in sets:
+        if given and each.init is None:
+            raise ValueError(f"`init` has no labels for the {each.items}.")
+        least = max((int(x.max()) + 1 for x in (each.known, each.init) if x is not None), default=1)
+        sizes = settings.allowed_sizes(each.asked, each.length, each.items, max(least, 1))
+        allowed.append(sizes[:1] if given else sizes)  # a given start settles the size
+    gaps = any(sizes[-1] - sizes[0] >= len(sizes) for sizes in allowed)
+    if any(isinstance(each.asked, str) for each in sets):
+        if model.search == "grid":
+            raise ValueError("search='grid' needs a range of `n_clusters`, not 'auto'.")
+        if gaps:
+            raise ValueError(
+                "A range with a step is searched as a grid, so it cannot go with 'auto'."
+            )
+    return Plan(
+        tuple(allowed),
+        as_chain(model.engine),
+        tuple(each.init for each in sets) if given else model.init,
+        None if model.n_init == "auto" else model.n_init,
+        model.max_iter,
+        model.tol,
+        model.criterion,
+        gaps or model.search == "grid",
+    )

@@ -1,0 +1,437 @@
+"""The multipartite block model."""
+
+import copy
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.utils.validation import check_is_fitted
+
+from lbmx.data.alignment import find_names, join_names
+from lbmx.data.intake import as_named
+from lbmx.data.named import NamedMatrix
+from lbmx.estimators import prediction, tables
+from lbmx.estimators.base import BlockModel
+from lbmx.estimators.doubts import check_memory, doubts
+from lbmx.estimators.label_sets import LabelSet, make_fit, make_plan
+from lbmx.estimators.lbm import LatentBlockModel
+from lbmx.estimators.linked import (
+    Alignment,
+    Key,
+    Linked,
+    PreparedTables,
+    check_keys,
+    key_text,
+    rearranged,
+)
+from lbmx.estimators.preparation import prepare, prepare_columns
+from lbmx.estimators.sbm import StochasticBlockModel
+from lbmx.estimators.searched import SearchedModel
+from lbmx.estimators.settings import check_settings
+from lbmx.estimators.warnings import about_cells
+from lbmx.search.fitting import Plan
+from lbmx.search.task import Task
+
+_BY_TABLE = "family", "effects", "degree_corrected", "directed", "unstored", "missing"
+_BY_SET = "n_clusters", "init", "proportions"
+
+
+def _check_entries(value: Any, options: Any, name: str) -> None:
+    for entry in value if isinstance(value, Mapping) else ():
+        if entry not in options:
+            raise ValueError(f"`{name}` names {entry!r}, which is not among {list(options)}.")
+
+
+def _entry(value: Any, side: tuple, default: Any, name: str) -> Any:
+    """A side's share of an argument that is keyed by set, and perhaps by part."""
+    if not isinstance(value, Mapping):
+        return value
+    value = value.get(side[0], default)
+    if side[1] and isinstance(value, Mapping):
+        if side[1] not in value:
+            raise ValueError(f"`{name}[{side[0]!r}]` has no entry for the columns {side[1]!r}.")
+        return value[side[1]]
+    return value
+
+
+@contextmanager
+def _about(key: Key) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In the table {key!r}: {error}") from None
+
+
+class MultipartiteBlockModel(SearchedModel):
+    """Cluster several sets of items at once, from any tables and graphs that link them.
+
+    Each set has one clustering, which all its tables share, and each table has its own family and
+    blocks. That covers a graph with several layers, an ecological web, and a graph whose nodes have
+    attributes (Bar-Hen, Barbillon and Donnet 2022).
+
+    Parameters
+    ----------
+    n_clusters : int, range, "auto", or a dict of those by set
+        A set that the dict leaves out is "auto".
+    family, effects, degree_corrected, directed, unstored, missing
+        As in `LatentBlockModel` and `StochasticBlockModel`: one value for all the tables, or a dict
+        by key. A table that the dict leaves out has the default.
+    init : str, or a dict of labels by set
+        As in `LatentBlockModel`.
+    proportions : "free", "equal", or a dict of `LabelPrior` by set
+        As in `LatentBlockModel`.
+    engine, n_init, max_iter, max_time, tol, criterion, search, concentration
+        As in `LatentBlockModel`.
+    dtype, verbose, random_state
+        As in `LatentBlockModel`.
+
+    Attributes
+    ----------
+    labels_, proba_, weights_, order_, n_clusters_, names_ : dict
+        By set: as the rows' in `LatentBlockModel`, and the items' names in that order. The columns
+        of a table of mixed types are keyed by type within their set.
+    coefficients_ : dict
+        By set, for those with features: as `LatentBlockModel.row_coefficients_`.
+    params_, family_, effects_ : dict
+        By key: as in `LatentBlockModel`.
+    matched_ : DataFrame
+        For each table and each set that it shares: its number of `items`, how many are `matched`
+        in another table, and how many of the set's are `absent` from it.
+    levels_ : DataFrame or None
+        The hierarchy, with a column for each set. The set that most tables have leads it.
+    explanation_, criterion_, dispersion_, elbo_, icl_, criteria_
+        As in `LatentBlockModel`.
+    history_, n_iter_, converged_, draws_, search_, starts_
+        As in `LatentBlockModel`.
+
+    Examples
+    --------
+    Each layer shows half of the structure, and together they show four groups.
+
+    >>> import numpy as np
+    >>> group = np.arange(24) % 4
+    >>> work, kin = ((x[:, None] == x) - np.eye(24) for x in (group // 2, group % 2))
+    >>> layers = {("people", "people", "work"): work, ("people", "people", "kin"): kin}
+    >>> MultipartiteBlockModel(random_state=0).fit(layers).n_clusters_
+    {'people': 4}
+    """
+
+    _fitted: Linked
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        *,
+        family: Any = "auto",
+        engine: Any = "vem",
+        effects: Any = "auto",
+        degree_corrected: Any = None,
+        directed: Any = None,
+        missing: Any = "at_random",
+        init: Any = "auto",
+        n_init: Any = "auto",
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        tol: float = 1e-5,
+        criterion: str = "auto",
+        search: str = "greedy",
+        proportions: Any = "free",
+        concentration: float = 4.0,
+        unstored: Any = "zero",
+        dtype: Any = "float32",
+        verbose: int | bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters, self.family, self.engine, self.effects = (
+            n_clusters,
+            family,
+            engine,
+            effects,
+        )
+        self.degree_corrected, self.directed, self.missing = degree_corrected, directed, missing
+        self.init, self.n_init, self.max_iter, self.max_time = init, n_init, max_iter, max_time
+        self.tol, self.criterion, self.search = tol, criterion, search
+        self.proportions, self.concentration, self.unstored = proportions, concentration, unstored
+        self.dtype, self.verbose, self.random_state = dtype, verbose, random_state
+
+    def _plain(self, key: Key) -> BlockModel:
+        """The estimator that has one table's settings."""
+        model = StochasticBlockModel() if key[0] == key[1] else LatentBlockModel()
+        for name, value in self.get_params(False).items():
+            if name in _BY_TABLE and isinstance(value, Mapping):
+                value = value.get(key, getattr(model, name, None))
+            if name in model.get_params(False) and name not in _BY_SET:
+                setattr(model, name, value)
+        return model
+
+    def fit(self, X: Any, y: Any = None, *, features: Any = None, known_labels: Any = None) -> Self:
+        """Find each set's clusters and each table's blocks.
+
+        Parameters
+        ----------
+        X : dict
+            `(rows' set, columns' set)` -> anything that `LatentBlockModel.fit` takes. The same set
+            twice makes a graph, and a third entry names a layer. Tables are aligned by their names,
+            and an item that a table lacks is missing there. Without names they go by position.
+        y : ignored
+        features : dict, optional
+            By set, a table that explains membership, as in `LatentBlockModel.fit`.
+        known_labels : dict, optional
+            By set, labels to hold fixed, with -1 for unknown ones.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, features, known_labels)
+
+    def _set_up(self, X: Any, features: Any, known: Any) -> tuple[PreparedTables, Task, Plan]:
+        check_keys(X)
+        for name in _BY_TABLE:
+            _check_entries(getattr(self, name), X, name)
+        own = {}
+        for key, table in X.items():
+            with _about(key):
+                check_settings(plain := self._plain(key))
+                own[key] = prepare(plain, table, None, key[0] == key[1])
+        aligned = Alignment.of({key: table.named for key, table in own.items()})
+        by_set = {name: getattr(self, name) for name in _BY_SET}
+        for name, value in (by_set | {"features": features, "known_labels": known}).items():
+            _check_entries(value, aligned.names, name)
+            shared = name == "n_clusters" or value is None or isinstance(value, str)
+            if not (shared or isinstance(value, Mapping)):
+                raise ValueError(
+                    f"`{name}` must be a dict, keyed by the sets {list(aligned.names)}."
+                )
+
+        # The columns of a table of mixed types are a label set for each type.
+        members: dict[tuple, Any] = {(name, None): None for name in aligned.names}
+        for key, table in own.items():
+            if len(X) > 1 and key[0] != key[1] and "diagonal" in table.parts[0].family.arguments:
+                raise ValueError(
+                    f"The family of {key!r} takes `diagonal`, so it must be fitted alone."
+                )
+            if table.parts[0].name is not None:
+                if sum(key[1] in other[:2] for other in X) > 1:
+                    raise ValueError(
+                        f"The table {key!r} has columns of several types, so no other table can "
+                        f"share its set {key[1]!r}."
+                    )
+                del members[key[1], None]
+                members |= {(key[1], part.name): part.columns for part in table.parts}
+        sides, lengths = list(members), dict[Hashable, int]()
+        for key, table in own.items():
+            rows, columns = aligned.sources[key]
+            lengths |= {key[0]: len(rows), key[1]: len(columns)}
+            ends = (
+                (sides.index((key[0], None)), sides.index((key[1], p.name))) for p in table.parts
+            )
+            sources = (
+                (rows, columns if p.columns is None else np.arange(len(p.columns)))
+                for p in table.parts
+            )
+            own[key] = replace(table, ends=tuple(ends), sources=tuple(sources))
+        sets = []
+        for side, at in members.items():
+            names, length = aligned.names[side[0]], lengths[side[0]]
+            each = LabelSet(
+                f"items of {side[0]!r}",
+                length if at is None else len(at),
+                _entry(self.n_clusters, side, "auto", "n_clusters"),
+                None if isinstance(self.init, str) else _entry(self.init, side, None, "init"),
+                _entry(known, side, None, "known_labels"),
+                _entry(self.proportions, side, None, "proportions"),
+            ).checked(names if names is None or at is None else names[at])
+            given = (features or {}).get(side[0])
+            sets.append(each.explained(given, f"features[{side[0]!r}]", names, length, at))
+        plan, first = make_plan(self, sets), next(iter(own.values()))
+        for table in own.values():
+            check_memory(table, [sizes[0] for sizes in plan.allowed], self.dtype)
+        prepared = PreparedTables(
+            tuple(X),
+            tuple(own.values()),
+            tuple(sides),
+            aligned.names,
+            aligned.report(),
+            tuple(sets),
+        )
+        rough = all(table.advise(plan).on_proposal for table in own.values())
+        plan = first.advise(plan) if len(X) == 1 else replace(plan, on_proposal=rough)
+        return prepared, make_fit(self, prepared.terms(None), sets), plan
+
+    def _cautions(self, prepared: PreparedTables) -> Iterator[Warning]:
+        for key, table, view in zip(
+            prepared.keys, prepared.tables, self._fitted.views, strict=True
+        ):
+            for caution in (*about_cells(view, table), *doubts(self, view, table)):
+                yield UserWarning(f"In the table {key!r}: {caution}")
+
+    def _adopt(self, fitted: Linked) -> None:
+        super()._adopt(fitted)
+        sides = zip(*map(self._side, range(len(fitted.sets))), strict=True)
+        self.labels_, self.proba_, self.weights_, self.order_, own = map(fitted.by_set, sides)
+        self.coefficients_ = {
+            name: own[name]
+            for side, (name, _) in enumerate(fitted.sets)
+            if side in fitted.solution.coefficients
+        }
+        self.n_clusters_, self.matched_ = fitted.by_set(fitted.solution.sizes), fitted.matched
+        views = {t.key: view for t, view in zip(fitted.tables, fitted.views, strict=True)}
+        self.names_ = {
+            key[axis]: view.names(axis).to_numpy() for key, view in views.items() for axis in (0, 1)
+        }
+        self.params_, self.family_, self.effects_ = (
+            {key: view.described()[i] for key, view in views.items()} for i in range(3)
+        )
+
+    def _wanted(self, n_clusters: Any) -> tuple:
+        fitted = self._fitted
+        if not isinstance(n_clusters, Mapping):
+            return n_clusters, *fitted.solution.sizes[1:]
+        _check_entries(n_clusters, fitted.names, "n_clusters")
+        pairs = zip(fitted.sets, fitted.solution.sizes, strict=True)
+        return tuple(_entry(n_clusters, side, size, "n_clusters") for side, size in pairs)
+
+    def table(self, key: Key) -> BlockModel:
+        """One table's part of the fit, for its plots, diagnostics, summary and predicted cells.
+
+        Parameters
+        ----------
+        key : tuple
+            One of the keys that `fit` was given.
+
+        Returns
+        -------
+        LatentBlockModel or StochasticBlockModel
+            A fitted model over the whole of both sets, so that it also predicts the cells of the
+            items that the table lacked. Its data are `aligned(X)[key]`, and its criteria are the
+            whole fit's.
+        """
+        check_is_fitted(self)
+        _check_entries({key: None}, self.params_, "key")
+        model = self._plain(key)
+        model._adopt(self._fitted.views[list(self.params_).index(key)])
+        model.n_clusters = copy.copy(model.n_clusters_)
+        return model
+
+    def aligned(self, X: Any) -> dict[Key, NamedMatrix]:
+        """Tables in the order of `names_`, with missing cells for the items that they lack.
+
+        Parameters
+        ----------
+        X : dict
+            Some or all of the fitted tables, by key.
+
+        Returns
+        -------
+        dict
+            A `NamedMatrix` for each key.
+        """
+        check_is_fitted(self)
+        _check_entries(X, self.params_, "X")
+        return {key: self._arranged(key, as_named(table), {}) for key, table in X.items()}
+
+    def _arranged(self, key: Key, table: NamedMatrix, new: dict[int, tuple]) -> NamedMatrix:
+        """`new` has the names and the sources of an axis that is not the fitted set's."""
+        given, axes = (table.row_names, table.column_names), []
+        with _about(key):
+            for axis, name in enumerate(key[:2]):
+                names, length = self._fitted.names[name], len(self.names_[name])
+                found = new.get(axis) or (
+                    names,
+                    find_names(names, length, given[axis], table.shape[axis], name),
+                )
+                axes.append(found)
+        return rearranged(table, *zip(*axes, strict=True), unstored=self._plain(key).unstored)
+
+    def predict_proba(self, X: Any, *, on: Hashable = None, features: Any = None) -> np.ndarray:
+        """The memberships of new items of one set, from their cells in any of its tables.
+
+        Parameters
+        ----------
+        X : dict
+            By key, the new items' cells with the fitted items, laid out as in `fit`. In a graph,
+            new nodes are the rows. It may be empty, if the set has features.
+        on : str, optional
+            The set of the new items. By default, the one that leads `levels_`.
+        features : table, optional
+            Those of the new items, if the set had features.
+
+        Returns
+        -------
+        (new items, clusters) array
+            In the order in which the items first come in X.
+        """
+        check_is_fitted(self)
+        fitted = self._fitted
+        on = fitted.sets[0][0] if on is None else on
+        _check_entries({on: None}, [name for name, part in fitted.sets if part is None], "on")
+        _check_entries(X or {}, [key for key in self.params_ if on in key[:2]], "X")
+        given = {key: (as_named(table), key.index(on)) for key, table in (X or {}).items()}
+        axes = {
+            repr(key): ((table.row_names, table.column_names)[axis], table.shape[axis])
+            for key, (table, axis) in given.items()
+        }
+        names, sources = join_names(axes, on) if axes else (None, {})
+        scores: Any = 0.0
+        for key, (table, axis) in given.items():
+            model = self.table(key)
+            table = self._arranged(key, table, {axis: (names, sources[repr(key)])})
+            with _about(key), self._precision():
+                count = table.shape[1]
+                cells = prepare_columns(model, table, count) if axis else model._rows(table, None)
+                scores = scores + prediction.row_scores(model._fitted, cells, axis)[0]
+        side, length = fitted.sets.index((on, None)), len(scores) if given else None
+        return softmax(scores + prediction.log_prior(fitted, side, features, names, length), 1)
+
+    def predict(self, X: Any, *, on: Hashable = None, features: Any = None) -> np.ndarray:
+        """The most probable cluster of each new item.
+
+        Parameters
+        ----------
+        X, on, features
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray
+        """
+        return self.predict_proba(X, on=on, features=features).argmax(1)
+
+    def item_table(self) -> pd.DataFrame:
+        """Every item of every set.
+
+        Returns
+        -------
+        DataFrame
+            Each item's `set`, `name`, `cluster`, and `probability` of being in it.
+        """
+        check_is_fitted(self)
+        frames = {}
+        for table, view in zip(self._fitted.tables, self._fitted.views, strict=True):
+            for axis, name in enumerate(table.key[:2]):
+                frame = tables.items(view, axis)
+                within = f"{name}." + frame.pop("set") if "set" in frame else name
+                frames[name] = frame.assign(set=within)[["set", *frame]]
+        return pd.concat(frames.values(), ignore_index=True)
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """A line for each parameter of each block of each table.
+
+        Parameters
+        ----------
+        level : float
+            That of the intervals, where the engine gives any.
+
+        Returns
+        -------
+        DataFrame
+            The `table`, then the columns of `LatentBlockModel.summary`.
+        """
+        check_is_fitted(self)
+        frames = {key_text(key): self.table(key).summary(level) for key in self.params_}
+        return pd.concat(frames, names=["table"]).reset_index(0).reset_index(drop=True)
