@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.benchmarks import costs, defaults, kernels, peers, quality
+from experiments.benchmarks import costs, defaults, kernels, linked, peers, quality
 from experiments.benchmarks.cases import shared
 
 DEFAULTS = defaults.labelled, defaults.misfit, defaults.ratings, defaults.sizes
@@ -23,6 +23,8 @@ SUITES = {
         *(peers.fits, peers.searches, peers.huge),
         *(kernels.products, kernels.growth, kernels.levels),
         *(costs.engines, costs.declared, costs.search, costs.command),
+        *(linked.plants, linked.layers, linked.one_table),
+        *(linked.features, linked.intervals, linked.gaps),
         *(quality.real, quality.planted, quality.optima),
     )
 }

@@ -1,7 +1,7 @@
 """Data drawn from a block model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -23,6 +23,7 @@ from lbmx.inference.engines.base import at_least
 from lbmx.models import cellwise, programs
 from lbmx.models.categorical import Bernoulli
 from lbmx.models.family import Family, Params, per_block
+from lbmx.models.hurdle import Hurdle
 from lbmx.models.poisson import Poisson
 from lbmx.models.scatter import scatter
 from lbmx.models.sites import using_numpyro
@@ -95,17 +96,27 @@ class _Blocks:
             values.astype(int)
         ]
 
+    def _some(self, rng: np.random.Generator, groups: Any, chances: np.ndarray) -> sp.csr_array:
+        """Draw only the cells that are picked, with a chance for each pair of groups."""
+        picked = scatter(rng, groups, chances, None, self.graph, self.symmetric)
+        i, j = (sp.triu(picked) if self.symmetric else picked.tocoo()).coords
+        values = self.at(rng, len(i), lambda at: (i[at], j[at]))
+        if self.symmetric:
+            i, j, values = np.r_[i, j], np.r_[j, i], np.r_[values, values]
+        return sp.csr_array((values, (i, j)), picked.shape)
+
     def draw(self, rng: np.random.Generator, missing: float, sparse: bool | None) -> Any:
         n, d = map(len, self.labels)
         closed_forms, (table, *_) = self.family.closed_forms, self.params.values()
         if sparse and missing:
             nobody = tuple(np.zeros(size, int) for size in (n, d))
-            seen = scatter(rng, nobody, np.array([[1 - missing]]), None, self.graph, self.symmetric)  # type: ignore[arg-type]
-            i, j = (sp.triu(seen) if self.symmetric else seen.tocoo()).coords
-            values = self.at(rng, len(i), lambda at: (i[at], j[at]))
-            if self.symmetric:
-                i, j, values = np.r_[i, j], np.r_[j, i], np.r_[values, values]
-            return sp.csr_array((values, (i, j)), (n, d))
+            return self._some(rng, nobody, np.array([[1 - missing]]))
+        if isinstance(closed_forms, Hurdle) and (
+            n * d > 10**6 and not missing if sparse is None else sparse
+        ):
+            chances = self.params["probability"]
+            linked = replace(self, params=self.params | {"probability": np.ones_like(chances)})
+            return linked._some(rng, self.labels, chances)
         if isinstance(closed_forms, Bernoulli | Poisson) and "column_scale" not in self.covariates:
             sizes = self.sizes if isinstance(closed_forms, Poisson) else None
             masses = [

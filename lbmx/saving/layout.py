@@ -49,7 +49,6 @@ _SOLUTION = Record(
     origin="start",
     draws=("iterates", _DRAWS),
     spread=("uncertainty", _DRAWS),
-    coefficients="prior_weights",
 )
 _START = Record(
     "search.fitting.Start",

@@ -5,9 +5,11 @@ import pytest
 from experiments.benchmarks.__main__ import SUITES, main
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shared")]
+# The first two take too long, and tests/linked covers the others.
+LEFT_OUT = "huge", "searches", "plants", "layers", "one_table", "features", "intervals", "gaps"
 
 
-@pytest.mark.parametrize("suite", [name for name in SUITES if name not in ("huge", "searches")])
+@pytest.mark.parametrize("suite", [name for name in SUITES if name not in LEFT_OUT])
 def test_a_suite_measures_something(suite, tmp_path):
     table = main([suite, "--quick", "--out", str(tmp_path)])[suite]
     assert (tmp_path / f"{suite}.csv").exists()
