@@ -52,7 +52,7 @@ def test_levels_and_saving(model, tmp_path):
 def test_new_items_of_any_set(model, tables):
     new = {FRIENDS: tables[FRIENDS].iloc[:6, ::-1], LIKES: tables[LIKES].iloc[5::-1]}
     assert (model.predict(new) == model.labels_["people"][:6]).all()
-    films = model.predict({LIKES: tables[LIKES].iloc[::-2, :4]}, on="films")
+    films = model.predict({LIKES: tables[LIKES].iloc[:9:-1, :4]}, on="films")
     assert (films == model.labels_["films"][:4]).all()
     with pytest.raises(ValueError, match="no 'stranger' among 'people'"):
         model.predict({FRIENDS: tables[FRIENDS].rename(columns={"p3": "stranger"})})
