@@ -18,7 +18,7 @@ KEPT_PROGRAMS = 128
 _FEW_MAPS = {"xla_cpu_parallel_codegen_split_count": 4}
 
 
-def _on_cpu() -> bool:
+def on_cpu() -> bool:
     device = jax.default_device.value or jax.default_backend()
     return getattr(device, "platform", device) == "cpu"
 
@@ -70,7 +70,7 @@ def jit(
             leaves, structure = jax.tree.flatten(list(given.values()))
             if not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
                 shapes = tuple((getattr(x, "shape", ()), getattr(x, "dtype", 0)) for x in leaves)
-                kind = _on_cpu(), fixed, structure, shapes
+                kind = on_cpu(), fixed, structure, shapes
                 try:
                     return _program(function, static_argnums, names, quick, kind)(
                         *arguments, **named

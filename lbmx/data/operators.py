@@ -7,8 +7,9 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from lbmx.data.arrays import einsum, pytree
+from lbmx.data.arrays import aligned, einsum, pytree
 from lbmx.data.compiling import jit
+from lbmx.data.sparse import Sparse
 
 
 class Operator(Protocol):
@@ -62,7 +63,15 @@ class Dense:
         return part.T if axis else part
 
     def signs(self) -> "Dense":
-        return Dense(jnp.sign(self.values))
+        return Dense((np if small(self) else jnp).sign(self.values))
+
+    def padded(self, n: int, d: int) -> "Dense":
+        values = np.zeros((n, self.depth, d), self.values.dtype)
+        values[: len(self.values), :, : self.values.shape[2]] = self.values
+        return Dense(values)  # type: ignore[arg-type]
+
+    def host_product(self, axis: int, other: np.ndarray) -> np.ndarray:
+        return (np.asarray(self.values).transpose(1, 2 * axis, 2 - 2 * axis) @ other).swapaxes(0, 1)
 
 
 @pytree
@@ -96,6 +105,13 @@ class PlusLowRank:
         return self.inner.line(axis, index, other) + self._items(axis, index, 1, other)[0]
 
 
+def small(operator: Any) -> bool:
+    """Whether products cost less than compiling them would. Such an operator can be `padded`."""
+    if type(operator) is Sparse:
+        return operator.small
+    return type(operator) is Dense and operator.values.size <= 2**19
+
+
 @jit(1, quick=False)
 def _product(operator: Operator, axis: int, other: Array) -> Array:
     return operator.product(axis, other)
@@ -103,7 +119,9 @@ def _product(operator: Operator, axis: int, other: Array) -> Array:
 
 def multiply(operator: Operator, axis: int, other: np.ndarray) -> np.ndarray:
     """`operator.product` for host code. Widths are rounded up, so that few are compiled."""
-    width = other.shape[1]
-    padded = np.zeros((len(other), width + -width % 8), jnp.result_type(float))
+    width, dtype = other.shape[1], jnp.result_type(float)
+    if small(operator):
+        return operator.host_product(axis, other.astype(dtype, copy=False))  # type: ignore[attr-defined]
+    padded = aligned((len(other), width + -width % 8), dtype)
     padded[:, :width] = other
     return np.asarray(_product(operator, axis, padded))[..., :width]

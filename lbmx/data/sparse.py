@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -217,5 +218,36 @@ class Sparse:
         return self._walk(axis, start, count, visit, total).reshape(count, self.depth, width)
 
     def signs(self) -> "Sparse":
-        rows, columns = (replace(side, data=jnp.sign(side.data)) for side in self.sides)
+        sign: Any = np.sign if self.small else jnp.sign
+        rows, columns = (replace(side, data=sign(side.data)) for side in self.sides)
         return Sparse((rows, columns), self.depth)
+
+    @property
+    def small(self) -> bool:
+        return self.entries <= 2**16 and all(x.rows <= 2**13 and x.bands == 1 for x in self.sides)
+
+    def padded(self, n: int, d: int) -> "Sparse":
+        """With empty rows and columns added, and room for a power of 4 of entries."""
+        room = (0, 4 ** -(-(self.entries - 1).bit_length() // 2) - self.entries)
+        rows, columns = (
+            CSR(
+                np.pad(np.asarray(x.data), room),  # type: ignore[arg-type]
+                np.pad(np.asarray(x.indices), room),  # type: ignore[arg-type]
+                np.pad(np.asarray(x.indptr), (0, items * self.depth - x.rows), "edge"),  # type: ignore[arg-type]
+            )
+            for x, items in zip(self.sides, (n, d), strict=True)
+        )
+        return Sparse((rows, columns), self.depth)
+
+    @cached_property
+    def _on_host(self) -> list[Any]:
+        return [
+            sp.csr_array(
+                tuple(map(np.asarray, (x.data, x.indices, x.indptr))),
+                (x.rows, other.rows // self.depth),
+            )
+            for x, other in (self.sides, self.sides[::-1])
+        ]
+
+    def host_product(self, axis: int, other: np.ndarray) -> np.ndarray:
+        return (self._on_host[axis] @ other).reshape(-1, self.depth, other.shape[1])

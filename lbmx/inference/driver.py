@@ -3,15 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from lbmx.data.compiling import jit
+from lbmx.data.compiling import jit, on_cpu
+from lbmx.data.sparse import Sparse
 from lbmx.inference.engines.base import Engine, Sampler
+from lbmx.inference.engines.mean_field import MeanField
+from lbmx.inference.engines.v_bayes import VBayes
+from lbmx.inference.engines.vem import VEM
+from lbmx.inference.padding import padded_labels, padded_problem, resized_state
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
@@ -21,15 +27,28 @@ CHUNK = 32  # iterations in one call, at most
 _CHUNK_WORK = 2e9  # about a second, so that Ctrl-C and the progress bar stay responsive
 _WIDTH = 4  # starts side by side
 _HEAVY = 2e7  # work above which a wasted place in a batch costs more than a compilation
-_WIDE = 48  # clusters
+_WIDE, _LANES = 48, 24  # clusters
 _MOST_MEMBERSHIPS = 2**25  # in one batch
+SOFT_ENGINES = VEM, VBayes, MeanField
+
+
+class Seat(NamedTuple):
+    """A place in a batch of states on the device, and the numbers of items that are not padding."""
+
+    batch: State
+    place: int
+    lengths: tuple[int, ...]
+
+    @property
+    def padded(self) -> tuple[int, ...]:
+        return tuple(each.shape[1] for each in self.batch.memberships)
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One start, on the host. `history` is its objective by iteration, less a constant."""
+    """One start. `history` is its objective by iteration, less a constant."""
 
-    state: State
+    held: State | Seat
     origin: str
     history: tuple[float, ...] = ()
     converged: bool = False
@@ -38,19 +57,42 @@ class Run:
     def objective(self) -> float:
         return self.history[-1] if np.isfinite(self.history[-1]) else -np.inf
 
+    @cached_property
+    def state(self) -> State:
+        """The state on the host, with no item of padding."""
+        if isinstance(self.held, State):
+            return self.held
+        batch, place, lengths = self.held
+        return resized_state(jax.tree.map(lambda x: np.asarray(x)[place, ...], batch), lengths)
+
+    @cached_property
+    def live(self) -> list[np.ndarray]:
+        if isinstance(self.held, State):
+            return list(map(np.asarray, self.held.live))
+        return [np.asarray(each)[self.held.place] for each in self.held.batch.live]
+
     @property
     def capacity(self) -> tuple[int, ...]:
-        return tuple(map(len, self.state.live))
+        return tuple(map(len, self.live))
 
     @cached_property
     def partition(self) -> Partition:
-        labels = tuple(np.asarray(each).argmax(1) for each in self.state.memberships)
-        return Partition(labels, tuple(int(live.sum()) for live in self.state.live), self.origin)
+        if isinstance(self.held, State) or on_cpu():  # where `state` copies nothing
+            labels = [np.asarray(each).argmax(1) for each in self.state.memberships]
+        else:
+            found = _labels(self.held.batch.memberships, self.held.place)
+            labels = [np.array(z, int)[:n] for z, n in zip(found, self.held.lengths, strict=True)]
+        return Partition(tuple(labels), tuple(int(live.sum()) for live in self.live), self.origin)
 
-    @property
+    @cached_property
     def merit(self) -> float:
         """The objective, less a nat for each empty cluster: of equal fits, the full one wins."""
         return self.objective - self.partition.empty
+
+
+@jit()
+def _labels(memberships: tuple[Array, ...], place: Array) -> list[Array]:
+    return [each[place].argmax(1) for each in memberships]
 
 
 @jit()
@@ -65,7 +107,7 @@ def _init_batch(engine: Engine, problem: Problem, state: State) -> State:
     return jax.vmap(lambda state: engine.init(problem, state))(state)
 
 
-@jit(0, 1)
+@jit(0, 1, 9)
 def advance_batch(
     engine: Engine,
     record: Callable | None,
@@ -76,12 +118,13 @@ def advance_batch(
     last: Array,
     steps: Array,
     tolerance: Array,
+    most: int = CHUNK,
 ) -> tuple[State, Array, Array, Any]:
     """Up to `steps` iterations of the active starts, each of which freezes once it has converged.
 
     `last` is the objective before the first of them, or NaN. Returns the states, who is still
-    active, the iterations that each made, and by iteration the terms of the objective beside
-    `record(engine, problem, state)`.
+    active, the iterations that each made, and for each of `most` iterations the terms of the
+    objective beside `record(engine, problem, state)`.
     """
 
     def observe(state: State) -> tuple[Array, Any]:
@@ -96,7 +139,8 @@ def advance_batch(
         settled = (
             (tolerance > 0) & (gain <= jnp.maximum(tolerance, rounding)) & engine.may_stop(new)
         )
-        new = jax.tree.map(lambda a, b: jnp.where(active, a, b), new, state)
+        if len(seeds) > 1:  # the loop ends with a lone start
+            new = jax.tree.map(lambda a, b: jnp.where(active, a, b), new, state)
         return new, active & ~settled & ~jnp.isnan(terms).any(), (terms, extra)
 
     def iterate(carry: tuple) -> tuple:
@@ -106,7 +150,7 @@ def advance_batch(
         return done + 1, state, still, made + active, entry[0], log
 
     shapes = jax.eval_shape(jax.vmap(observe), state)
-    log = jax.tree.map(lambda x: jnp.zeros((CHUNK, *x.shape), x.dtype), shapes)
+    log = jax.tree.map(lambda x: jnp.zeros((most, *x.shape), x.dtype), shapes)
     before = jnp.broadcast_to(last[:, None] / log[0].shape[2], log[0].shape[1:])
     carry = 0, state, active, jnp.zeros(len(active), int), before, log
     _, state, active, made, _, log = lax.while_loop(
@@ -121,10 +165,10 @@ def _stack(trees: Sequence[Any], width: int) -> Any:
     return jax.tree.map(lambda *x: np.stack(x) if width > 1 else x[0][None], *padded)
 
 
-def _unstack(batch: Any, count: int) -> list[Any]:
-    leaves, structure = jax.tree.flatten(batch)
-    leaves = [np.asarray(leaf) for leaf in leaves]
-    return [jax.tree.unflatten(structure, [leaf[i, ...] for leaf in leaves]) for i in range(count)]
+def start_inputs(problem: Problem, partition: Partition, capacity: tuple[int, ...]) -> tuple:
+    """One start's labels and live clusters, as `start_batch` takes them."""
+    live = (np.arange(most) < k for most, k in zip(capacity, partition.sizes, strict=True))
+    return tuple(map(padded_labels, partition.labels, problem.lengths)), tuple(live)
 
 
 @dataclass(frozen=True)
@@ -147,50 +191,76 @@ class Driver:
     def heavy(self, capacity: tuple[int, ...]) -> bool:
         return self.work(capacity) > _HEAVY
 
-    def _batches(
-        self, items: Sequence[Any], capacity: tuple[int, ...]
-    ) -> list[tuple[Sequence[Any], int]]:
-        parts, width = self.problem.parts, _WIDTH
-        depth = max(cells.operator.depth for cells in parts)
-        if self.heavy(capacity):
-            room = _MOST_MEMBERSHIPS // (depth * np.dot(self.problem.lengths, capacity))
-            # A wide product gains nothing from company, and each width is compiled apart.
-            room = 1 if max(capacity) >= _WIDE else room
-            width = int(np.clip(room, 1, min(len(items), 2 * _WIDTH) or 1))
+    @cached_property
+    def padded(self) -> Problem:
+        padded = padded_problem(self.problem)
+        return padded if padded is self.problem else jax.device_put(padded)
+
+    def _seen_by(self, engine: Engine) -> Problem:
+        """Hard labels have no place for padding, and a user's engine does not expect it."""
+        return self.padded if type(engine) in SOFT_ENGINES else self.problem
+
+    def _width(self, count: int, capacity: tuple[int, ...]) -> int:
+        """How many of `count` starts go side by side."""
+        operators = [cells.operator for cells in self.problem.parts]
         if self.problem.walked:
-            width = 1  # nothing is shared between starts
-        return [(items[at : at + width], width) for at in range(0, len(items), width)]
+            return 1  # nothing is shared between starts
+        # A CPU's sparse product gains little from more columns, and a start that has converged
+        # still costs its share.
+        if on_cpu() and all(type(x) is Sparse and not x.small for x in operators):
+            return int(np.clip(_LANES // max(capacity), 1, _WIDTH))
+        if not self.heavy(capacity):
+            return _WIDTH
+        depth = max(operator.depth for operator in operators)
+        room = _MOST_MEMBERSHIPS // (depth * np.dot(self.problem.lengths, capacity))
+        # A wide product gains nothing from company, and each width is compiled apart.
+        return 1 if max(capacity) >= _WIDE else int(np.clip(room, 1, min(count, 2 * _WIDTH) or 1))
+
+    def _batches(self, problem: Problem, runs: Sequence[Run]) -> list[tuple[State, dict[int, int]]]:
+        """The runs' batches, each with the number of the run in each place that holds one.
+
+        A run stays in its seat if it can. The others' states go from the host into new batches.
+        """
+        batches, standing, lengths = dict[int, Any](), [], problem.lengths
+        seats = [
+            (id(x.batch), x.place) if isinstance(x, Seat) and x.padded == lengths else None
+            for x in (run.held for run in runs)
+        ]
+        for number, (run, seat) in enumerate(zip(runs, seats, strict=True)):
+            if seat and seats.count(seat) == 1:
+                batches.setdefault(seat[0], (cast(Seat, run.held).batch, {}))[1][seat[1]] = number
+            else:
+                standing.append(number)
+        width, found = self._width(len(standing), runs[0].capacity), list(batches.values())
+        for at in range(0, len(standing), width):
+            numbers = standing[at : at + width]
+            states = [resized_state(runs[i].state, lengths) for i in numbers]
+            found.append((_stack(states, width), dict(enumerate(numbers))))
+        return found
+
+    def _seat(self, batch: State, place: int) -> Seat:
+        return Seat(batch, place, self.problem.lengths)
 
     def start(self, partitions: Sequence[Partition], capacity: tuple[int, ...]) -> list[Run]:
         """States for these labels, padded to `capacity` clusters."""
-        runs = []
-        for batch, width in self._batches(partitions, capacity):
-            inputs = [
-                (
-                    tuple(labels.astype(np.int32) for labels in held.labels),
-                    tuple(
-                        np.arange(most) < size
-                        for most, size in zip(capacity, held.sizes, strict=True)
-                    ),
-                )
-                for held in (partition.holding(self.problem.known) for partition in batch)
-            ]
-            states = _unstack(start_batch(self.problem, *_stack(inputs, width)), len(batch))
-            runs += [Run(state, p.origin) for state, p in zip(states, batch, strict=True)]
+        runs, width, problem = [], self._width(len(partitions), capacity), self.padded
+        for at in range(0, len(partitions), width):
+            own = [each.holding(self.problem.known) for each in partitions[at : at + width]]
+            inputs = [start_inputs(problem, each, capacity) for each in own]
+            batch = start_batch(problem, *_stack(inputs, width))
+            runs += [Run(self._seat(batch, i), each.origin) for i, each in enumerate(own)]
         return runs
 
     def hand_over(self, engine: Engine, runs: Sequence[Run]) -> list[Run]:
         """Begin another engine where these runs stand."""
-        states = [run.state.replace(iteration=np.zeros((), np.int32), memory=None) for run in runs]
-        if type(engine).init is not Engine.init:
-            states = [
-                state
-                for batch, width in self._batches(states, runs[0].capacity)
-                for state in _unstack(
-                    _init_batch(engine, self.problem, _stack(batch, width)), len(batch)
-                )
-            ]
-        return [Run(state, run.origin) for state, run in zip(states, runs, strict=True)]
+        problem, handed = self._seen_by(engine), list(runs)
+        for batch, numbers in self._batches(problem, runs):
+            batch = batch.replace(iteration=np.zeros(len(batch.iteration), np.int32), memory=None)
+            if type(engine).init is not Engine.init:
+                batch = _init_batch(engine, problem, batch)
+            for place, i in numbers.items():
+                handed[i] = Run(self._seat(batch, place), runs[i].origin)
+        return handed
 
     def run(
         self,
@@ -205,49 +275,35 @@ class Driver:
 
         `sink(number, records)` is given each run's records, a chunk of iterations at a time.
         """
-        finished: list[Run] = []
+        problem, finished = self._seen_by(engine), list(runs)
         tolerance = np.asarray(tol * sum(self.problem.lengths), jnp.result_type(float))
-        for batch, width in self._batches(runs, runs[0].capacity):
-            state, active = (
-                _stack([run.state for run in batch], width),
-                np.arange(width) < len(batch),
-            )
-            seeds = np.resize(self.rng.integers(2**32, size=len(batch), dtype=np.uint32), width)
-            chunk = int(np.clip(_CHUNK_WORK / (width * self.work(batch[0].capacity)), 1, CHUNK))
-            histories = [list(run.history) for run in batch]
+        all_seeds = self.rng.integers(2**32, size=len(runs), dtype=np.uint32)
+        for state, numbers in self._batches(problem, runs):
+            width = len(state.iteration)
+            active = np.isin(np.arange(width), list(numbers))
+            seeds, last = np.zeros(width, np.uint32), np.full(width, np.nan, tolerance.dtype)
+            seeds[list(numbers)] = all_seeds[list(numbers.values())]
+            chunk = int(np.clip(_CHUNK_WORK / (width * self.work(runs[0].capacity)), 1, CHUNK))
+            histories = {place: list(runs[i].history) for place, i in numbers.items()}
             for done in range(0, steps, chunk):
-                last = np.resize([h[-1] if h else np.nan for h in histories], width)
-                state, still, made, log = advance_batch(
-                    engine,
-                    record,
-                    self.problem,
-                    state,
-                    seeds,
-                    active,
-                    last.astype(tolerance.dtype),
-                    np.int32(min(chunk, steps - done)),
-                    tolerance,
+                last = last.copy()  # the device may have adopted it
+                last[list(histories)] = [h[-1] if h else np.nan for h in histories.values()]
+                count = np.int32(min(chunk, steps - done))
+                state, *results = advance_batch(
+                    engine, record, problem, state, seeds, active, last, count, tolerance
                 )
-                active, made, (terms, records) = (
-                    np.asarray(still),
-                    np.asarray(made),
-                    jax.device_get(log),
-                )
-                for i, history in enumerate(histories):
-                    history += terms[: made[i], i].sum(1, dtype=np.float64).tolist()
+                active, made, (terms, records) = jax.tree.map(np.asarray, results)
+                for place, history in histories.items():
+                    own = slice(made[place]), place
+                    history += terms[own].sum(1, dtype=np.float64).tolist()
                     if sink:
-                        sink(
-                            len(finished) + i,
-                            jax.tree.map(lambda x, i=i, n=made[i]: x[:n, i], records),
-                        )
+                        sink(numbers[place], jax.tree.map(itemgetter(own), records))
                 if (self.tick() and not isinstance(engine, Sampler)) or not active.any():
                     break
-            finished += [
-                Run(one, run.origin, tuple(history), not on)
-                for one, run, history, on in zip(
-                    _unstack(state, len(batch)), batch, histories, active, strict=False
-                )
-            ]
+            for place, i in numbers.items():
+                history = histories[place]
+                seat = self._seat(state, place)
+                finished[i] = Run(seat, runs[i].origin, tuple(history), not active[place])
         return finished
 
     def fit(

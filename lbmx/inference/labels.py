@@ -9,6 +9,7 @@ from jax.scipy.special import entr
 
 from lbmx.data.arrays import einsum
 from lbmx.inference.state import State
+from lbmx.models.label_priors import BARRED
 
 if TYPE_CHECKING:
     from lbmx.inference.problem import Problem
@@ -20,10 +21,12 @@ Links = list[tuple[Any, int, Any]]
 def soften(scores: Array) -> tuple[Array, Array]:
     """The softmax of each row, and its logarithm."""
     # With a few clusters on the last axis, a CPU's vector units would be nearly idle.
-    shifted = scores.T - scores.T.max(0)
+    top = scores.T.max(0)
+    shifted = scores.T - top
     mass = jnp.exp(shifted)
     total = mass.sum(0)
-    return (mass / total).T, (shifted - jnp.log(total)).T
+    share = jnp.where(top < 1e-5 * BARRED, 0, 1 / total)  # padding may join no cluster
+    return (mass * share).T, (shifted - jnp.log(total)).T
 
 
 def harden(scores: Array) -> Array:

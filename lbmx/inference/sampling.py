@@ -213,7 +213,7 @@ def sample(
     )
     return (
         replace(
-            run, state=state.replace(memberships=memberships), history=history, converged=converged
+            run, held=state.replace(memberships=memberships), history=history, converged=converged
         ),
         draws,
         observed,

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
@@ -19,8 +19,9 @@ from lbmx.engines import as_chain
 from lbmx.estimators.lbm import LatentBlockModel
 from lbmx.estimators.preparation import Prepared, prepare
 from lbmx.estimators.settings import as_generator, check_settings
-from lbmx.inference.driver import CHUNK, advance_batch, start_batch
+from lbmx.inference.driver import SOFT_ENGINES, advance_batch, start_batch, start_inputs
 from lbmx.inference.engines.base import Engine, Sampler
+from lbmx.inference.padding import padded_problem
 from lbmx.inference.problem import Problem
 from lbmx.mixture import GaussianMixture, fit_mixture
 from lbmx.models.gaussian import Gaussian
@@ -34,32 +35,20 @@ from lbmx.studies.stacking import over, stacked
 Ending = tuple[np.ndarray, bool] | None
 
 
-@jit(0, 1, 4, quick=False)
+@jit(0, 1, 2, 4, quick=False)
 def _run_starts(
     engine: Engine, sizes: tuple[int, ...], steps: int, batch: Any, wide: bool
 ) -> tuple:
     """By replicate and start: row labels, empty clusters, objective's terms, still moving."""
 
-    def replicate(
-        problem: Problem, labels: tuple[Array, ...], seeds: Array, tolerance: Array
-    ) -> tuple:
-        def chunk(carry: tuple) -> tuple:
-            done, state, active, terms = carry
-            count = jnp.minimum(CHUNK, steps - done)
-            state, active, made, (log, _) = advance_batch(
-                engine, None, problem, state, seeds, active, terms.sum(1), count, tolerance
-            )
-            latest = log[made - 1, jnp.arange(len(made))]
-            return done + CHUNK, state, active, jnp.where(made[:, None] > 0, latest, terms)
-
-        state = start_batch(problem, labels, tuple(jnp.ones((len(seeds), k), bool) for k in sizes))
-        state = jax.vmap(partial(engine.init, problem))(state)
-        terms = jax.eval_shape(jax.vmap(partial(engine.objective, problem)), state)
-        carry = 0, state, jnp.ones(len(seeds), bool), jnp.full_like(terms, jnp.nan)
-        _, state, active, terms = lax.while_loop(
-            lambda carry: (carry[0] < steps) & carry[2].any(), chunk, carry
+    def replicate(problem: Problem, starts: tuple, seeds: Array, tolerance: Array) -> tuple:
+        state = jax.vmap(partial(engine.init, problem))(start_batch(problem, *starts))
+        everyone, unknown = jnp.ones(len(seeds), bool), jnp.full(len(seeds), jnp.nan)
+        state, active, made, (log, _) = advance_batch(
+            engine, None, problem, state, seeds, everyone, unknown, steps, tolerance, steps
         )
-        ends = [memberships.argmax(2) for memberships in state.memberships]
+        terms = log[made - 1, jnp.arange(len(made))]
+        ends = [jnp.where(x.any(2), x.argmax(2), -1) for x in state.memberships]
         empty = sum(
             (z[..., None] != jnp.arange(k)).all(1).sum(1) for z, k in zip(ends, sizes, strict=True)
         )
@@ -72,7 +61,9 @@ def _best_start(labels: Any, empty: Any, terms: Any, active: Any) -> Ending:
     merit = np.nan_to_num(terms.sum(1, dtype=np.float64), nan=-np.inf, neginf=-np.inf) - empty
     best = merit.argmax()
     # `fit` would go on to refill an empty cluster, or name the cause of a lost likelihood.
-    return None if empty[best] or np.isinf(merit[best]) else (labels[best], not active[best])
+    if empty[best] or np.isinf(merit[best]):
+        return None
+    return labels[best][labels[best] >= 0], not active[best]
 
 
 class _OnHost(Placement):
@@ -134,10 +125,13 @@ def _block_models(model: LatentBlockModel, matrices: Sequence[Any], seeds: Seque
             sizes, count = tuple(each[0] for each in plan.allowed), plan.n_init or _PLAIN_STARTS
             explorer = Explorer(task, rng, lambda: None)
             starts = explorer.lift(explorer.starts.make(model.init, i, sizes) for i in range(count))
-            sides = zip(*(start.labels for start in starts), strict=True)
+            # With the padding of `fit`, so that it rounds alike.
+            soft = type(plan.chain[0]) in SOFT_ENGINES
+            problem = padded_problem(task.problem) if soft else task.problem
+            each = (start_inputs(problem, start, sizes) for start in starts)
             inputs[place] = (
-                task.problem,
-                tuple(np.array(labels, np.int32) for labels in sides),
+                problem,
+                jax.tree.map(lambda *x: np.array(x), *each),
                 rng.integers(2**32, size=len(starts), dtype=np.uint32),
                 np.asarray(plan.tol * explorer.items, model.dtype),
             )
