@@ -19,7 +19,8 @@ from lbmx.data.arrays import aligned, einsum, pytree, static
 _PANEL = 64  # wider operands fall out of the cache
 _GATHERED = 2**26  # numbers that the portable product holds at once
 _NEIGHBOURS = 32
-_BAND, _RUN = 8192, 16  # columns in a band, and entries of a row in it: at least, on average
+_BAND, _RUN = 8192, 32  # columns in a band, and entries of a row in it: at least, on average
+_SMALL = 2**16  # entries
 
 
 @pytree
@@ -27,13 +28,15 @@ class CSR:
     """One matrix, or several `bands` end to end, each of which has padding after its entries.
 
     Band b holds every column j for which `j % bands` is b, as its column `j // bands`. A product
-    then gathers from a part of its operand that stays in the cache.
+    then gathers from a part of its operand that stays in the cache. Each row of a band is filled
+    out to a multiple of `chunk` entries, with zeros in a column past the last.
     """
 
     data: Real[Array, " entries"]
     indices: Integer[Array, " entries"]
     indptr: Int[Array, " bands*(rows+1)"]
     bands: int = static(default=1)
+    chunk: int = static(default=1)
 
     @property
     def rows(self) -> int:
@@ -71,33 +74,31 @@ def interleave(layers: list[Any]) -> Any:
     return sp.vstack(layers, "csr")[np.arange(n * len(layers)).reshape(-1, n).T.ravel()]
 
 
-def _column_entries(matrix: Any) -> np.ndarray:
-    if matrix.format == "csc":
-        return np.diff(matrix.indptr)
-    runs = np.array_split(matrix.indices, matrix.nnz // 2**22 + 1)  # `bincount` copies its input
-    return np.sum([np.bincount(run, minlength=matrix.shape[1]) for run in runs], 0)
-
-
 def to_bands(layers: list[Any], dtype: Any) -> CSR:
-    """The interleaved layers, CSR or CSC; if they are large, in bands and in narrow types."""
+    """The interleaved layers, CSR or CSC. Large ones get bands, chunks and narrow types."""
     d, rows = layers[0].shape[1], layers[0].shape[0] * len(layers)
-    bands = min(round(d / _BAND), sum(layer.nnz for layer in layers) // (rows * _RUN))
-    if bands < 2 or d < 4 * _BAND:
+    entries = sum(layer.nnz for layer in layers)
+    if padded_length(entries) <= _SMALL or entries < 8 * rows:
         return to_csr(interleave(layers), dtype)
-    totals = sum(map(_column_entries, layers))
-    length = padded_length(int(np.bincount(np.arange(d) % bands, totals).max()))
-    _check_length(bands * length)
+    bands = max(1, min(round(d / _BAND), entries // (rows * _RUN))) if d >= 4 * _BAND else 1
+    chunk, width = 16 if entries >= 28 * rows * bands else 8, -(-d // bands)
     with np.errstate(invalid="ignore"):
         if all(np.array_equal(layer.data.astype(np.uint8), layer.data) for layer in layers):
             dtype = np.uint8
-    data = aligned((bands, length), dtype)
-    indices = aligned((bands, length), np.uint16 if d <= bands * 2**16 else np.int32)
-    indptr = aligned((bands, rows + 1), np.int32)
+    parts, index = [], np.uint16 if width < 2**16 else np.int32
     for b in range(bands):
-        band = interleave([layer[:, b::bands] for layer in layers])
-        data[b, : band.nnz], indices[b, : band.nnz] = band.data, band.indices
-        indptr[b] = band.indptr + b * length
-    return CSR(data.ravel(), indices.ravel(), indptr.ravel(), bands)  # type: ignore[arg-type]
+        band = interleave([layer[:, b::bands] for layer in layers] if bands > 1 else layers)
+        parts.append((band.data.astype(dtype), band.indices.astype(index), np.diff(band.indptr)))
+    length = padded_length(max(int((own + -own % chunk).sum()) for *_, own in parts))
+    _check_length(bands * length)
+    data, indices = aligned((bands, length), dtype), aligned((bands, length), index)
+    indptr, indices[:] = aligned((bands, rows + 1), np.int32), width
+    for b in range(bands):
+        values, columns, own = parts.pop(0)
+        real = np.tile([True, False], rows).repeat(np.c_[own, -own % chunk].ravel())
+        data[b, : len(real)][real], indices[b, : len(real)][real] = values, columns
+        indptr[b] = b * length + np.r_[0, np.cumsum(own + -own % chunk)]
+    return CSR(data.ravel(), indices.ravel(), indptr.ravel(), bands, chunk)  # type: ignore[arg-type]
 
 
 def native_product(matrix: CSR, other: Array) -> Array:
@@ -129,25 +130,48 @@ def portable_product(matrix: CSR, other: Array) -> Array:
     return lax.fori_loop(0, -(-length // slab), add, jnp.zeros((rows, other.shape[1]), other.dtype))
 
 
+def _plain_product(matrix: CSR, other: Array) -> Array:
+    return lax.platform_dependent(matrix, other, cpu=native_product, default=portable_product)
+
+
+def _chunked_product(data: Array, indices: Array, indptr: Array, other: Array, chunk: int) -> Array:
+    """A chunk's terms are added in registers, which is twice as fast as the CPU's own kernel."""
+    # Without the barrier, the compiler would take each slice below out of a loop, as a copy.
+    data, indices, other = lax.optimization_barrier((data, indices, other))
+    data, indices = data.reshape(-1, chunk), indices.reshape(-1, chunk)
+    each = jnp.arange(len(data), dtype=jnp.int32)
+    owners = CSR(jnp.ones(len(data), other.dtype), each, (indptr - indptr[0]) // chunk)
+
+    def panel(other: Array) -> Array:
+        terms = (
+            data[:, e, None].astype(other.dtype)
+            * other.at[indices[:, e].astype(jnp.int32)].get(
+                mode="promise_in_bounds", wrap_negative_indices=False
+            )
+            for e in range(chunk)
+        )
+        return _plain_product(owners, sum(terms, start=next(terms)))
+
+    starts = range(0, other.shape[1], _PANEL)
+    return jnp.concatenate([panel(other[:, at : at + _PANEL]) for at in starts], 1)
+
+
 @custom_vmap
 def _multiply(matrix: CSR, other: Array) -> Array:
-    def product(band: CSR, other: Array) -> Array:
-        return lax.platform_dependent(band, other, cpu=native_product, default=portable_product)
-
-    if (bands := matrix.bands) == 1:
-        return product(matrix, other)
+    if matrix.chunk == 1:
+        return _plain_product(matrix, other)
+    bands, width = matrix.bands, other.shape[1]
+    other = jnp.pad(other, ((0, -len(other) % bands + bands), (0, -width % 8)))
+    own = matrix.data, matrix.indices, matrix.indptr
+    if bands == 1:
+        return _chunked_product(*own, other, matrix.chunk)[:, :width]
 
     def add(total: Array, band: tuple) -> tuple[Array, None]:
-        data, indices, indptr, other = band
-        wide = CSR(data.astype(total.dtype), indices.astype(jnp.int32), indptr - indptr[0])
-        return total + product(wide, other), None
+        return total + _chunked_product(*band, chunk=matrix.chunk), None
 
-    width = other.shape[1]
-    other = jnp.pad(other, ((0, -len(other) % bands), (0, -width % 8)))
-    parts = (x.reshape(bands, -1) for x in (matrix.data, matrix.indices, matrix.indptr))
     others = other.reshape(-1, bands, other.shape[1]).swapaxes(0, 1)
     total = jnp.zeros((matrix.rows, other.shape[1]), other.dtype)
-    return lax.scan(add, total, (*parts, others))[0][:, :width]
+    return lax.scan(add, total, (*(x.reshape(bands, -1) for x in own), others))[0][:, :width]
 
 
 @_multiply.def_vmap
@@ -170,10 +194,11 @@ class Sparse:
 
     sides: tuple[CSR, CSR]
     depth: int = static()
+    unchunked: int = static(default=0)  # the length that a side would have with no chunks
 
     @property
     def entries(self) -> int:
-        return len(self.sides[0].data)
+        return self.unchunked or len(self.sides[0].data)
 
     def product(self, axis: int, other: Array) -> Array:
         return _multiply(self.sides[axis], other).reshape(-1, self.depth, other.shape[1])
@@ -220,11 +245,11 @@ class Sparse:
     def signs(self) -> "Sparse":
         sign: Any = np.sign if self.small else jnp.sign
         rows, columns = (replace(side, data=sign(side.data)) for side in self.sides)
-        return Sparse((rows, columns), self.depth)
+        return replace(self, sides=(rows, columns))
 
     @property
     def small(self) -> bool:
-        return self.entries <= 2**16 and all(x.rows <= 2**13 and x.bands == 1 for x in self.sides)
+        return self.entries <= _SMALL and all(x.rows <= 2**13 for x in self.sides)
 
     def padded(self, n: int, d: int) -> "Sparse":
         """With empty rows and columns added, and room for a power of 4 of entries."""

@@ -33,7 +33,8 @@ class Placement:
             return jax.device_put(held, may_alias=True)
 
         rows = side(layers)
-        return Sparse((rows, rows if self.symmetric else side([x.T for x in layers])), len(layers))
+        columns = rows if self.symmetric else side([x.T for x in layers])
+        return Sparse((rows, columns), len(layers), padded_length(sum(x.nnz for x in layers)))
 
 
 def best_storage(matrix: Matrix) -> Matrix:

@@ -13,8 +13,9 @@ from tests import tiny
 def test_every_storage_gives_the_products_of_numpy(fill, band, monkeypatch):
     monkeypatch.setattr(sparse, "_BAND", band)
     monkeypatch.setattr(sparse, "_RUN", 2)
+    monkeypatch.setattr(sparse, "_SMALL", 0 if band == 3 else 2**16)
     rng = np.random.default_rng(0)
-    X = np.where(rng.random((13, 70)) < 0.2, np.nan, rng.poisson(1.0, (13, 70)))
+    X = np.where(rng.random((19, 70)) < 0.2, np.nan, rng.poisson(1.0, (19, 70)))
     sizes = tuple(rng.random(size) + 0.5 for size in X.shape)
     matrix = Matrix(X) if fill is None else Matrix(X).to_sparse(fill)
     operator, background = stack_statistics(
@@ -45,12 +46,14 @@ def test_every_storage_gives_the_products_of_numpy(fill, band, monkeypatch):
 @pytest.mark.parametrize(("top", "dtype"), [(255, "u1"), (256, "f4"), (-1, "f4"), (0.5, "f4")])
 def test_bands_narrow_only_the_values_that_fit_a_byte(top, dtype, monkeypatch):
     monkeypatch.setattr(sparse, "_BAND", 16)
+    monkeypatch.setattr(sparse, "_SMALL", 0)
     X = np.random.default_rng(0).poisson(2.0, (9, 70)).astype("f4")
     X[3, 69] = top
     stored = sp.csr_array((X.ravel(), np.tile(np.arange(70), 9), 70 * np.arange(10)))  # zeros too
     operator = Placement().sparse(Matrix(stored), [stored])
-    assert (operator.sides[0].bands, operator.sides[0].data.dtype) == (4, dtype)
+    assert (operator.sides[0].bands, operator.sides[0].data.dtype) == (2, dtype)
     np.testing.assert_array_equal(operator.product(0, np.eye(70, dtype="f4"))[:, 0], X)
+    np.testing.assert_array_equal(operator.product(1, np.eye(9, dtype="f4"))[:, 0], X.T)
 
 
 def test_the_accelerators_product_equals_scipy_over_several_slabs(monkeypatch):
