@@ -134,7 +134,7 @@ def _plain_product(matrix: CSR, other: Array) -> Array:
     return lax.platform_dependent(matrix, other, cpu=native_product, default=portable_product)
 
 
-def _chunked_product(data: Array, indices: Array, indptr: Array, other: Array, chunk: int) -> Array:
+def _chunked_product(chunk: int, data: Array, indices: Array, indptr: Array, other: Array) -> Array:
     """A chunk's terms are added in registers, which is twice as fast as the CPU's own kernel."""
     # Without the barrier, the compiler would take each slice below out of a loop, as a copy.
     data, indices, other = lax.optimization_barrier((data, indices, other))
@@ -164,10 +164,10 @@ def _multiply(matrix: CSR, other: Array) -> Array:
     other = jnp.pad(other, ((0, -len(other) % bands + bands), (0, -width % 8)))
     own = matrix.data, matrix.indices, matrix.indptr
     if bands == 1:
-        return _chunked_product(*own, other, matrix.chunk)[:, :width]
+        return _chunked_product(matrix.chunk, *own, other)[:, :width]
 
     def add(total: Array, band: tuple) -> tuple[Array, None]:
-        return total + _chunked_product(*band, chunk=matrix.chunk), None
+        return total + _chunked_product(matrix.chunk, *band), None
 
     others = other.reshape(-1, bands, other.shape[1]).swapaxes(0, 1)
     total = jnp.zeros((matrix.rows, other.shape[1]), other.dtype)
