@@ -94,7 +94,23 @@ class BlockModel(ClusterMixin, SearchedModel):
         return rows, scores + prediction.log_prior(self._fitted, 0, features, names, len(scores))
 
     def score(self, X: Any, y: Any = None, *, covariates: Covariates = None) -> float:
-        """The mean, over new rows, of the lower bound on a row's log-likelihood."""
+        """The mean, over new rows, of the lower bound on a row's log-likelihood.
+
+        Parameters
+        ----------
+        X : matrix
+            New rows, with the columns of the fit in their order. In a graph, the links from new
+            nodes to the fitted ones.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        covariates : dict, optional
+            The family's covariates, for the rows or cells given here.
+
+        Returns
+        -------
+        float
+            In nats. Higher is better.
+        """
         scores, constant = self._scores(self._rows(X, covariates))
         return float((logsumexp(scores, 1).sum() + constant) / len(scores))
 
@@ -104,6 +120,18 @@ class BlockModel(ClusterMixin, SearchedModel):
         """The expected value of the cells `(rows[i], columns[i])`, given by position or by name.
 
         Levels that are not ordered numbers have no mean, and give the most probable one.
+
+        Parameters
+        ----------
+        rows, columns : arrays of one length
+            The cells' rows and columns among the fitted ones, by position or by name.
+        covariates : dict, optional
+            The family's covariates, for the rows or cells given here.
+
+        Returns
+        -------
+        ndarray
+            A value for each cell.
         """
         check_is_fitted(self)
         return prediction.predict_cells(self._fitted, rows, columns, covariates)
@@ -111,12 +139,40 @@ class BlockModel(ClusterMixin, SearchedModel):
     def score_cells(
         self, rows: Any, columns: Any, values: Any, *, covariates: Covariates = None
     ) -> np.ndarray:
-        """The log-likelihood of each held-out value, under a mixture over the memberships."""
+        """The log-likelihood of each held-out value, under a mixture over the memberships.
+
+        Parameters
+        ----------
+        rows, columns : arrays of one length
+            The cells' rows and columns among the fitted ones, by position or by name.
+        values : array
+            The value of each cell.
+        covariates : dict, optional
+            The family's covariates, for the rows or cells given here.
+
+        Returns
+        -------
+        ndarray
+            A log-likelihood for each cell, in nats.
+        """
         check_is_fitted(self)
         return prediction.score_cells(self._fitted, rows, columns, values, covariates)
 
     def impute(self, X: Any, *, covariates: Covariates = None) -> Any:
-        """A copy of X, or of the fitted graph, with the expected value in each missing cell."""
+        """A copy of X, or of the fitted graph, with the expected value in each missing cell.
+
+        Parameters
+        ----------
+        X : matrix or graph
+            Any rows with the columns of the fit, or the fitted graph.
+        covariates : dict, optional
+            The family's covariates, for the rows or cells given here.
+
+        Returns
+        -------
+        array or DataFrame
+            The completed data. Observed cells are unchanged.
+        """
         rows = self._rows(X, covariates, whole=self._graph)
 
         def memberships(fitted: Fitted) -> np.ndarray:
@@ -170,17 +226,43 @@ class BlockModel(ClusterMixin, SearchedModel):
         """Draw data from the fitted model, as `lbmx.simulate` does.
 
         By default, for the fitted rows and columns. With a `shape`, for others picked among them.
+
+        Parameters
+        ----------
+        shape : (n, d), or n for a graph, optional
+            The size of the data to draw. By default, that of the fit.
+        covariates : dict, optional
+            The family's covariates, for the rows or cells given here.
+        random_state : int, Generator or RandomState, optional
+            Seeds every random choice. A whole number gives the same result on every call.
+
+        Returns
+        -------
+        Simulation
+            The `data`, with the labels and the parameters that they were drawn from.
         """
         check_is_fitted(self)
         return replicate(self._fitted, shape, covariates, settings.as_generator(random_state))
 
     def row_table(self) -> pd.DataFrame:
-        """Each row's name, cluster, and probability of being in it, in input order."""
+        """Each row's name, cluster, and probability of being in it, in input order.
+
+        Returns
+        -------
+        DataFrame
+            A line for each item, with the columns `name`, `cluster` and `probability`.
+        """
         check_is_fitted(self)
         return tables.items(self._fitted, 0)
 
     def column_table(self) -> pd.DataFrame:
-        """The same for the columns; in a mixed table, with their `set`."""
+        """The same for the columns; in a mixed table, with their `set`.
+
+        Returns
+        -------
+        DataFrame
+            A line for each item, with the columns `name`, `cluster` and `probability`.
+        """
         check_is_fitted(self)
         return tables.items(self._fitted, 1)
 
@@ -189,6 +271,19 @@ class BlockModel(ClusterMixin, SearchedModel):
 
         `sgd-gibbs` adds standard errors and confidence intervals at `level`, the Bayesian engines
         posterior deviations and credible intervals, and samplers R-hat and effective sample size.
+
+        Parameters
+        ----------
+        level : float
+            The probability that an interval is meant to cover.
+        weights : bool
+            Whether to add a line for each cluster's proportion.
+
+        Returns
+        -------
+        DataFrame
+            A line for each parameter and block, with its `estimate`. Where the engine gives them,
+            also `std_error`, `lower`, `upper`, `r_hat` and `ess`.
         """
         check_is_fitted(self)
         return tables.summary(self._fitted, level, weights)

@@ -67,11 +67,13 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     unstored : "zero" or "missing"
         What a sparse matrix's absent cells are.
     dtype : "float32" or "float64"
+        The precision of the products. Counts in the millions need "float64".
     mesh : jax.sharding.Mesh, optional
         Devices over which to spread the rows.
     verbose : bool, optional
         Whether to show progress. By default, on long fits in a terminal or a notebook.
     random_state : int, Generator or RandomState, optional
+        Seeds every random choice. A whole number gives the same result on every call.
 
     Attributes
     ----------
@@ -196,7 +198,8 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         ----------
         X : array, sparse matrix, DataFrame, AnnData, networkx graph, or what `lbmx.read` gives
             NaN is a missing cell.
-        y : ignored
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
         covariates : dict, optional
             The family's arguments: arrays shaped (n, 1), (1, d) or (n, d), with any trailing axes.
         known_labels : array, or a pair of them for rows and columns, optional
@@ -208,6 +211,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         Returns
         -------
         self
+            The fitted estimator.
         """
         return self._fit(X, covariates, known_labels, row_features, column_features)
 
@@ -262,7 +266,8 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
 
         Returns
         -------
-        (new rows, K) array
+        (n, K) ndarray
+            The probability of each cluster. Each row sums to 1.
         """
         return softmax(self._placed(X, covariates, row_features)[1], 1)
 
@@ -278,7 +283,8 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
 
         Returns
         -------
-        ndarray
+        (n,) ndarray
+            Each one's cluster, from 0.
         """
         return self.predict_proba(X, covariates=covariates, row_features=row_features).argmax(1)
 
@@ -315,8 +321,22 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     ) -> np.ndarray:
         """Each row's mean over each group of columns; for unordered levels, each level's share.
 
-        Where a row has no cell in a group, it gets the model's expected value. With `relative`,
-        the fitted sizes and effects are taken out: counts become observed over expected.
+        Where a row has no cell in a group, it gets the model's expected value.
+
+        Parameters
+        ----------
+        X : matrix
+            Any rows, with the columns of the fit in their order.
+        covariates : dict, optional
+            The family's covariates, for the rows or cells given here.
+        relative : bool
+            Whether to take out the fitted sizes and effects, so that counts become observed over
+            expected.
+
+        Returns
+        -------
+        (n, groups) ndarray
+            A column for each group of columns, or for each group and level.
         """
         rows = self._rows(X, covariates, values_only=covariates is None)
         means = prediction.group_means(
@@ -327,12 +347,41 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     def fit_transform(
         self, X: Any, y: Any = None, *, relative: bool = False, **options: Any
     ) -> np.ndarray:
-        """Fit, then `transform` the same rows."""
+        """Fit, then `transform` the same rows.
+
+        Parameters
+        ----------
+        X : matrix
+            The data, as `fit` takes them.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        relative : bool
+            Whether to take out the fitted sizes and effects, so that counts become observed over
+            expected.
+        **options
+            The other arguments of `fit`.
+
+        Returns
+        -------
+        (n, groups) ndarray
+            A column for each group of columns, or for each group and level.
+        """
         self.fit(X, **options)
         return self.transform(X, covariates=options.get("covariates"), relative=relative)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of `transform`'s columns."""
+        """The names of `transform`'s columns.
+
+        Parameters
+        ----------
+        input_features : array of str, optional
+            Only checked against the names of the fitted columns.
+
+        Returns
+        -------
+        ndarray of str
+            A name for each column that `transform` gives.
+        """
         check_is_fitted(self)
         if input_features is not None:
             given = np.asarray(input_features, object)

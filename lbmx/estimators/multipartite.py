@@ -177,7 +177,8 @@ class MultipartiteBlockModel(SearchedModel):
             `(rows' set, columns' set)` -> anything that `LatentBlockModel.fit` takes. The same set
             twice makes a graph, and a third entry names a layer. Tables are aligned by their names,
             and an item that a table lacks is missing there. Without names they go by position.
-        y : ignored
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
         features : dict, optional
             By set, a table that explains membership, as in `LatentBlockModel.fit`.
         known_labels : dict, optional
@@ -186,6 +187,7 @@ class MultipartiteBlockModel(SearchedModel):
         Returns
         -------
         self
+            The fitted estimator.
         """
         return self._fit(X, features, known_labels)
 
@@ -398,7 +400,8 @@ class MultipartiteBlockModel(SearchedModel):
 
         Returns
         -------
-        ndarray
+        (n,) ndarray
+            Each one's cluster, from 0.
         """
         return self.predict_proba(X, on=on, features=features).argmax(1)
 

@@ -23,19 +23,27 @@ class StochasticBlockModel(BlockModel):
     Parameters
     ----------
     n_clusters : int, range or "auto"
+        The number of clusters, or those to choose among.
     directed : bool, optional
         By default what the graph says of itself, or else whether its matrix is asymmetric.
+    family, engine, effects, missing, n_init, max_iter, max_time, tol
+        As in `LatentBlockModel`.
     degree_corrected : bool, optional
         Whether nodes have their own degrees, which takes the Poisson family. By default, only
         where family="auto" finds hubs.
     init : str or array
-        As in `LatentBlockModel`, with one array for given labels. So are all other parameters.
+        As in `LatentBlockModel`, with one array for given labels.
+    criterion, search, proportions, concentration
+        As in `LatentBlockModel`.
+    unstored, dtype, mesh, verbose, random_state
+        As in `LatentBlockModel`.
 
     Attributes
     ----------
     labels_, proba_, weights_, order_, coefficients_
         As the rows' in `LatentBlockModel`, whose other attributes it shares.
     directed_ : bool
+        Whether the graph was fitted as a directed one.
 
     Examples
     --------
@@ -118,7 +126,8 @@ class StochasticBlockModel(BlockModel):
         ----------
         X : array, sparse matrix, DataFrame, AnnData, networkx graph, or what `lbmx.read` gives
             NaN is a missing cell.
-        y : ignored
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
         covariates : dict, optional
             The family's arguments: arrays shaped (n, 1), (1, d) or (n, d), with any trailing axes.
         known_labels : array, optional
@@ -130,6 +139,7 @@ class StochasticBlockModel(BlockModel):
         Returns
         -------
         self
+            The fitted estimator.
         """
         return self._fit(X, covariates, known_labels, features)
 
@@ -160,7 +170,8 @@ class StochasticBlockModel(BlockModel):
 
         Returns
         -------
-        (new nodes, K) array
+        (new nodes, K) ndarray
+            The probability of each cluster. Each row sums to 1.
         """
         (rows, scores), fitted = self._placed(X, covariates, features), self._fitted
         if rows is None and incoming is None:
@@ -200,7 +211,8 @@ class StochasticBlockModel(BlockModel):
 
         Returns
         -------
-        ndarray
+        (n,) ndarray
+            Each one's cluster, from 0.
         """
         given = {"covariates": covariates, "incoming": incoming, "features": features}
         return self.predict_proba(X, **given).argmax(1)

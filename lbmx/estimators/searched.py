@@ -136,7 +136,18 @@ class SearchedModel(SavedEstimator, ABC):
         return labels, solution.memberships[side], solution.weights[side], order, own
 
     def select(self, n_clusters: Any) -> Self:
-        """The model that the search visited at this size, with no refit. See `search_`."""
+        """The model that the search visited at this size, with no refit. See `search_`.
+
+        Parameters
+        ----------
+        n_clusters : int or (K, L)
+            One of the sizes in `search_`.
+
+        Returns
+        -------
+        estimator
+            A fitted copy.
+        """
         check_is_fitted(self)
         fitted, wanted = self._fitted, self._wanted(n_clusters)
         visited = levels.visited(fitted)
@@ -161,7 +172,8 @@ class SearchedModel(SavedEstimator, ABC):
 
         Returns
         -------
-        A fitted copy of the estimator, which can be cut again.
+        estimator
+            A fitted copy, which can be cut again.
 
         Examples
         --------

@@ -70,6 +70,7 @@ class FunctionalBlockModel(LatentBlockModel):
     engine : str, engine or list
         "vem", "cem" or "sem-gibbs"; with a "full" or "diagonal" covariance, any.
     init, n_init, max_iter, tol, criterion, search, proportions, concentration
+        As in `LatentBlockModel`.
     dtype, verbose, random_state
         As in `LatentBlockModel`.
 
@@ -132,10 +133,17 @@ class FunctionalBlockModel(LatentBlockModel):
         ----------
         X : (n, d, T) array, or a `NamedMatrix` of one
             NaN is a gap. Curves observed at different times go on the union of those times.
-        y : ignored
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
         times : array, optional
             The T increasing times, as numbers or dates. Evenly spaced by default.
         known_labels : array, or a pair of them for rows and columns, optional
+            Labels to hold fixed, with -1 for unknown ones.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         one_of("basis", self.basis, BASES)
         at_least(1, n_basis=self.n_basis)
@@ -182,22 +190,76 @@ class FunctionalBlockModel(LatentBlockModel):
         return super()._rows(named, covariates, **options)
 
     def predict_cells(self, rows: Any, columns: Any, **options: Any) -> np.ndarray:
-        """The expected curve of each cell `(rows[i], columns[i])`."""
+        """The expected curve of each cell `(rows[i], columns[i])`.
+
+        Parameters
+        ----------
+        rows, columns : arrays of one length
+            The cells' rows and columns among the fitted ones, by position or by name.
+        **options
+            As in the same method of `LatentBlockModel`.
+
+        Returns
+        -------
+        (cells, T) ndarray
+            A curve for each cell, at `times_`.
+        """
         coefficients = super().predict_cells(rows, columns, **options)
         return np.inner(coefficients, self.basis_) if coefficients.size else coefficients
 
     def score_cells(self, rows: Any, columns: Any, values: Any, **options: Any) -> np.ndarray:
-        """The log-density of each held-out curve's coefficients."""
+        """The log-density of each held-out curve's coefficients.
+
+        Parameters
+        ----------
+        rows, columns : arrays of one length
+            The cells' rows and columns among the fitted ones, by position or by name.
+        values : (cells, T) array
+            The curve of each cell.
+        **options
+            As in the same method of `LatentBlockModel`.
+
+        Returns
+        -------
+        ndarray
+            A log-likelihood for each cell, in nats.
+        """
         check_is_fitted(self)
         coefficients = self._fitted.smoother.coefficients(np.asarray(values, float))
         return super().score_cells(rows, columns, coefficients, **options)
 
     def impute(self, X: Any, **options: Any) -> np.ndarray:
-        """A copy of X with gaps bridged, and its block's mean in place of a missing curve."""
+        """A copy of X with gaps bridged, and its block's mean in place of a missing curve.
+
+        Parameters
+        ----------
+        X : (n, d, T) array
+            Curves at the fitted times, with NaN in the gaps.
+        **options
+            As in the same method of `LatentBlockModel`.
+
+        Returns
+        -------
+        (n, d, T) ndarray
+            The completed curves. Observed points are unchanged.
+        """
         smooth, curves = super().impute(X, **options) @ self.basis_.T, _as_curves(X).data
         return np.where(np.isnan(curves), smooth, curves)
 
     def sample(self, shape: Any = None, **options: Any) -> Simulation:
-        """Draw smooth curves from the fitted model."""
+        """Draw smooth curves from the fitted model.
+
+        Parameters
+        ----------
+        shape : (n, d), or n for a graph, optional
+            The size of the data to draw. By default, that of the fit.
+        **options
+            As in the same method of `LatentBlockModel`.
+
+        Returns
+        -------
+        Simulation
+            The `data`, with the labels and the parameters that they were drawn from.
+        """
         drawn = super().sample(shape, **options)
         return replace(drawn, data=drawn.data @ self.basis_.T)

@@ -147,6 +147,7 @@ def hurdle(*, shared_variance: bool = True, variance_floor: float = 0.01) -> Fam
     Returns
     -------
     Family
+        Give it to an estimator, or to `lbmx.simulate`, as `family`.
 
     Examples
     --------

@@ -78,6 +78,7 @@ class LabelPrior(ABC):
         Returns
         -------
         (n, K) array
+            The logits. lbmx normalises each row.
         """
 
     def log_density(self, weights: Weights) -> Float[Array, " K"]:
@@ -86,10 +87,12 @@ class LabelPrior(ABC):
         Parameters
         ----------
         weights : (P, K) array
+            The weights, with a column for each cluster.
 
         Returns
         -------
         (K,) array
+            A log-density for each cluster.
         """
         return jax.scipy.stats.norm.logpdf(weights, 0, SCALE).sum(0)
 
