@@ -80,8 +80,8 @@ class FunctionalBlockModel(LatentBlockModel):
         (K, L, T), at `times_`.
     basis_ : ndarray
         (T, n_basis). `params_` and the criteria are those of the coefficients on it.
-
-    The other attributes are those of `LatentBlockModel`.
+    row_labels_, column_labels_, n_clusters_
+        These and the other attributes are those of `LatentBlockModel`.
 
     Examples
     --------

@@ -54,7 +54,8 @@ class GaussianMixture(ClusterMixin, SavedEstimator):
         Shaped as in scikit-learn. `covariances_` is computed on request, from `roots_`.
     log_likelihood_ : float
         The mean over the training rows.
-    n_iter_, converged_
+    n_iter_, converged_ : int, bool
+        The iterations of the best run, and whether it stopped before `max_iter`.
 
     Examples
     --------

@@ -32,10 +32,18 @@ class MFA(Transformer):
 
     Attributes
     ----------
-    scores_, partial_scores_, loadings_, projection_, mean_, scale_ : ndarray
-    explained_variance_, explained_variance_ratio_, block_weights_, rv_ : ndarray
+    scores_, partial_scores_ : (n, p), (n, blocks, p) ndarray
+        The rows on the p components, and the rows as each block alone places them.
+    loadings_, projection_ : (columns, p) ndarray
+        The unit loadings, and the map from a standardised row to its scores.
+    mean_, scale_ : (columns,) ndarray
+        What the columns were standardised by.
+    explained_variance_, explained_variance_ratio_ : (p,) ndarray
+        The mean square of each component's scores, and its share of the weighted blocks' total.
+    block_weights_, rv_ : (blocks,), (blocks, blocks) ndarray
+        The blocks' weights, and their RV coefficients, which are None on very large data.
     row_contributions_, column_contributions_, block_contributions_ : ndarray
-        As in `Reduction`.
+        The share of each row, column and block in each component.
     block_names_, block_widths_, column_names_ : list
         One entry for each block.
 
@@ -249,7 +257,8 @@ class CP(Transformer):
         By decreasing weight; the factors' columns have length 1.
     relative_error_ : float
         The norm of the residuals over that of the standardised data.
-    n_iter_, converged_
+    n_iter_, converged_ : int, bool
+        The number of sweeps, and whether they stopped before `max_iter`.
 
     Examples
     --------
@@ -312,9 +321,11 @@ class Tucker(Transformer):
     Attributes
     ----------
     core_, row_factor_, block_factor_, feature_factor_ : ndarray
+        The decomposition. The factors have orthonormal columns.
     relative_error_ : float
         The norm of the residuals over that of the standardised data.
-    n_iter_, converged_
+    n_iter_, converged_ : int, bool
+        The number of sweeps, and whether they stopped before `max_iter`.
 
     Examples
     --------

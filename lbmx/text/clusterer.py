@@ -105,15 +105,19 @@ class WordClusterer(ClusterMixin, SavedEstimator):
     Attributes
     ----------
     labels_ : (n,) ndarray
+        Each word's cluster, from 0.
     n_clusters_ : int
+        The number of clusters, given or chosen.
     scores_ : (n, n_components) ndarray
         What was clustered.
     levels_ : DataFrame or None
         If the number of clusters was chosen, a line for each of the nested partitions: `rows`, its
         number of clusters; `modularity`; `explained`, the share of the scores' variance that lies
         between clusters; and `chosen`.
-    hierarchy_ : the merges and splits that `cut` applies, or None
-    reduction_, clusterer_ : the fitted steps
+    hierarchy_ : object or None
+        The merges and splits that `cut` applies.
+    reduction_, clusterer_ : estimators
+        The two fitted steps.
     splitting_ : (layers, width) ndarray or None
         The slopes that were removed.
     projection_ : ndarray or None
