@@ -111,8 +111,9 @@ def test_released_files_open_whole_and_are_saved_again(shared, path):
                     assert_allclose(now, then[key], 1e-5, 1e-6, err_msg=f"{file.name} {key}")
         model.save(path)
         assert_same(model, lbmx.load(path, zero_inflated))
-        before, after = (storage.read(each).arrays.values() for each in (file, path))
-        assert {x.tobytes() for x in before} <= {x.tobytes() for x in after}, file.name
+        if file.stem not in ("texts", "dynamic"):  # whose parameters the migration converts
+            before, after = (storage.read(each).arrays.values() for each in (file, path))
+            assert {x.tobytes() for x in before} <= {x.tobytes() for x in after}, file.name
 
 
 def test_every_built_in_is_registered():
