@@ -29,7 +29,7 @@ SUITES = {
     )
 }
 # Scripts with options of their own, which measure their process's memory or load other libraries.
-SCRIPTS = "multiway", "encoder", "replicates"
+SCRIPTS = "multiway", "encoder", "explorer", "replicates"
 
 
 def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
