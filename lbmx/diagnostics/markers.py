@@ -173,11 +173,13 @@ def _specificity(
 ) -> dict:
     """The further scores of counts; none for other cells."""
     fitted = model._fitted
-    part, matrix = fitted.parts[0], model._rows(X, None, whole=True, values_only=True).matrices[0]
-    counted = part.family.discrete and matrix.profile.low >= 0 and not matrix.profile.binary
+    part = fitted.parts[0]
     if fitted.mixed or feature_labels(part.family) != [""] or levels_of(part.family):
         return {}
-    if not (counted or part.encoding.sizes):
+    if not (part.family.discrete or part.encoding.sizes):
+        return {}
+    matrix = model._rows(X, None, whole=True, values_only=True).matrices[0]
+    if not part.encoding.sizes and (matrix.profile.low < 0 or matrix.profile.binary):
         return {}
     marks = one_hot(model.labels_, fitted.solution.sizes[0]).astype(float)
     having = matrix.holding(np.sign(matrix.stored)).sums(1, marks)[0]

@@ -97,28 +97,38 @@ def fitted(model: Any) -> str:
     return f"{text} {why.strip()}"
 
 
+def _dispersion(model: Any) -> float:
+    """NaN where it is not measured, as for cells that are vectors."""
+    parts = model._fitted.parts if hasattr(model, "dispersion_") else ()
+    return np.nan if all(part.family.cell_shape for part in parts) else model.dispersion_
+
+
 def quality(model: Any, story: Story) -> Iterator[str]:
     """How well it fits. Each set of items is described once, in its first scene."""
-    if np.isfinite(ratio := getattr(model, "dispersion_", np.nan)):
-        yield f"The rows vary {ratio:.2f} times as much as the model expects" + (
-            ", so the blocks leave little but noise."
-            if ratio < _FITS
-            else ", so the blocks miss some detail."
-            if ratio < _FAR
-            else ". The blocks are a summary, and rows differ within a cluster."
-        )
+    if np.isfinite(ratio := _dispersion(model)):
+        verdicts = {
+            1 / _FITS: ", so it overstates the noise.",
+            _FITS: ", which is close to the ideal of 1.",
+            _FAR: ", so the blocks miss some detail.",
+            np.inf: ". The blocks are a summary, and rows differ within a cluster.",
+        }
+        verdict = next(text for most, text in verdicts.items() if ratio < most)
+        yield f"The rows vary {ratio:,.2f} times as much as the model expects{verdict}"
     when = " at the first time" if story.changes == "Time" else ""
     sides = [side for scene in story.scenes for side in scene.sides]
     for side in (next(x for x in sides if x.noun == noun) for noun in {x.noun: 0 for x in sides}):
         if 1 < len(side.counts) < len(side.names) and (side.memberships % 1).any():
             sure, n = (side.probability >= SURE).sum(), len(side.names)
-            yield f"{sure:,} of the {n:,} {side.noun} are {SURE:.0%} sure of their cluster{when}."
+            yield (
+                f"{sure:,} of the {n:,} {side.noun} are at least {SURE:.0%} sure of their "
+                f"cluster{when}."
+            )
         if len(table := _classes(side)):
             share = table.groupby(level=0).max().sum() / table.sum()
             alone = table.groupby(level=1).sum().max() / table.sum()
             yield (
-                f"{share:.0%} of the {side.noun} with a known class have their cluster's commonest "
-                f"one. With a single cluster, {alone:.0%} would."
+                f"Naming each cluster after its commonest known class gets {share:.0%} of the "
+                f"{side.noun} right, against {alone:.0%} with no clusters."
             )
 
 
@@ -137,9 +147,9 @@ def next_steps(model: Any, scene: Scene) -> Iterator[str]:
     else:
         yield "Fit with other numbers of clusters, and see which groups stay together."
     yield "Search for a name that you know, and see whether its cluster makes sense."
-    if getattr(model, "dispersion_", 0) >= _FITS:
+    if _dispersion(model) >= _FITS:
         yield "Run `lbmx.diagnostics.check` to learn what the model misses."
-    elif hasattr(model, "dispersion_"):
+    elif scene.sheets[0].part:
         yield "Run `lbmx.diagnostics.stability` to learn which clusters survive resampling."
 
 
@@ -174,7 +184,7 @@ def facts(model: Any) -> dict[str, str]:
         "Engine": ran,
         "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",
         "Dispersion": f"{model.dispersion_:.2f} (about 1 where the model fits)"
-        if np.isfinite(model.dispersion_)
+        if np.isfinite(_dispersion(model))
         else "",
     }
     return {name: text for name, text in lines.items() if text}

@@ -121,7 +121,7 @@ def ordered(
     orders = _orders(task, partition)
     params, weights = _select(task, orders, params, weights, 0)
     pairs = zip(memberships, orders, strict=True)
-    return tuple(np.asarray(each)[:, order] for each, order in pairs), weights, params
+    return tuple(np.asarray(each).take(order, 1) for each, order in pairs), weights, params
 
 
 def conclude(

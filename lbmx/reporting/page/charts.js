@@ -100,8 +100,7 @@ class BlocksView extends Figure {
       const shown = range(clusters.length).filter(
         (i) => i % Math.ceil(clusters.length / most) === 0,
       );
-      const text = (x) =>
-        label(`${x.side.clustered ? x.number : ""} ${scene.describe(x, 2)}`.trim(), length);
+      const text = (x) => fitting(scene.numbered(x, 3), length);
       return {
         type: "linear",
         tickvals: shown,
@@ -118,11 +117,11 @@ class BlocksView extends Figure {
         ...names(
           columns.map((x) => x.cluster),
           (this.plot.clientWidth - 250) / 13,
-          16,
+          90,
         ),
         range: [-0.5, columns.length - 0.5],
       },
-      yaxis: { ...names(rows, 44, 26), range: [rows.length - 0.5, -0.5] },
+      yaxis: { ...names(rows, 44, 160), range: [rows.length - 0.5, -0.5] },
     };
     this.draw(traces, layout, ([sheet, row, column]) =>
       this.explorer.select({ sheet: scene.sheets[sheet], row, column }),
@@ -192,8 +191,8 @@ class TreeView extends Figure {
       const [above, here] = [cluster.size > present.size, cluster.size === present.size];
       const [room, font] = [(at(to) - at(from)) * unit[0] - 6, here ? "bold 11px" : "11px"];
       if (cluster.size * unit[1] > 12 && room > (here ? 8 : 40)) {
-        const text = `${here ? present.number : ""} ${room > 40 ? scene.describe(cluster, 5) : ""}`;
-        const shown = fitting(text.trim(), Math.max(room, 20), font);
+        const words = here ? scene.numbered(present, 5) : scene.words(cluster, 5);
+        const shown = room > 40 ? fitting(words, room, font) : present.number;
         annotations.push([
           at(from),
           cluster.start + cluster.size / 2,
@@ -252,6 +251,7 @@ class TreeView extends Figure {
           y0: 0,
           y1: side.size,
           line: { color: INK, width: 1.5, dash: "dot" },
+          opacity: 0.55,
         },
       ],
     };

@@ -326,7 +326,7 @@ class Scene {
   }
 
   /** A few words that tell a cluster from the others: markers, members or a class. */
-  describe(cluster, count) {
+  words(cluster, count) {
     const { side } = cluster;
     const markers = this.markersOf(cluster).filter((line) => !this.sides[line.side].numbered);
     const members = () => Array.from(side.typical(cluster).slice(0, 20), (i) => side.names[i]);
@@ -336,6 +336,16 @@ class Scene {
       : side.numbered
         ? classes.map(([code]) => side.classes[code])
         : members();
-    return [...new Set(words)].slice(0, count).join(", ");
+    return [...new Set(words)].slice(0, count);
+  }
+
+  describe(cluster, count) {
+    return this.words(cluster, count).join(", ");
+  }
+
+  /** Those words, with the cluster's number before the first. */
+  numbered(cluster, count) {
+    const [first = "", ...others] = this.words(cluster, count);
+    return [cluster.side.clustered ? `${cluster.number} ${first}`.trim() : first, ...others];
   }
 }

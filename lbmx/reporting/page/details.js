@@ -202,8 +202,7 @@ class Details {
       ({ sheet, value }) => sheet === blocks[0].sheet && typeof value === "number",
     );
     if (single && !scene.curves) blocks.sort((a, b) => b.value - a.value);
-    const other = (x) =>
-      `${x.sheet.name} ${x.other.side.clustered ? x.other.number : ""} ${scene.describe(x.other, 3)}`.trim();
+    const other = (x) => `${x.sheet.name} ${scene.numbered(x.other, 3).join(", ")}`.trim();
     const open = (x) => () =>
       this.explorer.select({ sheet: x.sheet, row: x.row.start, column: x.column.start });
     const columns = [
@@ -306,7 +305,7 @@ class Details {
     const usable = ({ sheet }) => sheet.cells && !sheet.unordered && sheet.steps[axis] === 1;
     const bars = Map.groupBy(this.blocksOf(cluster).filter(usable), (block) => block.sheet);
     const profile = ([sheet, blocks]) => {
-      const name = (x) => `${x.side.clustered ? x.number : ""} ${scene.describe(x, 2)}`.trim();
+      const name = (x) => scene.numbered(x, 2).join(", ");
       const all = blocks.map(({ other }) => [
         name(other),
         axis ? sheet.mean(other, span) : sheet.mean(span, other),

@@ -55,7 +55,7 @@ class Ruler {
 }
 
 /** Ticks for the rulers' clusters in view, and for their items if all the names have room. */
-function ticks(scene, rulers, [from, to], pixels, length) {
+function ticks(scene, rulers, [from, to], pixels, length, least) {
   const [numbers, words, names, unit] = [[], [], [], pixels / (to - from)];
   for (const ruler of rulers) {
     for (const cluster of ruler.side.clusters()) {
@@ -65,8 +65,8 @@ function ticks(scene, rulers, [from, to], pixels, length) {
       const room = (high - low) * unit;
       if (ruler.side.clustered) numbers.push([(low + high) / 2, cluster.number, room]);
       const [start, end] = [ruler.place(low), Math.ceil(ruler.exact(high) - 1e-6)];
-      if (room / Math.max(ruler.exact(high) - ruler.exact(low), 1e-9) < 10) {
-        words.push([(low + high) / 2, fitting(scene.describe(cluster, 3), length), room]);
+      if (room / Math.max(ruler.exact(high) - ruler.exact(low), 1e-9) < least) {
+        words.push([(low + high) / 2, fitting(scene.words(cluster, 4), length), room]);
         continue;
       }
       for (let place = start; place < end; place++) {
@@ -82,14 +82,14 @@ function ticks(scene, rulers, [from, to], pixels, length) {
     return { tickvals: kept.map((mark) => mark[0]), ticktext: kept.map((mark) => String(mark[1])) };
   };
   return {
-    numbers: spaced(numbers, 16),
-    words: spaced([...words, ...names], names.length ? 9.9 : 14),
+    numbers: spaced(numbers, 20),
+    words: spaced([...words, ...names], names.length ? 0.99 * least : 16),
   };
 }
 
 class MatrixView extends Figure {
   constructor(explorer) {
-    super("The ordered matrix", "clamp(440px, 100vh - 170px, 720px)");
+    super("The ordered matrix", "clamp(440px, 100vh - 230px, 720px)");
     Object.assign(this, { explorer, drag: "zoom" });
     [this.tip, this.cursor] = [
       element("div.tip", { hidden: true, role: "status" }),
@@ -101,7 +101,7 @@ class MatrixView extends Figure {
       role: "application",
       "aria-label": `Matrix. ${keys}`,
     });
-    this.plot.replaceWith(this.stage);
+    this.plot.replaceWith((this.key = element("p.classes")), this.stage);
     this.stage.append(this.plot, this.cursor, this.tip);
     this.node.append(
       note(`Drag to zoom, Shift-drag to pan, and click on a block to open it. ${keys}`),
@@ -144,6 +144,16 @@ class MatrixView extends Figure {
       Object.assign(this, { extent, view: extent.map((size) => [0, size]), even: false, at: null });
     }
     this.scene = scene;
+    const classes = scene.rows.classes.slice(0, content.colours.distinct.length);
+    const entry = (name, code) => element("span", {}, swatch(code, "square"), shorten(name, 40));
+    const more = scene.rows.classes.length - classes.length;
+    fill(
+      this.key,
+      classes.map(entry),
+      more && `and ${whole(more)} more classes, in the same colours`,
+    );
+    // An image needs that key inside it.
+    this.saved = classes.length ? { showlegend: true, width: 1100, height: 800 } : {};
     const change = (changes) => Object.assign(this, changes).render();
     const even = element("input", { type: "checkbox", checked: this.even });
     even.onchange = () => change({ even: even.checked, view: extent.map((size) => [0, size]) });
@@ -360,6 +370,8 @@ class MatrixView extends Figure {
     }
     const z = y.bins.map((i) => x.bins.map((j) => values[i][j]));
     const colours = colouring(sheet.name || title, z.flat(), style, sheet.number, slots);
+    // Or else a single count in a rare column would set the scale.
+    if (scale === "relative") colours.zmax = Math.min(colours.zmax, 8);
     if (scale === "values" && !sheet.levels && sheet.binary && !this.merged)
       Object.assign(colours, { zmin: 0, zmax: 1 });
     return [{ type: "heatmap", z, x0: x.first, dx: x.width, y0: y.first, dy: y.width, ...colours }];
@@ -438,8 +450,8 @@ class MatrixView extends Figure {
       this.plot.clientWidth - margin.l - margin.r,
       this.plot.clientHeight - margin.t - margin.b,
     ].map((x) => Math.max(x, 100));
-    const x = ticks(scene, this.across, view[0], pixels[0], 1.25 * margin.b - 14);
-    const y = ticks(scene, [this.down], view[1], pixels[1], margin.l - 6);
+    const x = ticks(scene, this.across, view[0], pixels[0], 1.25 * margin.b - 14, 13);
+    const y = ticks(scene, [this.down], view[1], pixels[1], margin.l - 6, 10);
     this.merged = null;
     const traces = scene.sheets.flatMap((sheet, i) =>
       this.heatmap(sheet, this.across[i], pixels, scene.sheets.length),
@@ -489,16 +501,7 @@ class MatrixView extends Figure {
         ...y.numbers,
       },
       shapes: this.shapes(dark),
-      showlegend: classes,
-      legend: {
-        orientation: "h",
-        x: 0,
-        y: 1 + 22 / pixels[1],
-        yanchor: "bottom",
-        font: { size: 11 },
-        itemclick: false,
-        itemdoubleclick: false,
-      },
+      legend: { orientation: "h", x: 0, y: 1.05, yanchor: "bottom", font: { size: 11 } },
     };
     if (classes) {
       layout.xaxis3 = { domain: [0, strip], range: [-0.5, 0.5], visible: false, fixedrange: true };
@@ -539,6 +542,9 @@ class MatrixView extends Figure {
           side.listed < side.size &&
           `It names ${whole(side.listed)} of the ${whole(side.size)} ${side.noun}: the most typical and the least sure.`,
       ),
+      this.scene.level < this.scene.depth - 1 &&
+        this.scale !== "blocks" &&
+        "The order follows the finer levels too, so a patch inside a block may be noise.",
       this.scene.curves &&
         "A cell's colour is the mean of its curve, and each block has its mean curve drawn on it.",
       this.scale === "relative" &&

@@ -38,8 +38,11 @@ function widthOf(text, font = "11px") {
   return pen.measureText(text).width;
 }
 
-/** A label that is at most so many pixels wide. */
-function fitting(text, pixels, font) {
+/** A label that is at most so many pixels wide. Of several words, it has those that fit whole. */
+function fitting(words, pixels, font) {
+  words = [words].flat();
+  while (words.length > 1 && widthOf(words.join(", "), font) > pixels) words.pop();
+  const text = words.join(", ");
   let length = Math.min([...text].length, Math.ceil(pixels / 3));
   for (let width; length > 1 && (width = widthOf(shorten(text, length), font)) > pixels;) {
     length = Math.min(length - 1, Math.ceil((length * pixels) / width));
@@ -183,9 +186,15 @@ class Figure {
     this.plot.style.height = typeof height === "number" ? `${height}px` : height;
     [this.controls, this.caption] = [element("span.controls"), note()];
     const save = (format) => async () => {
-      const [width, height] = [this.plot.clientWidth, this.plot.clientHeight];
-      const scale = format === "png" ? 2 : 1;
-      download(await Plotly.toImage(this.plot, { format, width, height, scale }), title, format);
+      const { data, layout: drawn, clientWidth: width, clientHeight: height } = this.plot;
+      const layout = structuredClone({ ...drawn, width, height, ...this.saved });
+      const options = {
+        format,
+        width: layout.width,
+        height: layout.height,
+        scale: format === "png" ? 2 : 1,
+      };
+      download(await Plotly.toImage({ data, layout }, options), title, format);
     };
     const saves = ["PNG", "SVG"].map((x) =>
       button(x, save(x.toLowerCase()), `Download ${x}: ${title}`),
