@@ -51,6 +51,13 @@ def cliques():
     return nx.relabel_nodes(graph, lambda node: f"n{node}")
 
 
+def webs():
+    """Twelve plants in the groups `i % 2`, with their ants and, for ten of them, their birds."""
+    cells = pd.DataFrame(np.kron(np.ones((6, 4)), np.eye(2))).add_prefix("plant", axis=0)
+    birds = (1 - cells)[:1:-1].add_prefix("bird")
+    return {("plants", "ants"): cells.add_prefix("ant"), ("plants", "birds"): birds}
+
+
 # Each test folder imports these fixtures, and so has its own: the cache shares the fits.
 @cache
 def _case(estimator, n_clusters, make):
@@ -71,6 +78,11 @@ def mixed():
 @pytest.fixture
 def graph():
     return _case(lbmx.StochasticBlockModel, "auto", cliques)
+
+
+@pytest.fixture
+def linked():
+    return _case(lbmx.MultipartiteBlockModel, 2, webs)
 
 
 def imitation(model, rows, columns, family=None, **settings):

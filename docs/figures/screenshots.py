@@ -55,7 +55,8 @@ def take(path: Path, browser: Any) -> None:
     page.get_by_role("combobox", name="Search by name").fill("CD79A")
     page.keyboard.press("Enter")
     page.locator("aside").get_by_role("button", name="Zoom to it").click()
-    point(0.5, 0.45)
+    page.get_by_label("Colour").select_option("Log of the values")
+    point(0.5, 0.56)
     save(page, "explorer-search")
 
 

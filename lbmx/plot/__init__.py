@@ -3,7 +3,7 @@
 from lbmx.plot.alternatives import merge_tree, solution_plane, starts
 from lbmx.plot.checks import check, engines, residuals
 from lbmx.plot.extensions import block_curves, block_topics, labels_over_time, proportions_over_time
-from lbmx.plot.grids import blocks, matrix
+from lbmx.plot.grids import blocks, linked, matrix
 from lbmx.plot.network import block_graph
 from lbmx.plot.quality import convergence, criterion, uncertainty
 
@@ -17,6 +17,7 @@ __all__ = [
     "criterion",
     "engines",
     "labels_over_time",
+    "linked",
     "matrix",
     "merge_tree",
     "proportions_over_time",

@@ -10,6 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
 from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.multipartite import MultipartiteBlockModel
 from lbmx.plot.common import (
     PLAIN,
     axes,
@@ -118,6 +119,56 @@ def matrix(
     if colorbar:
         colour_keys(ax, drawn)
     return ax
+
+
+def linked(model: Any, X: Any, *, ax: Axes | None = None, **options: Any) -> list[Axes]:
+    """Each of some linked tables in the order of its clusters, side by side.
+
+    Parameters
+    ----------
+    model : MultipartiteBlockModel
+        A fitted model.
+    X : dict
+        The tables that it was fitted on, or some of them, by key.
+    ax : Axes, optional
+        A subplot whose place the panels take. By default, they get a new figure.
+    **options
+        For `matrix`.
+
+    Returns
+    -------
+    list of Axes
+        One for each table, three to a row.
+
+    Examples
+    --------
+    >>> import lbmx
+    >>> A = np.kron(np.ones((6, 4)), np.eye(2))
+    >>> X = {("plants", "ants"): A, ("plants", "birds"): 1 - A}
+    >>> model = lbmx.MultipartiteBlockModel(2, random_state=0).fit(X)
+    >>> [panel.get_xlabel() for panel in linked(model, X)]
+    ['ants', 'birds']
+    """
+    if not isinstance(model, MultipartiteBlockModel):
+        raise TypeError(
+            f"The first argument is a fitted MultipartiteBlockModel; got {type(model).__name__}."
+        )
+    tables = model.aligned(X)
+    if not tables:
+        raise ValueError("`X` has no table to draw.")
+    height, width = -(-len(tables) // 3), min(len(tables), 3)
+    ax, panels = axes(ax, (4.6 * width, 4.4 * height)), []
+    if (place := ax.get_subplotspec()) is None:
+        raise ValueError("`ax` must be a subplot, so that its place can be divided.")
+    figure, grid = ax.figure, place.subgridspec(height, width)
+    ax.remove()
+    for i, (key, table) in enumerate(tables.items()):
+        panel = matrix(model.table(key), table, ax=figure.add_subplot(grid[i]), **options)
+        panel.set_ylabel(short(key[0]), **PLAIN)
+        panel.set_xlabel(short(key[1]), **PLAIN)
+        panel.set_title("".join(map(short, key[2:])), **PLAIN)
+        panels.append(panel)
+    return panels
 
 
 def _image(ax: Axes, panel: Panel, style: dict[str, Any], frame: Rectangle) -> Any:

@@ -5,6 +5,7 @@ import hashlib
 import html
 import zlib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -88,7 +89,8 @@ def report(
     model : fitted block model or WordClusterer
         The page opens at this model's level, and has the other levels of its hierarchy.
     X : optional
-        The data that the model was fitted on. For a `WordClusterer`, the words, or a table with the
+        The data that the model was fitted on, which for linked tables is their dict.
+        For a `WordClusterer`, the words, or a table with the
         column `word` and perhaps `sentence` and `label`. Without it, the page has the clusters and
         the blocks, but neither cells nor markers.
     path : str or Path, optional
@@ -158,7 +160,14 @@ def report(
 def notebook(model: Any) -> str:
     """What was fitted and the blocks' main parameter, which need no data."""
     parts: Any = _templates().get_template("parts.html").module
-    tables = drawings.block_tables(block_panels(model._fitted))
+    fitted = model._fitted
+    tables = drawings.block_tables(
+        [
+            replace(each, title=prefix + each.title)
+            for prefix, view in zip(fitted.prefixes, fitted.views, strict=True)
+            for each in block_panels(view)
+        ]
+    )
     return str(
         parts.notebook(texts.headline(model), model.explanation_, texts.facts(model), tables)
     )

@@ -26,7 +26,8 @@ _BIN_BYTES = 4.2  # the most that a mean of three bytes takes, in base64 and wit
 def packed(values: Any) -> dict[str, str]:
     array = np.ravel(values)
     if array.dtype.kind in "iuf":
-        kind = "i4" if array.dtype.kind != "f" else "f8" if array.itemsize == 8 else "f4"
+        whole = array.dtype.kind != "f" and np.abs(array).max(initial=0) < 2**31
+        kind = "i4" if whole else "f4" if array.dtype == np.float32 else "f8"
         raw = array.astype("<" + kind).view(np.uint8).reshape(-1, int(kind[1])).T.tobytes()
     else:
         kind, raw = "text", json.dumps(_texts(array), separators=(",", ":")).encode()
@@ -51,7 +52,7 @@ def _members(side: Side, room: float) -> dict[str, Any]:
     n, order, leading = len(side.names), side.order, side.leading(side.leaves, _RANKED)
     rank = np.zeros(n, int)
     rank[leading] = np.arange(len(leading)) + 1
-    percent = np.minimum(np.floor(100 * side.probability.astype(float) + 1e-4), 100).astype(int)
+    percent = np.rint(100 * side.probability).astype(int)
     percent[side.probability < SURE] = percent[side.probability < SURE].clip(max=100 * SURE - 1)
     doubtful, second = np.flatnonzero(side.probability < SURE), np.full(n, -1)
     others = side.memberships[doubtful]
@@ -142,7 +143,7 @@ def _cells(sheet: Sheet, rows: Side, columns: Side, room: float) -> dict[str, An
 
 def scene(scene: Scene, room: float) -> dict[str, Any]:
     """The blocks come first, then the names, and the cells have what is left."""
-    rows, markers = scene.sides[0], scene.markers
+    rows, markers, ladder = scene.sides[0], scene.markers, scene.ladder
     blocks = pd.concat(dict(enumerate(scene.blocks)), names=["level"]).reset_index(level=0)
     blocks = blocks.astype(dict.fromkeys(blocks.select_dtypes(float), "f"))
     if markers is not None:  # where each is drawn
@@ -158,9 +159,7 @@ def scene(scene: Scene, room: float) -> dict[str, Any]:
     found: dict[str, Any] = {
         "title": scene.title,
         "own": rows.own,
-        "recommended": scene.recommended,
-        "criterion": scene.criterion,
-        "criteria": table(scene.criteria),
+        "ladder": ladder and vars(ladder) | {"criteria": table(ladder.criteria)},
         "blocks": table(blocks),
         "aboutParameters": texts.about_parameters(scene),
         "markers": table(markers),

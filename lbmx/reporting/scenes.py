@@ -86,6 +86,17 @@ class Sheet:
 
 
 @dataclass(frozen=True, eq=False)
+class Ladder:
+    """The levels, a line each. The first `sized` columns count clusters, and criteria follow."""
+
+    criteria: pd.DataFrame
+    sized: int
+    criterion: str  # the one that chose
+    own: int  # the line of the model that was given
+    recommended: int
+
+
+@dataclass(frozen=True, eq=False)
 class Scene:
     """Linked networks have a scene for each table, and a dynamic model one for each time."""
 
@@ -93,9 +104,7 @@ class Scene:
     sheets: list[Sheet]
     blocks: list[pd.DataFrame]  # each level's `summary()`, with the `sheet` of each line
     title: str = ""
-    recommended: int = 0
-    criteria: pd.DataFrame | None = None  # a line for each level
-    criterion: str = ""
+    ladder: Ladder | None = None
     markers: pd.DataFrame | None = None  # by the `first` and `last` leaf of a cluster of rows
     curves: dict[str, Any] | None = None  # the `times`, and the `basis` that the means are on
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Each kind of model, turned into the scenes of a page."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data.intake import as_matrix, as_named, as_pandas
 from lbmx.diagnostics.markers import leading_columns, typical
+from lbmx.estimators.multipartite import MultipartiteBlockModel
 from lbmx.reporting import drawings, texts
-from lbmx.reporting.scenes import Scene, Sheet, Side, Story
+from lbmx.reporting.scenes import Ladder, Scene, Sheet, Side, Story
 from lbmx.views.blocks import block_panels, deciding, fitted_of
 from lbmx.views.cells import check_same, pieces
 from lbmx.views.panel import Panel, edges
@@ -28,14 +30,20 @@ def story(model: Any, X: Any, covariates: Any) -> Story:
         if kind.__name__ in tellers:
             check_is_fitted(model)
             return tellers[kind.__name__](model, X)
-    fitted_of(model)
+    if isinstance(model, MultipartiteBlockModel):
+        tables = model.aligned({} if X is None else X)
+        scenes = [_scene(model, tables.get(key), None, key) for key in model.params_]
+        more = {"Items that the tables share": model.matched_} if len(model.matched_) else {}
+    else:
+        fitted_of(model)
+        scenes, more = [_scene(model, X, covariates)], {}
     return Story(
         texts.headline(model),
         texts.fitted(model),
         texts.facts(model),
-        [_scene(model, X, covariates)],
+        scenes,
         list(texts.doubts(model)),
-        _tried(model),
+        more | _tried(model),
         search=drawings.search(model),
     )
 
@@ -44,54 +52,79 @@ def _tried(model: Any) -> dict[str, pd.DataFrame]:
     return {} if model.search_ is None else {"Sizes that the search tried": model.search_}
 
 
-def _kept_levels(model: Any) -> pd.DataFrame:
-    """The lines of `levels_` that the page has room for, with the model's own among them."""
-    sizes = model._fitted.solution.sizes
-    own = {"rows": sizes[0]} | ({"columns": sum(sizes[1:])} if sizes[1:] else {})
-    table = pd.DataFrame([own]) if model.levels_ is None else model.levels_.drop(columns="chosen")
-    if not (table[list(own)] == pd.Series(own)).all(axis=1).any():  # cut between the levels
-        table = pd.concat([table, pd.DataFrame([own | model.criteria_])]).sort_values(list(own))
-    mine = (table[list(own)] == pd.Series(own)).all(axis=1)
-    blocks = table["rows"] * table[list(own)[-1]]
-    lines = blocks * len(model.summary()) / blocks[mine].item()
-    return table.assign(own=mine)[mine | (lines.cumsum() <= _MOST_LINES)].reset_index(drop=True)
+def _ladder(model: Any, lines: int) -> Ladder:
+    """The levels that the page has room for, if the model's own has so many lines of parameters."""
+    fitted = model._fitted
+    chosen = fitted.outcome.chosen or fitted.solution
+    own, recommended = (pd.Series(fitted.level(x.sizes)) for x in (fitted.solution, chosen))
+    sizes, added = list(own.index), pd.DataFrame([own.to_dict() | model.criteria_])
+    table = added if model.levels_ is None else model.levels_.drop(columns="chosen")
+    if not (table[sizes] == own).all(axis=1).any():  # it was cut between the levels
+        table = pd.concat([table, added]).sort_values(sizes, ignore_index=True)
+    growth = table[sizes[0]] / own.iloc[0] * table[sizes[-1]] / own.iloc[-1]
+    table = table[(table[sizes] == own).all(axis=1) | ((lines * growth).cumsum() <= _MOST_LINES)]
+    mine, best = ((table[sizes] == x).all(axis=1).to_numpy() for x in (own, recommended))
+    places = int(mine.argmax()), int((best if best.any() else mine).argmax())
+    return Ladder(table.reset_index(drop=True), len(sizes), deciding(model), *places)
 
 
-def _scene(model: Any, X: Any, covariates: Any) -> Scene:
-    fitted, criteria = model._fitted, _kept_levels(model)
-    named = None if X is None else as_named(X)
+def _cuts(model: Any, ladder: Ladder) -> Iterator[Any]:
+    for i, size in enumerate(ladder.criteria.iloc[:, 0]):
+        yield model if i == ladder.own else model.cut(size)
+
+
+def _parameters(model: Any) -> pd.DataFrame:
+    """The lines of `summary()`, and those of any informative gaps."""
+    fitted, lines = model._fitted, model.summary().drop(columns=["rows", "columns"])
+    sheets = {part.name: i for i, part in enumerate(fitted.parts)}
+    frames = [lines.assign(sheet=lines.pop("set").map(sheets) if fitted.mixed else 0)]
+    for name, i in sheets.items() if model.observed_ else ():
+        gaps = model.observed_[name] if fitted.mixed else model.observed_
+        share, slope = np.broadcast_arrays(gaps["probability"], gaps["slope"])
+        frames.append(_lines({"observed": share, "slope of observed": slope}).assign(sheet=i))
+    return pd.concat(frames)
+
+
+def _rankings(model: Any, X: Any, covariates: Any) -> list[np.ndarray]:
+    """Each side's positions: the most typical first or, without the data, the surest."""
+    fitted = model._fitted
+    scores = [shares.max(1) for shares in fitted.solution.memberships]
+    if X is not None:
+        table = typical(model, X, max(fitted.shape), covariates=covariates).set_index("position")
+        places = [np.arange(fitted.shape[0]), *map(fitted.columns, fitted.parts)]
+        by_side = table.groupby("side", sort=False)["margin"]
+        scores = [own[at].to_numpy() for (_, own), at in zip(by_side, places, strict=False)]
+    return [np.argsort(-each, kind="stable") for each in scores]
+
+
+def _scene(whole: Any, X: Any, covariates: Any, key: tuple | None = None) -> Scene:
+    """A model of one table, or the table `key` of linked ones."""
+    model = whole.table(key) if key else whole
+    fitted, named = model._fitted, None if X is None else as_named(X)
     if named is not None:
         check_same(fitted, named.shape, named.row_names, named.column_names)
-    own, labels, blocks = int(criteria.pop("own").argmax()), [], []
-    sheet_of = {part.name: i for i, part in enumerate(fitted.parts)}
-    for i, rows in enumerate(criteria["rows"]):
-        level = model if i == own else model.cut(rows)
+    ladder, labels, blocks, finest = _ladder(whole, len(whole.summary())), [], [], model
+    for level in _cuts(whole, ladder):
+        level = level.table(key) if key else level
         labels.append([x.astype(np.int32) for x in level._fitted.solution.partition.labels])
-        lines = level.summary().drop(columns=["rows", "columns"])
-        blocks.append(lines.assign(sheet=lines.pop("set").map(sheet_of) if fitted.mixed else 0))
+        blocks.append(_parameters(level))
+        finest = max(finest, level, key=lambda each: each._fitted.solution.sizes[0])
 
-    places = [np.arange(fitted.shape[0]), *map(fitted.columns, fitted.parts)]
-    if named is not None:
-        ranks = typical(model, X, max(fitted.shape), covariates=covariates)
-        ranks = ranks.set_index("position").groupby("side", sort=False)["margin"]
-        margins = [each[places[side]].to_numpy() for side, (_, each) in enumerate(ranks)]
-    sides = []
-    for side, (noun, shares) in enumerate(
-        zip(texts.nouns(model), fitted.solution.memberships, strict=True)
-    ):
-        ranking = np.argsort(-(shares.max(1) if named is None else margins[side]), kind="stable")
-        sides.append(
-            Side(
-                noun + "s",
-                fitted.names(min(side, 1))[places[side]],
-                shares,
-                ranking,
-                [each[side] for each in labels],
-                own,
-                "Surest" if named is None else "Most typical",
-                None if side or named is None else named.classes,
-            )
+    names = [fitted.names(0), *(fitted.names(1)[fitted.columns(part)] for part in fitted.parts)]
+    nouns, rankings = texts.nouns(fitted, key), _rankings(model, X, covariates)
+    sides = [
+        Side(
+            nouns[i],
+            names[i],
+            shares,
+            rankings[i],
+            [each[i] for each in labels],
+            ladder.own,
+            "Surest" if named is None else "Most typical",
+            None if i or named is None else named.classes,
         )
+        for i, shares in enumerate(fitted.solution.memberships)
+    ]
     sheets = [
         Sheet(
             side,
@@ -102,24 +135,20 @@ def _scene(model: Any, X: Any, covariates: Any) -> Scene:
         )
         for part, side, panel in zip(fitted.parts, fitted.sides, block_panels(fitted), strict=True)
     ]
-    chosen = (fitted.outcome.chosen or fitted.solution).sizes
-    there = (criteria["rows"] == chosen[0]) & (criteria.get("columns", 0) == sum(chosen[1:]))
-    marked = named is not None and not fitted.graph and len(criteria) * chosen[0] > 1
-    found = {"row": "row_coefficients_", "column": "column_coefficients_", "node": "coefficients_"}
+    marked = named is not None and not fitted.graph and finest.labels_.max() > 0
+    tables = {}
+    for noun, prefix in zip(nouns, [""] if fitted.graph else ["row_", "column_"], strict=False):
+        if (table := getattr(model, prefix + "coefficients_", None)) is not None:
+            tables[f"Features of the {noun}"] = pd.DataFrame(table).reset_index()
     return Scene(
         sides,
         sheets,
         blocks,
-        recommended=int(there.argmax()) if there.any() else own,
-        criteria=criteria,
-        criterion=deciding(model),
-        markers=_markers(level, X, sides[0]) if marked else None,
-        curves={"times": model.times_, "basis": model.basis_} if hasattr(model, "basis_") else None,
-        tables={
-            f"Features of the {noun}s": pd.DataFrame(table).reset_index()
-            for noun, name in found.items()
-            if (table := getattr(model, name, None)) is not None
-        },
+        texts.table_name(key) if key else "",
+        ladder,
+        _markers(finest, X, sides[0]) if marked else None,
+        {"times": model.times_, "basis": model.basis_} if hasattr(model, "basis_") else None,
+        tables,
     )
 
 
@@ -241,7 +270,7 @@ def _words(model: Any, X: Any) -> Story:
     )
     labels = [model.labels_ if k == K else model.cut(k).labels_ for k in criteria["rows"]]
     centres = [pd.DataFrame(scores).groupby(z).mean().reindex(range(z.max() + 1)) for z in labels]
-    own = int((criteria["rows"] == K).argmax())
+    own, recommended = int((criteria["rows"] == K).argmax()), int(criteria["chosen"].argmax())
     distances = np.square(scores - centres[own].to_numpy()[model.labels_]).sum(1)
     words = Side(
         "words",
@@ -262,9 +291,7 @@ def _words(model: Any, X: Any) -> Story:
         sides,
         [_plain(sides, scores, "mean", centres[own].to_numpy())],
         [_lines({"mean": x}) for x in centres],
-        recommended=int(criteria["chosen"].argmax()),
-        criteria=criteria.drop(columns="chosen"),
-        criterion="modularity",
+        ladder=Ladder(criteria.drop(columns="chosen"), 1, "modularity", own, recommended),
     )
     facts = {name: str(getattr(model, name.lower())) for name in ("Model", "Recipe", "Reduction")}
     return Story(f"{texts.counted(K, 'cluster')} in {n:,} words.", texts.WORDS, facts, [scene])

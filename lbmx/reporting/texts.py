@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lbmx.estimators.fitted import Part
+from lbmx.estimators.linked import Linked
 from lbmx.reporting.scenes import SURE, Scene, Side, Story
 
 _MOST_TYPICAL, _MOST_CLASSES, _MOST_MARKERS = 10, 3, 8
@@ -33,17 +34,27 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def nouns(model: Any) -> list[str]:
-    """What the items of each side are."""
-    fitted = model._fitted
+def nouns(fitted: Any, key: tuple | None = None) -> list[str]:
+    """What the items of each side are, in the plural. `key` names a table of linked ones."""
+    if isinstance(fitted, Linked):
+        return [f"{part or ''} {name}".strip() for name, part in fitted.sets]
+    rows, columns = map(str, key[:2]) if key else ("nodes" if fitted.graph else "rows", "columns")
     if fitted.graph:
-        return ["node"]
-    return ["row", *(f"{part.name} column" if fitted.mixed else "column" for part in fitted.parts)]
+        return [rows]
+    return [rows, *(f"{part.name} {columns}" if fitted.mixed else columns for part in fitted.parts)]
+
+
+def table_name(key: tuple) -> str:
+    return f"{key[0]} \N{MULTIPLICATION SIGN} {key[1]}" + "".join(f" ({x})" for x in key[2:])
 
 
 def clusters(model: Any) -> str:
     fitted = model._fitted
     K, *others = fitted.solution.sizes
+    if isinstance(fitted, Linked):
+        first, *names = nouns(fitted)
+        sets = (f"{size} of {name}" for size, name in zip(others, names, strict=True))
+        return ", ".join([f"{counted(K, 'cluster')} of {first}", *sets])
     if fitted.graph:
         return counted(K, "cluster")
     sets = ", ".join(f"{L} {part.name}" for L, part in zip(others, fitted.parts, strict=False))
@@ -53,6 +64,8 @@ def clusters(model: Any) -> str:
 
 def headline(model: Any) -> str:
     fitted = model._fitted
+    if isinstance(fitted, Linked):
+        return f"{clusters(model)}, from {counted(len(fitted.tables), 'table')}."
     n, d = fitted.shape
     if fitted.graph:
         kind = "an undirected" if fitted.symmetric else "a directed"
@@ -77,15 +90,26 @@ def ending(model: Any, name: str) -> dict[str, str]:
     }
 
 
+def _kind(model: Any) -> tuple[str, str]:
+    """The model's name, and what it groups."""
+    if isinstance(model._fitted, Linked):
+        return "multipartite block model", "each set of items once, by all the tables that have it"
+    if model._fitted.graph:
+        return "stochastic block model", "the nodes that link to the others in the same way"
+    return "latent block model", "similar rows and, at the same time, similar columns"
+
+
+def _families(model: Any) -> str:
+    if not isinstance(model._fitted, Linked):
+        return family(model._fitted.parts)
+    return "; ".join(f"{family(x.parts)} in {table_name(x.key)}" for x in model._fitted.tables)
+
+
 def fitted(model: Any) -> str:
     """What was fitted, and why."""
-    if model._fitted.graph:
-        text = "A stochastic block model groups the nodes that link to the others in the same way."
-    else:
-        text = "A latent block model groups similar rows and, at the same time, similar columns."
-    why = model.explanation_
+    text, why = "A {} groups {}.".format(*_kind(model)), model.explanation_
     if "family" not in why:
-        text += f" The family of its cells is {family(model._fitted.parts)}."
+        text += f" The family of its cells is {_families(model)}."
     if model._fitted.outcome.chosen:
         why += " This level was cut from the hierarchy."
     elif model.search_ is None:
@@ -99,7 +123,8 @@ def fitted(model: Any) -> str:
 
 def _dispersion(model: Any) -> float:
     """NaN where it is not measured, as for cells that are vectors."""
-    parts = model._fitted.parts if hasattr(model, "dispersion_") else ()
+    views = model._fitted.views if hasattr(model, "dispersion_") else ()
+    parts = [part for view in views for part in view.parts]
     return np.nan if all(part.family.cell_shape for part in parts) else model.dispersion_
 
 
@@ -134,12 +159,13 @@ def quality(model: Any, story: Story) -> Iterator[str]:
 
 def next_steps(model: Any, scene: Scene) -> Iterator[str]:
     """What to try next."""
-    criteria, rows = scene.criteria, scene.sides[0]
-    if criteria is not None and len(criteria) > 1:
-        values = criteria.get(scene.criterion, criteria["rows"] * np.nan)
-        peaks = values[(values > values.shift(1)) & (values > values.shift(-1))]
-        peaks = peaks[(peaks > values.max() / 2) & (scene.criterion in ("elbow", "modularity"))]
-        sizes = sorted(criteria["rows"][peaks.drop(rows.own, errors="ignore").nlargest(2).index])
+    if (ladder := scene.ladder) and len(ladder.criteria) > 1:
+        counts, sizes = ladder.criteria.iloc[:, 0], []
+        if ladder.criterion in ("elbow", "modularity"):
+            values = ladder.criteria[ladder.criterion]
+            peaks = (values > values.shift(1)) & (values > values.shift(-1))
+            peaks &= (values > 0.75 * values.max()) & (values.index != ladder.own)
+            sizes = sorted(counts[values[peaks].nlargest(2).index])
         others = " and ".join(map(str, sizes))
         yield "Move through the levels for coarser and finer clusters." + (
             f" The criterion also peaks at {others}." if sizes else ""
@@ -147,7 +173,9 @@ def next_steps(model: Any, scene: Scene) -> Iterator[str]:
     else:
         yield "Fit with other numbers of clusters, and see which groups stay together."
     yield "Search for a name that you know, and see whether its cluster makes sense."
-    if _dispersion(model) >= _FITS:
+    if scene.title and scene.sheets[0].part:
+        yield "Give `model.table(key)` to `lbmx.diagnostics.check` to see whether that table fits."
+    elif _dispersion(model) >= _FITS:
         yield "Run `lbmx.diagnostics.check` to learn what the model misses."
     elif scene.sheets[0].part:
         yield "Run `lbmx.diagnostics.stability` to learn which clusters survive resampling."
@@ -179,8 +207,8 @@ def facts(model: Any) -> dict[str, str]:
     else:
         ran = f"{', then '.join(engines)}; {ended} after {steps}"
     lines = {
-        "Model": "stochastic block model" if model._fitted.graph else "latent block model",
-        "Family": family(model._fitted.parts),
+        "Model": _kind(model)[0],
+        "Family": _families(model),
         "Engine": ran,
         "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",
         "Dispersion": f"{model.dispersion_:.2f} (about 1 where the model fits)"
@@ -193,7 +221,7 @@ def facts(model: Any) -> dict[str, str]:
 def doubts(model: Any) -> Iterator[str]:
     """What a reader should know before trusting the clusters."""
     fitted = model._fitted
-    solution, sets = fitted.solution, [part.name for part in fitted.parts]
+    solution = fitted.solution
     if fitted.outcome.interrupted or fitted.outcome.late:
         yield "The search was stopped early. This is the best model so far; a better one may exist."
     elif not model.converged_:
@@ -201,25 +229,25 @@ def doubts(model: Any) -> Iterator[str]:
     if model.search_ is not None and max(solution.sizes) == 1:
         yield "No clusters were found: one block describes these cells best."
     for noun, asked, shares in zip(
-        nouns(model),
-        model._sizes_by_side(model.n_clusters, sets),
+        nouns(fitted),
+        model._wanted(model.n_clusters),
         solution.memberships,
         strict=True,
     ):
         count, size = shares.shape
         if isinstance(asked, range) and len(asked) > 1 and size == max(asked[0], asked[-1]) < count:
             yield (
-                f"The number of {noun} clusters, {size}, is the most that was allowed. "
+                f"The number of clusters of {noun}, {size}, is the most that was allowed. "
                 "A wider range may do better."
             )
         if not isinstance(asked, Integral) and count >= 8 and size > 0.75 * count:
             yield (
-                f"The {count:,} {noun}s fell into {size:,} clusters: nearly each differs from the "
+                f"The {count:,} {noun} fell into {size:,} clusters: nearly each differs from the "
                 "others enough to stand alone. For a coarser summary, ask for fewer."
             )
         if (unsure := np.mean(shares.max(1) < SURE)) > 0.25:
             yield (
-                f"{unsure:.0%} of the {noun}s are less than {SURE:.0%} sure of their cluster: "
+                f"{unsure:.0%} of the {noun} are less than {SURE:.0%} sure of their cluster: "
                 "these clusters overlap."
             )
 

@@ -15,7 +15,10 @@ from lbmx.views.panel import Panel, edges
 
 def fitted_of(model: Any) -> Fitted:
     if not isinstance(model, BlockModel):
-        raise TypeError(f"The first argument is a fitted block model; got {type(model).__name__}.")
+        hint = " For one of linked tables, give `model.table(key)`." * hasattr(model, "aligned")
+        raise TypeError(
+            f"The first argument is a fitted block model; got {type(model).__name__}.{hint}"
+        )
     check_is_fitted(model)
     return model._fitted
 
@@ -31,7 +34,10 @@ def cluster_edges(fitted: Fitted) -> tuple[np.ndarray, list[np.ndarray]]:
 def _choices(part: Part, params: Params) -> dict[str, tuple[np.ndarray, tuple | None]]:
     """What can be shown of a set, the most telling first, with its levels if it has some."""
     levels, found = levels_of(part.family), dict[str, tuple[np.ndarray, tuple | None]]()
-    sites = sorted(part.family.sites, key=lambda site: (site.scope != "block", site.name != "mean"))
+    sites = sorted(
+        part.family.sites,
+        key=lambda site: (site.scope != "block", site.name not in ("mean", "probability")),
+    )
     for site in sites:
         values = params[site.name].astype(float)
         if not site.shape:
@@ -78,7 +84,7 @@ def visited(model: Any, criterion: str) -> tuple[pd.DataFrame, list[str]]:
     search, levels = model.search_, model.levels_
     if criterion not in model.criteria_ and criterion == deciding(model):
         size = model._fitted.side_names[0].replace("_", " ") + "clusters"
-        table = levels.rename(columns={"rows": size, criterion: "value"})
+        table = levels.rename(columns={levels.columns[0]: size, criterion: "value"})
         table["chosen"] = table[size] == model._fitted.solution.sizes[0]
         return table[[size, "value", "chosen"]].dropna(), [size]
     if criterion not in model.criteria_:
@@ -86,7 +92,8 @@ def visited(model: Any, criterion: str) -> tuple[pd.DataFrame, list[str]]:
     rows, *columns = (name + "clusters" for name in model._fitted.side_names)
     table = pd.DataFrame({rows.replace("_", " "): search[rows]})
     if columns:
-        table["column clusters" + " in all sets" * (len(columns) > 1)] = search[columns].sum(axis=1)
+        name = "column clusters" if rows == "row_clusters" else "other clusters"
+        table[name + " in all sets" * (len(columns) > 1)] = search[columns].sum(axis=1)
     sizes = list(table)
     table = table.assign(value=search[criterion], chosen=search["chosen"])
     table = table.sort_values(["chosen", "value"]).drop_duplicates(sizes, keep="last")

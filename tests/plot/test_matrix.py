@@ -170,3 +170,14 @@ def test_real_numbers_less_their_effects():
     assert_allclose(cells.picture(model, X, 450).panels[0].values, left, atol=1e-9)
     assert_array_equal(cells.picture(model, X, 450, relative=False).panels[0].values, X)
     assert_allclose(model.transform(X, relative=True)[:, 0], np.nanmean(left, 1), atol=0.01)
+
+
+def test_linked_tables_have_a_panel_each(linked, ax):
+    model, X = linked
+    ants, birds = plot.linked(model, X, ax=ax)
+    assert (ants.get_ylabel(), birds.get_xlabel()) == ("plants", "birds")
+    table = X["plants", "birds"].reindex(model.names_["plants"]).to_numpy()
+    expected = table[model.order_["plants"]][:, model.order_["birds"]]
+    np.testing.assert_array_equal(birds.images[0].get_array().filled(np.nan), expected)
+    with pytest.raises(TypeError, match=r"give `model.table\(key\)`"):
+        plot.matrix(model, X)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import lbmx
-from tests.fitted_models import AWKWARD, Case, counts, graph, mixed  # noqa: F401
+from tests.fitted_models import AWKWARD, Case, counts, graph, linked, mixed  # noqa: F401
 
 # What a script, a plot's markup, a template or a spreadsheet would take for more than text.
 HOSTILE = [

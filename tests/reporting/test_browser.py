@@ -206,9 +206,9 @@ def test_search_finds_hostile_names_which_stay_text(reader, nested):
 def test_downloads_are_safe_tables_and_whole_images(reader):
     names = set(reader.csv("All rows as CSV")["Name"])
     assert {"'=1+1", "'" + HOSTILE[7], *HOSTILE[1:7], HOSTILE[-1]} <= names
-    pixels = np.array(Image.open(io.BytesIO(reader.download("Download PNG: The ordered matrix"))))
+    pixels = np.array(Image.open(io.BytesIO(reader.download("Download PNG: The matrix"))))
     assert (pixels[..., 2].astype(int) - pixels[..., 0] > 40).mean() > 0.1
-    drawing = ElementTree.fromstring(reader.download("Download SVG: The ordered matrix"))
+    drawing = ElementTree.fromstring(reader.download("Download SVG: The matrix"))
     assert not {"a", "script", "img"} & {node.tag.split("}")[1] for node in drawing.iter()}
     assert "=1+1" in set(drawing.itertext())
 
@@ -226,7 +226,7 @@ def test_the_keyboard_alone(reader, nested):
     expect(reader.page.locator("aside h2")).to_be_focused()
     reader.says(re.compile(r"^r3\d$"), "aside h2")
 
-    reader.page.get_by_role("button", name="Download SVG: The ordered matrix").focus()
+    reader.page.get_by_role("button", name="Download SVG: The matrix").focus()
     for key in "Tab", "+":
         keys.press(key)
     reader.says("6 of 12 columns", ".stage + .note")
@@ -304,6 +304,22 @@ def test_a_mixed_table_with_features(opening, mixed, monkeypatch):
         reader.press("1", "[aria-label='Clusters of the rows']")
         found = reader.csv("Features that explain membership")
         assert found.to_numpy().tolist() == [["age", 1, -0.75]]
+
+
+def test_linked_tables_share_their_level_and_their_search(opening, linked):
+    model, X = linked
+    with opening(lbmx.report(model, X).html) as reader:
+        reader.press("Fewer clusters")
+        reader.search("bird3")
+        cut, size = model.cut(model.n_clusters_["plants"] - 1), X["plants", "birds"].size
+        reader.says(f"It is in cluster {cut.labels_['birds'][3]} of the birds")
+        cells = np.array(reader.drawn("data[0].z"), float)  # two plants are not in this table
+        assert (np.isfinite(cells).sum(), np.nansum(cells)) == (
+            size,
+            X["plants", "birds"].sum().sum(),
+        )
+        found = reader.csv("All plants as CSV").set_index("Name")["Cluster"]
+        assert list(found[model.names_["plants"]]) == list(cut.labels_["plants"])
 
 
 def test_curves_without_their_data(opening):

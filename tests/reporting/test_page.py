@@ -102,7 +102,7 @@ def test_the_search_and_its_doubts(counts, graph, path):
     stopped = with_outcome(graph.model, interrupted=True).set_params(n_clusters=range(1, 4))
     page = written(path, stopped, graph.X)
     assert "The search was stopped early" in page.text
-    assert "node clusters, 3, is the most that was allowed" in page.text
+    assert "clusters of nodes, 3, is the most that was allowed" in page.text
     assert len(page.all("circle")) == len(stopped.search_) + 1
 
 
@@ -116,6 +116,15 @@ def test_notebooks_show_the_fit(mixed):
     assert "4 column clusters (2 gaussian, 2 categorical)" in Page(html).text
     assert "often 100%" in Page(html).texts
     assert "column clusters" not in lbmx.LatentBlockModel()._repr_mimebundle_()["text/html"]
+
+
+def test_linked_tables_in_print_and_in_a_notebook(linked, path):
+    headline = "2 clusters of plants, 2 of ants, 2 of birds, from 2 tables."
+    page = written(path, *linked)
+    assert {headline, "The clusters of ants", "The clusters of birds"} <= set(page.texts)
+    assert len(page.all("image")) == 4
+    summary = Page(linked.model._repr_mimebundle_()["text/html"])
+    assert {headline, "plants:birds.probability"} <= set(summary.texts)
 
 
 def test_each_level_has_the_markers_of_its_cut(nested):
@@ -146,8 +155,10 @@ def test_a_column_seen_twice_marks_nothing(counts):
 def test_a_cut_between_levels_is_added_to_them(nested):
     model = nested.model.cut((3, 1))
     (scene,) = story(model, None, None).scenes
-    assert list(scene.criteria.iloc[scene.sides[0].own][:2]) == [3, 1]
-    assert tuple(scene.criteria.iloc[scene.recommended][:2]) == nested.model.n_clusters_
+    assert list(scene.ladder.criteria.iloc[scene.ladder.own][:2]) == [3, 1]
+    assert (
+        tuple(scene.ladder.criteria.iloc[scene.ladder.recommended][:2]) == nested.model.n_clusters_
+    )
     for side in scene.sides:
         for labels in side.levels:  # each cluster is one run of the drawn order
             assert np.count_nonzero(np.diff(labels[side.order])) == labels.max()

@@ -275,9 +275,7 @@ class CriterionView extends Figure {
   }
 
   show(scene) {
-    const keys = scene.criteria
-      .map(([key]) => key)
-      .filter((key) => key !== "rows" && key !== "columns");
+    const keys = scene.criteria.map(([key]) => key).slice(scene.sized);
     Object.assign(this, { scene, key: keys.includes(scene.criterion) ? scene.criterion : keys[0] });
     fill(
       this.controls,
@@ -292,9 +290,9 @@ class CriterionView extends Figure {
 
   render() {
     const { scene, key } = this;
-    const lines = records(scene.criteria);
+    const [lines, [[leading, counts]]] = [records(scene.criteria), scene.criteria];
     const points = (levels, more) => ({
-      x: levels.map((level) => lines[level].rows),
+      x: levels.map((level) => counts[level]),
       y: levels.map((level) => lines[level][key]),
       customdata: levels,
       hovertext: levels.map(
@@ -331,7 +329,7 @@ class CriterionView extends Figure {
         itemdoubleclick: false,
       },
       xaxis: {
-        title: { text: `Clusters of ${label(scene.rows.noun)}` },
+        title: { text: `Clusters of ${label(leading === "rows" ? scene.rows.noun : leading)}` },
         dtick: Math.ceil(scene.depth / 12),
       },
       yaxis: {

@@ -3,6 +3,7 @@
 
 const range = (count) => Array.from({ length: count }, (_, i) => i);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const markerName = (line) => (line.level ? `${line.name}: ${line.level}` : String(line.name));
 
 /** How many of the increasing `values` are at most `value`. */
 function bisect(values, value) {
@@ -301,7 +302,10 @@ class Sheet {
 /** One matrix, and the level at which it is seen. */
 class Scene {
   constructor(content) {
-    Object.assign(this, content, { level: content.own, byLevel: [] });
+    Object.assign(this, { recommended: 0 }, content, content.ladder, {
+      level: content.own,
+      byLevel: [],
+    });
     this.sides = content.sides.map((side) => new Side(side, this));
     this.sheets = content.sheets.map((sheet, number) => new Sheet(sheet, this, number));
     this.rows = this.sides[0];
@@ -325,18 +329,19 @@ class Scene {
     );
   }
 
-  /** A few words that tell a cluster from the others: markers, members or a class. */
+  /** A few words that tell a cluster from the others: markers (↑), members or a class. */
   words(cluster, count) {
     const { side } = cluster;
+    const first = (words) => [...new Set(words)].slice(0, count);
+    const members = Array.from(side.typical(cluster).slice(0, 20), (i) => side.names[i]);
     const markers = this.markersOf(cluster).filter((line) => !this.sides[line.side].numbered);
-    const members = () => Array.from(side.typical(cluster).slice(0, 20), (i) => side.names[i]);
+    // Among several tables, a cluster is known by its members, since its markers differ in each.
+    if (markers.length && (side.numbered || !this.title)) {
+      return first(markers.map(markerName)).map((name, i) => (i ? name : `↑ ${name}`));
+    }
+    if (!side.numbered) return first(members);
     const classes = side.classCounts(cluster).filter(([, size]) => size > cluster.size / 4);
-    const words = markers.length
-      ? markers.map((line) => (line.level ? `${line.name}: ${line.level}` : line.name))
-      : side.numbered
-        ? classes.map(([code]) => side.classes[code])
-        : members();
-    return [...new Set(words)].slice(0, count);
+    return first(classes.map(([code]) => side.classes[code].replace(/^\d+$/, "class $&")));
   }
 
   describe(cluster, count) {
@@ -346,6 +351,9 @@ class Scene {
   /** Those words, with the cluster's number before the first. */
   numbered(cluster, count) {
     const [first = "", ...others] = this.words(cluster, count);
-    return [cluster.side.clustered ? `${cluster.number} ${first}`.trim() : first, ...others];
+    return [
+      cluster.side.clustered ? [cluster.number, first].filter((x) => x !== "").join(": ") : first,
+      ...others,
+    ];
   }
 }

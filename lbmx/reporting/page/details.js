@@ -113,7 +113,11 @@ class Details {
       );
     return [
       heading(`The ${rows.noun} at a glance`),
-      note("Click on a cluster or a block, or search for a name."),
+      note(
+        "Click on a cluster or a block, or search for a name.",
+        rows.clusters().some((x) => this.scene.describe(x, 1).startsWith("↑")) &&
+          " An arrow leads the columns that are high in a cluster.",
+      ),
       element("ul.glance", {}, rows.byNumber().map(line)),
     ];
   }
@@ -240,7 +244,9 @@ class Details {
         ),
       table("Its blocks", columns, blocks, { shown: 6, file: `blocks of ${titleOf(cluster)}` }),
       features.map(([, columns]) =>
-        frame("Features that explain membership", columns, own(columns)),
+        frame("Features that explain membership", columns, own(columns), {
+          about: "Each is a log-odds of this cluster against cluster 0.",
+        }),
       ),
     ];
   }
@@ -344,5 +350,3 @@ class Details {
     ];
   }
 }
-
-const markerName = (line) => (line.level ? `${line.name}: ${line.level}` : String(line.name));

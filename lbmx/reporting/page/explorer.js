@@ -55,6 +55,7 @@ class Explorer {
       unpack(content.charts),
     ]);
     if (this.wanted !== number) return;
+    if (this.scene?.depth === scene.depth) scene.level = this.scene.level;
     Object.assign(this, { scene, selection: selection ?? this.followed(scene), more: charts });
     const chooser = document.querySelector(".toolbar select");
     if (chooser) chooser.selectedIndex = number;

@@ -89,7 +89,7 @@ function ticks(scene, rulers, [from, to], pixels, length, least) {
 
 class MatrixView extends Figure {
   constructor(explorer) {
-    super("The ordered matrix", "clamp(440px, 100vh - 230px, 720px)");
+    super("The matrix", "clamp(440px, 100vh - 230px, 720px)");
     Object.assign(this, { explorer, drag: "zoom" });
     [this.tip, this.cursor] = [
       element("div.tip", { hidden: true, role: "status" }),
@@ -136,7 +136,7 @@ class MatrixView extends Figure {
       const preferred = {
         standard: scene.sheets.some((sheet) => sheet.ownUnits),
         relative: !scene.graph && !first.binary && first.side.size > 200,
-        log: first.absentIsZero && first.high > (50 * first.sums.total) / first.values.length,
+        log: first.absentIsZero && first.high > (15 * first.sums.total) / first.values.length,
         values: true,
         blocks: true,
       };
@@ -369,7 +369,9 @@ class MatrixView extends Figure {
       if (merged.some((count) => count > 1)) this.merged = merged.map(Math.round);
     }
     const z = y.bins.map((i) => x.bins.map((j) => values[i][j]));
-    const colours = colouring(sheet.name || title, z.flat(), style, sheet.number, slots);
+    const all = z.flat();
+    this.gaps ||= all.some(Number.isNaN);
+    const colours = colouring(sheet.name || title, all, style, sheet.number, slots);
     // Or else a single count in a rare column would set the scale.
     if (scale === "relative") colours.zmax = Math.min(colours.zmax, 8);
     if (scale === "values" && !sheet.levels && sheet.binary && !this.merged)
@@ -452,7 +454,7 @@ class MatrixView extends Figure {
     ].map((x) => Math.max(x, 100));
     const x = ticks(scene, this.across, view[0], pixels[0], 1.25 * margin.b - 14, 13);
     const y = ticks(scene, [this.down], view[1], pixels[1], margin.l - 6, 10);
-    this.merged = null;
+    this.merged = this.gaps = null;
     const traces = scene.sheets.flatMap((sheet, i) =>
       this.heatmap(sheet, this.across[i], pixels, scene.sheets.length),
     );
@@ -536,6 +538,7 @@ class MatrixView extends Figure {
       this.merged && !binned && "Zoom in to see each cell.",
       binned &&
         `To stay under 10 MB, the page holds bins of ${binned.steps.map(whole).join(" × ")} cells, so zooming shows no finer detail.`,
+      this.gaps && "Grey is missing.",
       !sheets[0].cells && "The page was made without the data, so it shows the fitted blocks.",
       ...sides.map(
         (side) =>
