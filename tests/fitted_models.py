@@ -1,6 +1,7 @@
 """A few fitted models, made once for the tests of files, plots and commands."""
 
 import copy
+import warnings
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -82,7 +83,9 @@ def graph():
 
 @pytest.fixture
 def linked():
-    return _case(lbmx.MultipartiteBlockModel, 2, webs)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The table plants:birds has 10 of the 12 plants")
+        return _case(lbmx.MultipartiteBlockModel, 2, webs)
 
 
 def imitation(model, rows, columns, family=None, **settings):

@@ -49,24 +49,40 @@ def customers(n: int) -> lbmx.NamedMatrix:
     )
 
 
+def _busy(session: Any) -> float:
+    """The CPU seconds of the page's main thread, which other work on the machine hardly changes."""
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+
+
 def measure(model: Any, X: Any, browser: Any) -> dict[str, Any]:
-    """Times are medians: of three openings, and of seven moves in each."""
+    """Times are medians: of three openings, and of seven moves in each.
+
+    A move's wall time ends when the matrix and the tables are on the screen. Its CPU time also
+    has the figures further down, which are drawn after that.
+    """
     opened, moved = [], []
     with tempfile.TemporaryDirectory() as folder:
         path, start = Path(folder, "report.html"), time.process_time()
         lbmx.report(model, X, path)
-        line = {"MB": path.stat().st_size / 1e6, "write (CPU s)": time.process_time() - start}
+        line = {"MB": path.stat().st_size / 1e6, "write, CPU": time.process_time() - start}
         for _ in range(3):
             page = browser.new_page(viewport={"width": 1400, "height": 900})
+            session = page.context.new_cdp_session(page)
+            session.send("Performance.enable", {"timeDomain": "threadTicks"})
             page.goto(path.as_uri())
             ready = page.wait_for_function("document.body.dataset.ready && performance.now()")
-            opened.append(ready.json_value() / 1000)
+            opened.append((ready.json_value() / 1000, _busy(session)))
+            page.wait_for_timeout(2000)
             for level in np.linspace(1, len(model.levels_) - 1, 7).astype(int).tolist():
-                page.wait_for_timeout(1000)
-                moved.append(page.evaluate(_MOVE, level))
+                before, wall = _busy(session), page.evaluate(_MOVE, level)
+                page.wait_for_timeout(1500)
+                moved.append((wall, _busy(session) - before))
             line["says"] = page.locator(".stage + .note").text_content()
             page.close()
-    return line | {"open (s)": np.median(opened), "level (s)": np.median(moved)}
+    for name, times in ("open", opened), ("level", moved):
+        line[name], line[f"{name}, CPU"] = np.median(times, 0)
+    return line
 
 
 def main() -> None:
