@@ -20,7 +20,7 @@ _PANEL = 64  # wider operands fall out of the cache
 _GATHERED = 2**26  # numbers that the portable product holds at once
 _NEIGHBOURS = 32
 _BAND, _RUN = 8192, 32  # columns in a band, and entries of a row in it: at least, on average
-_SMALL = 2**16  # entries
+_SMALL, _SLAB = 2**16, 2**18  # entries
 
 
 @pytree
@@ -29,12 +29,15 @@ class CSR:
 
     Band b holds every column j for which `j % bands` is b, as its column `j // bands`. A product
     then gathers from a part of its operand that stays in the cache. Each row of a band is filled
-    out to a multiple of `chunk` entries, with zeros in a column past the last.
+    out to a multiple of `chunk` entries, with zeros in a column past the last. A product takes a
+    slab of equally many entries at a time, which lies in `span` rows from its entry of `tops`.
     """
 
     data: Real[Array, " entries"]
     indices: Integer[Array, " entries"]
     indptr: Int[Array, " bands*(rows+1)"]
+    tops: Int[Array, "bands slabs"] | None = None
+    span: int = static(default=0)
     bands: int = static(default=1)
     chunk: int = static(default=1)
 
@@ -90,6 +93,8 @@ def to_bands(layers: list[Any], dtype: Any) -> CSR:
         band = interleave([layer[:, b::bands] for layer in layers] if bands > 1 else layers)
         parts.append((band.data.astype(dtype), band.indices.astype(index), np.diff(band.indptr)))
     length = padded_length(max(int((own + -own % chunk).sum()) for *_, own in parts))
+    slabs = 1 << (length // _SLAB).bit_length() >> 1 or 1
+    length += -length % (slabs * chunk)
     _check_length(bands * length)
     data, indices = aligned((bands, length), dtype), aligned((bands, length), index)
     indptr, indices[:] = aligned((bands, rows + 1), np.int32), width
@@ -98,7 +103,18 @@ def to_bands(layers: list[Any], dtype: Any) -> CSR:
         real = np.tile([True, False], rows).repeat(np.c_[own, -own % chunk].ravel())
         data[b, : len(real)][real], indices[b, : len(real)][real] = values, columns
         indptr[b] = b * length + np.r_[0, np.cumsum(own + -own % chunk)]
-    return CSR(data.ravel(), indices.ravel(), indptr.ravel(), bands, chunk)  # type: ignore[arg-type]
+    tops, span = _slabs(indptr - indptr[:, :1], length, slabs)
+    return CSR(data.ravel(), indices.ravel(), indptr.ravel(), tops, span, bands, chunk)  # type: ignore[arg-type]
+
+
+def _slabs(indptr: np.ndarray, length: int, slabs: int) -> tuple[np.ndarray, int]:
+    """`tops` and `span`, for this many slabs in a band; or fewer, if empty rows make one tall."""
+    rows, ends = indptr.shape[1] - 1, np.arange(slabs + 1) * (length // slabs)
+    edges = np.array([np.searchsorted(x, np.minimum(ends, x[-1] - 1), "right") for x in indptr]) - 1
+    span = min(rows, 1 << int(np.diff(edges).max()).bit_length())
+    if slabs > 1 and slabs * span > max(4 * rows, length // 16):
+        return _slabs(indptr, length, slabs // 2)
+    return np.clip(edges[:, :-1], 0, rows - span).astype(np.int32), span
 
 
 def native_product(matrix: CSR, other: Array) -> Array:
@@ -134,44 +150,57 @@ def _plain_product(matrix: CSR, other: Array) -> Array:
     return lax.platform_dependent(matrix, other, cpu=native_product, default=portable_product)
 
 
-def _chunked_product(chunk: int, data: Array, indices: Array, indptr: Array, other: Array) -> Array:
-    """A chunk's terms are added in registers, which is twice as fast as the CPU's own kernel."""
-    # Without the barrier, the compiler would take each slice below out of a loop, as a copy.
+def _chunk_sums(data: Array, indices: Array, other: Array) -> Array:
+    """Each chunk's terms, added in registers: twice as fast as the CPU's own kernel."""
+    # Without the barrier, the compiler would make a copy of each slice below.
     data, indices, other = lax.optimization_barrier((data, indices, other))
-    data, indices = data.reshape(-1, chunk), indices.reshape(-1, chunk)
-    each = jnp.arange(len(data), dtype=jnp.int32)
-    owners = CSR(jnp.ones(len(data), other.dtype), each, (indptr - indptr[0]) // chunk)
-
-    def panel(other: Array) -> Array:
-        terms = (
-            data[:, e, None].astype(other.dtype)
-            * other.at[indices[:, e].astype(jnp.int32)].get(
-                mode="promise_in_bounds", wrap_negative_indices=False
-            )
-            for e in range(chunk)
+    terms = (
+        data[:, e, None].astype(other.dtype)
+        * other.at[indices[:, e].astype(jnp.int32)].get(
+            mode="promise_in_bounds", wrap_negative_indices=False
         )
-        return _plain_product(owners, sum(terms, start=next(terms)))
+        for e in range(data.shape[1])
+    )
+    return sum(terms, start=next(terms))
 
-    starts = range(0, other.shape[1], _PANEL)
-    return jnp.concatenate([panel(other[:, at : at + _PANEL]) for at in starts], 1)
+
+def _chunked_product(matrix: CSR, other: Array) -> Array:
+    tops, span, rows = jnp.asarray(matrix.tops), matrix.span, matrix.rows
+    (bands, slabs), width = tops.shape, other.shape[1]
+    size = len(matrix.data) // (bands * slabs)
+    other = jnp.pad(other, ((0, -len(other) % bands + bands), (0, -width % 8)))
+    others = other.reshape(-1, bands, other.shape[1]).swapaxes(0, 1)
+    each = jnp.arange(size // matrix.chunk, dtype=jnp.int32)
+
+    def add_band(band: Array, total: Array) -> Array:
+        operand = others[band]
+
+        def add_slab(slab: Array, total: Array) -> Array:
+            start, top = (band * slabs + slab) * size, tops[band, slab]
+            data, indices = (
+                lax.dynamic_slice_in_dim(x, start, size).reshape(-1, matrix.chunk)
+                for x in (matrix.data, matrix.indices)
+            )
+            ends = lax.dynamic_slice_in_dim(matrix.indptr, band * (rows + 1) + top, span + 1)
+            ends = (jnp.clip(ends - start, 0, size) // matrix.chunk).astype(jnp.int32)
+            owners = CSR(jnp.ones(len(each), other.dtype), each, ends)
+            found = _plain_product(owners, _chunk_sums(data, indices, operand))
+            found += lax.dynamic_slice_in_dim(total, top, span)
+            return lax.dynamic_update_slice_in_dim(total, found, top, 0)
+
+        return lax.fori_loop(0, slabs, add_slab, total)
+
+    return lax.fori_loop(0, bands, add_band, jnp.zeros((rows, other.shape[1]), other.dtype))[
+        :, :width
+    ]
 
 
 @custom_vmap
 def _multiply(matrix: CSR, other: Array) -> Array:
-    if matrix.chunk == 1:
+    if matrix.tops is None:
         return _plain_product(matrix, other)
-    bands, width = matrix.bands, other.shape[1]
-    other = jnp.pad(other, ((0, -len(other) % bands + bands), (0, -width % 8)))
-    own = matrix.data, matrix.indices, matrix.indptr
-    if bands == 1:
-        return _chunked_product(matrix.chunk, *own, other)[:, :width]
-
-    def add(total: Array, band: tuple) -> tuple[Array, None]:
-        return total + _chunked_product(matrix.chunk, *band), None
-
-    others = other.reshape(-1, bands, other.shape[1]).swapaxes(0, 1)
-    total = jnp.zeros((matrix.rows, other.shape[1]), other.dtype)
-    return lax.scan(add, total, (*(x.reshape(bands, -1) for x in own), others))[0][:, :width]
+    starts = range(0, other.shape[1], _PANEL)
+    return jnp.hstack([_chunked_product(matrix, other[:, at : at + _PANEL]) for at in starts])
 
 
 @_multiply.def_vmap

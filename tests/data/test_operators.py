@@ -13,6 +13,7 @@ from tests import tiny
 def test_every_storage_gives_the_products_of_numpy(fill, band, monkeypatch):
     monkeypatch.setattr(sparse, "_BAND", band)
     monkeypatch.setattr(sparse, "_RUN", 2)
+    monkeypatch.setattr(sparse, "_SLAB", 64)
     monkeypatch.setattr(sparse, "_SMALL", 0 if band == 3 else 2**16)
     rng = np.random.default_rng(0)
     X = np.where(rng.random((19, 70)) < 0.2, np.nan, rng.poisson(1.0, (19, 70)))
@@ -54,6 +55,17 @@ def test_bands_narrow_only_the_values_that_fit_a_byte(top, dtype, monkeypatch):
     assert (operator.sides[0].bands, operator.sides[0].data.dtype) == (2, dtype)
     np.testing.assert_array_equal(operator.product(0, np.eye(70, dtype="f4"))[:, 0], X)
     np.testing.assert_array_equal(operator.product(1, np.eye(9, dtype="f4"))[:, 0], X.T)
+
+
+@pytest.mark.parametrize("empty", [0, 3000])
+def test_slabs_cut_through_long_rows_and_pass_over_empty_ones(empty, monkeypatch):
+    monkeypatch.setattr(sparse, "_SLAB", 2**11)
+    rng = np.random.default_rng(0)
+    shares = np.r_[0, 0, 1, rng.random(150) / 2, np.zeros(empty), 1, 0][:, None]
+    X = sp.csr_array((rng.random((len(shares), 3000)) < shares).astype("f4"))
+    held, other = sparse.to_bands([X], "f4"), rng.integers(9, size=(3000, 70)).astype("f4")
+    assert 1 < held.tops.size < (9 if empty else 99)
+    np.testing.assert_array_equal(jax.jit(sparse._multiply)(held, other), X @ other)
 
 
 def test_the_accelerators_product_equals_scipy_over_several_slabs(monkeypatch):
