@@ -1,6 +1,7 @@
 """A stack of M matrices of one shape, seen only through its products."""
 
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import jax.numpy as jnp
 import numpy as np
@@ -112,7 +113,10 @@ def small(operator: Any) -> bool:
     return type(operator) is Dense and operator.values.size <= 2**19
 
 
-@jit(1, quick=False)
+_LAST_PRODUCTS = WeakKeyDictionary[Any, tuple]()
+
+
+@jit(1)
 def _product(operator: Operator, axis: int, other: Array) -> Array:
     return operator.product(axis, other)
 
@@ -124,4 +128,9 @@ def multiply(operator: Operator, axis: int, other: np.ndarray) -> np.ndarray:
         return operator.host_product(axis, other.astype(dtype, copy=False))  # type: ignore[attr-defined]
     padded = aligned((len(other), width + -width % 8), dtype)
     padded[:, :width] = other
-    return np.asarray(_product(operator, axis, padded))[..., :width]
+    # A table of block sums, its splits and its misfit all begin with the same product.
+    last = _LAST_PRODUCTS.get(operator)
+    if not (last and last[0] == axis and np.array_equal(last[1], padded)):
+        _LAST_PRODUCTS.pop(operator, None)
+        last = _LAST_PRODUCTS[operator] = axis, padded, _product(operator, axis, padded)
+    return np.asarray(last[2])[..., :width]

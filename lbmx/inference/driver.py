@@ -27,7 +27,7 @@ CHUNK = 32  # iterations in one call, at most
 _CHUNK_WORK = 2e9  # about a second, so that Ctrl-C and the progress bar stay responsive
 _WIDTH = 4  # starts side by side
 _HEAVY = 2e7  # work above which a wasted place in a batch costs more than a compilation
-_WIDE, _LANES = 48, 24  # clusters
+_NARROW, _WIDE = 12, 48  # clusters
 _MOST_MEMBERSHIPS = 2**25  # in one batch
 SOFT_ENGINES = VEM, VBayes, MeanField
 
@@ -208,7 +208,7 @@ class Driver:
         # A CPU's sparse product gains little from more columns, and a start that has converged
         # still costs its share.
         if on_cpu() and all(type(x) is Sparse and not x.small for x in operators):
-            return int(np.clip(_LANES // max(capacity), 1, _WIDTH))
+            return 2 if max(capacity) <= _NARROW else 1
         if not self.heavy(capacity):
             return _WIDTH
         depth = max(operator.depth for operator in operators)

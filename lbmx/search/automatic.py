@@ -11,7 +11,7 @@ from lbmx.search.descent import cliffs, descend, elbows, sharpest
 from lbmx.search.greedy import Search
 from lbmx.search.merges import BlockSums
 from lbmx.search.misfit import misfit
-from lbmx.search.moves import LOOSE, Explorer, Sizes, ranked
+from lbmx.search.moves import LAP, LOOSE, Explorer, Sizes, ranked
 from lbmx.search.task import Task
 
 _FINE, _FINEST = 48, 192  # clusters on a side: at first, and after doubling
@@ -44,7 +44,9 @@ def fine_fit(explorer: Explorer, sizes: Sizes) -> Partition:
     for side, (size, length) in enumerate(zip(sizes, problem.lengths, strict=True)):
         if size == length:
             starts = [start.relabel(side, np.arange(size), size) for start in starts]
-    runs = explorer.proposal.fit(VEM(), starts, capacity, _FINE_STEPS, LOOSE)
+    raced = explorer.proposal.heavy(capacity)
+    runs = explorer.proposal.fit(VEM(), starts, capacity, LAP if raced else _FINE_STEPS, LOOSE)
+    runs = explorer.race(explorer.proposal, runs, _FINE_STEPS)
     return ranked(runs)[0].partition.compact()
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
 
 from lbmx.data.arrays import one_hot
 from lbmx.inference.partitions import Partition
@@ -25,21 +24,23 @@ def refit(
     projections: list, memberships: np.ndarray, allowed: np.ndarray | None = None
 ) -> np.ndarray:
     """One step of EM on the items' sums, which costs no pass over the cells."""
-    scores = np.log(memberships.sum(0) + 1e-10)
+    scores = np.log(memberships.sum(0) + 1e-10)[:, None]
     for closed_forms, projection in projections:
         sums = _sums(projection, memberships)
         distribution = closed_forms.natural(
             closed_forms.estimate(sums, np.ones(sums.shape[1:]), "mean")
         )
-        distribution = (
-            (distribution - distribution.mean(1, keepdims=True))
-            .swapaxes(1, 2)
-            .astype(projection.dtype)
-        )
-        scores = scores + projection.reshape(len(projection), -1) @ distribution.reshape(
-            -1, distribution.shape[2]
-        )
-    return softmax(scores if allowed is None else np.where(allowed, scores, -np.inf), 1)
+        centred = (distribution - distribution.mean(1, keepdims=True)).swapaxes(0, 1)
+        flat = centred.reshape(len(centred), -1).astype(projection.dtype)
+        scores = flat @ projection.reshape(len(projection), -1).T + scores
+    # With the items last and in place, this takes a third of the time of SciPy's softmax.
+    scores = scores if allowed is None else np.where(allowed.T, scores, -np.inf)
+    scores -= scores.max(0)
+    kept = scores > -60  # smaller shares would be subnormal numbers in the next product
+    np.exp(np.maximum(scores, -60, out=scores), out=scores)
+    scores *= kept
+    scores /= scores.sum(0)
+    return scores.T
 
 
 def _table(last: BlockSums, partition: Partition, projections: list) -> BlockSums:
@@ -71,7 +72,8 @@ def descend(
         for _ in range(0 if late() else _REFITS + graph):
             if graph:
                 projections = item_sums(problem, partition, 0, [memberships, *others])
-            memberships += (0.7 if graph else 1) * (refit(projections, memberships) - memberships)
+            new = refit(projections, memberships)
+            memberships = memberships + 0.7 * (new - memberships) if graph else new
         partition = partition.relabel(0, memberships.argmax(1), partition.sizes[0]).compact()
         levels.append(_table(levels[-1], partition, projections))
     return levels[::-1]

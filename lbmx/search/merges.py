@@ -18,9 +18,10 @@ from lbmx.search.neighbours import merge_candidates
 
 
 def _join(array: np.ndarray, axis: int, first: int, second: int) -> np.ndarray:
-    array = np.moveaxis(array, axis, 0).copy()
-    array[first] += array[second]
-    return np.moveaxis(np.delete(array, second, 0), 0, axis)
+    before, kept = (slice(None),) * axis, np.arange(array.shape[axis] - 1)
+    joined = array.take(kept + (kept >= second), axis)
+    joined[(*before, first)] += array[(*before, second)]
+    return joined
 
 
 def _graph_change(
@@ -162,7 +163,7 @@ class BlockSums:
             total = terms.sum((1, 2))
             gain += closed_forms.evidence(total[:, None] + change) - closed_forms.evidence(total)
         order = np.argsort(-gain, kind="stable")
-        return gain[order], np.c_[a, b][order]
+        return gain[order], np.stack([a[order], b[order]], 1)
 
     def merge(self, side: int, first: int, second: int) -> "BlockSums":
         """Put cluster `second` into `first`, which has the lower number."""

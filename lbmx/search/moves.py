@@ -11,11 +11,12 @@ from lbmx.inference.engines.vem import VEM
 from lbmx.inference.partitions import Partition, best_match
 from lbmx.search import splits
 from lbmx.search.merges import BlockSums
+from lbmx.search.misfit import Misfit, misfit
 from lbmx.search.splits import Splits
 from lbmx.search.starts import Starts
 from lbmx.search.task import Task
 
-SHORT, LONG = 10, 100  # iterations
+LAP, SHORT, LONG = 4, 10, 100  # iterations
 LOOSE = 1e-4  # nats per item: enough to rank optima
 _SMALL = 2e5  # work under which thoroughness is nearly free
 _MOST_ROUNDS, _MANY_BLOCKS = 12, 64 * 64  # with more blocks than that, one round
@@ -66,6 +67,9 @@ class Explorer:
     def table(self, partition: Partition) -> BlockSums:
         return BlockSums.of(self.task.proposal, partition)
 
+    def misfit(self, run: Run) -> Misfit:
+        return misfit(self.table(run.partition))
+
     def split(self, partition: Partition, side: int, embedded: bool = False) -> Splits:
         if not embedded:
             return splits.by_likelihood(self.task.proposal, partition, side, self.rng)
@@ -83,7 +87,8 @@ class Explorer:
 
     def overfit(self, partitions: Sequence[Partition], sizes: Sizes) -> list[BlockSums]:
         """The tables of short fits with too many clusters, ready to be merged."""
-        runs = self.proposal.fit(VEM(), partitions, self.pad(sizes), SHORT, LOOSE)
+        steps = SHORT // 2 if self.proposal.heavy(sizes) else SHORT
+        runs = self.proposal.fit(VEM(), partitions, self.pad(sizes), steps, LOOSE)
         return [self.table(run.partition) for run in runs]
 
     def lift(self, partitions: Iterable[Partition]) -> list[Partition]:
@@ -147,14 +152,45 @@ class Explorer:
             )
         return moves
 
-    def _climb(
-        self, driver: Driver, partitions: Sequence[Partition], sizes: Sizes, keep: int
+    def race(
+        self, driver: Driver, runs: list[Run], steps: int, rival: float = -np.inf
     ) -> list[Run]:
-        """Short runs from all the partitions; the best `keep` go on."""
+        """Go on a lap at a time, up to `steps` iterations, with the runs that may yet lead.
+
+        One is dropped once it would stay behind the best, or `rival`, for two laps at its pace.
+        """
+
+        def hopeful(run: Run, best: float) -> bool:
+            pace = run.history[-1] - run.history[-2]
+            return run.merit + 2 * LAP * max(pace, 0) >= best
+
+        while not self.tick():
+            best = max(rival, *(run.merit for run in runs))
+            going = [
+                run
+                for run in runs
+                if not run.converged and 1 < len(run.history) < steps and hopeful(run, best)
+            ]
+            if self.agreed(runs):
+                going = [run for run in going if run.merit == best]
+            if not going:
+                break
+            lap = steps if len(runs) == 1 and rival == -np.inf else LAP
+            lap = min(lap, steps - max(len(run.history) for run in going))
+            further = dict(zip(going, driver.run(VEM(), going, lap, LOOSE), strict=True))
+            runs = [further.get(run, run) for run in runs]
+        return runs
+
+    def _climb(
+        self, driver: Driver, partitions: Sequence[Partition], sizes: Sizes, rival: float = -np.inf
+    ) -> list[Run]:
+        """Runs from all the partitions, of which the best converge."""
+        if partitions and driver.work(sizes) >= _SMALL and not driver.problem.walked:
+            runs = driver.fit(VEM(), partitions, self.pad(sizes), LAP, LOOSE)
+            return self.race(driver, runs, SHORT + LONG, rival)
         runs = driver.fit(VEM(), partitions, self.pad(sizes), SHORT, LOOSE)
+        keep = 1 if driver.heavy(sizes) or (self.agreed(runs) and not self.small(sizes)) else 4
         going = [run for run in ranked(runs)[:keep] if not run.converged]
-        if self.agreed(runs) and not self.small(sizes):
-            going = [run for run in going if run is ranked(runs)[0]]
         longer = (
             dict(zip(going, driver.run(VEM(), going, LONG, LOOSE), strict=True)) if going else {}
         )
@@ -182,7 +218,7 @@ class Explorer:
             here = run.partition.signature()
             moves = list({m.signature(): m for m in moves if m.signature() != here}.values())
             moves = self.lift(moves) if driver is self.driver else moves
-            best = ranked([run, *self._climb(driver, moves, sizes, 1 if heavy else 4)])[0]
+            best = ranked([run, *self._climb(driver, moves, sizes, run.merit)])[0]
             if best.merit > run.merit + 10 * LOOSE * self.items:
                 run = best
             elif (failures := failures + 1) >= patience:
@@ -192,29 +228,35 @@ class Explorer:
     def explore(self, sizes: Sizes, n_init: int | None) -> tuple[Run, list[Run]]:
         """The best run found, and every start's."""
         proposal, heavy = self.proposal, self.proposal.heavy(sizes)
-        direct = (n_init + 1) // 2 if n_init else 2 if heavy else 4
-        merged = n_init // 2 if n_init else 1 if heavy else 4
-        keep = 1 if heavy else 4
-        runs = self._climb(
-            proposal, [self.starts.mixed(i, sizes) for i in range(direct)], sizes, keep
-        )
+        small = self.small(sizes)
+        direct = (n_init + 1) // 2 if n_init else 4 if small else 2
+        merged = n_init // 2 if n_init else 4 if small else 1 if heavy else 2
+        runs = self._climb(proposal, [self.starts.mixed(i, sizes) for i in range(direct)], sizes)
 
-        # Where different starts agree, more of them would be wasted, unless they cost nothing.
-        wanted = n_init or self.small(sizes) or not self.agreed(runs)
+        # More starts would be wasted where these agree, unless they cost nothing. On large data
+        # they would also be if the best one fits, since two clusters taken for one would show.
+        wanted = n_init or small or not self.agreed(runs)
+        if wanted and heavy and not n_init:
+            wanted = not self.misfit(ranked(runs)[0]).fits
         if merged and max(sizes) > 1 and wanted and not self.tick():
             twice = self.doubled(sizes)
             wide = [self.starts.mixed(i, twice, rank=max(sizes)) for i in range(merged)]
-            runs += self._climb(
-                proposal, [t.reduce(sizes) for t in self.overfit(wide, twice)], sizes, keep
-            )
-        patience = (
-            0 if heavy or self.agreed(runs) or max(sizes) == 1 else 3 if self.small(sizes) else 1
-        )
-        best = self.polish(proposal, ranked(runs)[0], patience)
+            reduced = [table.reduce(sizes) for table in self.overfit(wide, twice)]
+            runs += self._climb(proposal, reduced, sizes, ranked(runs)[0].merit)
+        best, patience = ranked(runs)[0], 3 if small else 1
+        if heavy or self.agreed(runs) or max(sizes) == 1:
+            patience = 0
+        elif not (small or n_init):
+            # Where the model is plainly wrong, the last nats of its likelihood say nothing.
+            best = self.polish(proposal, best, 0)
+            patience = int(self.misfit(best).slight)
+            if not patience and self.task.exact:
+                return best, runs
+        best = self.polish(proposal, best, patience)
         if self.task.exact:
             return best, runs
 
         heavy = self.driver.heavy(sizes)
         leads = self.lift(run.partition for run in ranked([best, *runs])[: 1 if heavy else 4])
-        runs = self._climb(self.driver, leads, sizes, 1 if heavy else 4)
+        runs = self._climb(self.driver, leads, sizes)
         return self.polish(self.driver, ranked(runs)[0], 0 if heavy else min(patience, 1)), runs

@@ -16,7 +16,7 @@ def merge_candidates(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarr
     """
     size = tables[0].shape[1]
     if size <= _NEAREST + 1 or size * sum(each[0].size for each in tables) <= 2 * _MOST_TERMS:
-        a, b = np.triu_indices(size, 1)
+        a, b = np.nonzero(np.arange(size)[:, None] < np.arange(size))
         return a, b
     mass = np.sum([each[0].sum(1) for each in tables], 0).clip(1e-30)
     points = np.hstack([_profiles(each) for each in tables])

@@ -1,12 +1,18 @@
 """Coordinates for rows and columns, from the leading singular vectors of the centred cells."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from lbmx.data.arrays import libraries, pytree
+from lbmx.data.compiling import jit
+from lbmx.data.operators import multiply, small
 from lbmx.inference.problem import Problem
 from lbmx.models.cells import ProductCells
 from lbmx.models.sums import projected_statistics
+
+_SETTLED = 1.01  # the growth of the squared singular values at which a warm start ends
 
 
 def presence(cells: ProductCells) -> ProductCells:
@@ -15,7 +21,7 @@ def presence(cells: ProductCells) -> ProductCells:
     return replace(cells, operator=cells.operator.signs(), sizes=(rows, columns))  # type: ignore[arg-type]
 
 
-@dataclass(frozen=True)
+@pytree
 class _Residuals:
     """Statistics less what one block predicts, over the square roots of regularised margins."""
 
@@ -40,50 +46,92 @@ class _Residuals:
         scales = tuple((mass + mass.mean() + 1e-30) ** -0.5 for mass in masses)
         return cls(cells, (mixing * salience[:, None])[salience > 0].astype(np.float32), scales)
 
-    def times(self, axis: int, basis: np.ndarray) -> np.ndarray:
-        sums = projected_statistics(self.cells, axis, basis * self.scales[1 - axis][:, None])
-        mixed = np.einsum("rm,nml->nrl", self.mixing, sums).reshape(len(sums), -1)
-        return mixed * self.scales[axis][:, None]
+    def times(self, axis: int, basis: Any) -> Any:
+        """(n, residuals * width), on the host or on the device as `basis` is."""
+        xp, cells = libraries(basis)[0], self.cells
+        other, sizes = basis * self.scales[1 - axis][:, None], tuple(map(xp.asarray, cells.sizes))
+        if xp is np:
+            stored = multiply(cells.operator, axis, other)
+        else:
+            stored = cells.operator.product(axis, other)
+        common = (self.mixing @ xp.asarray(cells.background))[:, None] * (sizes[1 - axis] @ other)
+        mixed = xp.einsum("rm,nml->nrl", self.mixing[:, -stored.shape[1] :], stored)
+        mixed += sizes[axis][:, None, None] * common
+        return mixed.reshape(len(mixed), -1) * self.scales[axis][:, None]
 
 
-def _principal(blocks: list[np.ndarray], width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The leading left singular vectors of the blocks side by side, and their singular values."""
-    joined = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
-    values, vectors = np.linalg.eigh((joined.T @ joined).astype(float))
+def _visit(axes: tuple[int, ...], seen: list[tuple[_Residuals, Any, Any]]) -> tuple[Any, Any]:
+    """Residuals times bases, side by side, and their Gram matrix. A basis comes as two factors."""
+    pairs = zip(axes, seen, strict=True)
+    blocks = [part.times(axis, tall @ turn) for axis, (part, tall, turn) in pairs]
+    joined = libraries(blocks[0])[0].hstack(blocks) if len(blocks) > 1 else blocks[0]
+    return joined, joined.T @ joined
+
+
+_visit_on_device = jit(0)(_visit)
+
+
+def _principal(gram: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """What turns a matrix into its leading left singular vectors, and their singular values."""
+    values, vectors = np.linalg.eigh(np.asarray(gram, float))
     values, vectors = values[::-1][:width], vectors[:, ::-1][:, :width]
     singular = np.sqrt(np.where(values > max(1e-6 * values[0], 1e-12), values, 0))
     inverse = np.divide(1, singular, out=np.zeros_like(singular), where=singular > 0)
-    return joined @ (vectors * inverse).astype(joined.dtype), singular.astype(joined.dtype)
+    return (vectors * inverse).astype(gram.dtype), singular.astype(gram.dtype)
 
 
 def embed(
-    problem: Problem, parts: list[ProductCells], rank: int, rng: np.random.Generator
+    problem: Problem,
+    parts: list[ProductCells],
+    rank: int,
+    rng: np.random.Generator,
+    near: np.ndarray | None = None,
 ) -> list[np.ndarray]:
     """For each side, (n, directions, at least `rank`) coordinates, scaled by singular values.
 
     Subspace iteration visits the sets in turn; with several statistics or terms it is the
     orthogonal iteration of a Tucker model. Where a set meets itself, its columns take a turn of
-    their own, which in a directed graph gives a second direction.
+    their own, which in a directed graph gives a second direction. On large data it begins from
+    `near`, the first set's coordinates in another embedding, and then needs fewer rounds.
     """
     lengths, width = problem.lengths, (rank + 11) // 8 * 8
+    large = not all(small(cells.operator) for cells in parts)
     links: dict[int, list] = {}  # by role: a set's number, or its complement for those columns
     for part, (a, b) in zip(map(_Residuals.of, parts), problem.ends, strict=True):
         b = ~b if a == b else b
         links.setdefault(a, []).append((part, 0, b))
         links.setdefault(b, []).append((part, 1, a))
-    bases = {0: rng.standard_normal((lengths[0], width), np.float32)}
-    singular = {}
+
+    def random(role: int) -> np.ndarray:
+        return rng.standard_normal((lengths[max(role, ~role)], width), np.float32)
+
+    first, singular, energy = random(0), {}, 0.0
+    near = near if large else None
+    if near is not None:
+        near = near[:, :width]
+        first *= 0.1 / np.sqrt(len(first))  # so that no direction is missing altogether
+        first[:, : near.shape[1]] += near / np.maximum(np.linalg.norm(near, axis=0), 1e-30)
+    # As tall as a visit of the first set will make it, so that one program serves every round.
+    depth = sum(len(part.mixing) for part, *_ in links[0]) if large else 1
+    first = np.pad(first, ((0, 0), (0, (depth - 1) * width)))
+    bases = {0: (first, np.eye(depth * width, width, dtype=np.float32))}
     # A random start overlaps the signal by 1 / sqrt(n), so the rounds grow with log n.
     for _ in range(max(4, round(1.5 * np.log(max(lengths)) - 8))):
         for role in sorted(links, key=lambda role: role == 0):
-            seen = [part.times(axis, bases[by]) for part, axis, by in links[role] if by in bases]
-            seen = seen or [rng.standard_normal((lengths[max(role, ~role)], width), np.float32)]
-            bases[role], singular[role] = _principal(seen, width)
+            if own := [link for link in links[role] if link[2] in bases]:
+                axes, seen = tuple(x[1] for x in own), [(part, *bases[by]) for part, _, by in own]
+                joined, gram = (_visit_on_device if large else _visit)(axes, seen)
+            else:
+                gram = (joined := random(role)).T @ joined
+            turn, singular[role] = _principal(gram, width)
+            bases[role] = joined, turn
+        before, energy = energy, float((singular[0][:rank] ** 2).sum())
+        if near is not None and energy < _SETTLED * before:
+            break
+    points = {role: np.asarray(x) @ (turn * singular[role]) for role, (x, turn) in bases.items()}
     pairs = zip(problem.ends, problem.symmetric, strict=True)
     directed = {a for (a, b), symmetric in pairs if a == b and not symmetric}
     return [
-        np.stack(
-            [bases[role] * singular[role] for role in (side, ~side)[: 1 + (side in directed)]], 1
-        )
+        np.stack([points[role] for role in (side, ~side)[: 1 + (side in directed)]], 1)
         for side in range(len(lengths))
     ]

@@ -36,7 +36,10 @@ class Starts:
                 presence(cells) if binarised and cells.family.closed_forms.massive else cells  # type: ignore[union-attr]
                 for cells in cast(tuple[ProductCells, ...], self.problem.parts)
             ]
-            self.embeddings[binarised] = rank, embed(self.problem, parts, rank, self.rng)
+            # The widest so far; of equals, that of the same cells.
+            known = sorted(self.embeddings.items(), key=lambda x: (x[1][0], x[0] == binarised))
+            near = known[-1][1][1][0][:, 0] if known else None
+            self.embeddings[binarised] = rank, embed(self.problem, parts, rank, self.rng, near)
         points = self.embeddings[binarised][1][side]
         points = points[..., :rank].reshape(len(points), -1)
         if unit:
