@@ -10,12 +10,13 @@ import scipy.sparse as sp
 
 from lbmx.data import memory
 
-_PIECE = 2**20  # entries at a time, so that temporaries stay small beside the matrix
+# Entries at a time, so that temporaries stay in the cache; and where each piece has a cost.
+_RUN, _PIECE = 2**16, 2**20
 
 
-def runs_of(n: int, size: int) -> Iterator[slice]:
+def runs_of(n: int, size: int, short: bool = False) -> Iterator[slice]:
     """Runs of `n` rows that hold `size` numbers in all."""
-    step = max(1, n * _PIECE // max(size, 1))
+    step = max(1, n * (_RUN if short else _PIECE) // max(size, 1))
     return (slice(start, min(start + step, n)) for start in range(0, n, step))
 
 
@@ -95,11 +96,11 @@ class Matrix:
         """Some of the rows at hand: a slice, or sorted positions."""
         return Matrix(self.values[rows], self.fill)
 
-    def pieces(self, dense: bool = False) -> Iterator[tuple[slice, "Matrix"]]:
+    def pieces(self, dense: bool = False, short: bool = False) -> Iterator[tuple[slice, "Matrix"]]:
         """The rows at hand, a few at a time."""
         n = self.values.shape[0]
         size = int(np.prod(self.values.shape)) if dense else self.size
-        for rows in runs_of(n, size):
+        for rows in runs_of(n, size, short):
             values = self.values if rows == slice(0, n) else self.values[rows]
             piece = Piece(values, self.fill, self.first_row + rows.start)
             yield rows, piece.to_dense() if dense else piece
@@ -111,7 +112,7 @@ class Matrix:
     def _runs(self) -> Iterator[tuple[int, np.ndarray]]:
         """The stored values in flat runs, each with its offset."""
         flat = self.stored.reshape(-1)
-        return ((start, flat[start : start + _PIECE]) for start in range(0, flat.size, _PIECE))
+        return ((start, flat[start : start + _RUN]) for start in range(0, flat.size, _RUN))
 
     def positions(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of every stored cell; they broadcast against each other."""

@@ -112,7 +112,7 @@ def _stack(
     if matrix.sparse:
         return placement.sparse(matrix, held(matrix))
     dense = aligned((matrix.height, depth, d), dtype)
-    for rows, piece in matrix.pieces():
+    for rows, piece in matrix.pieces(short=True):
         for m, layer in enumerate(layers(piece)):
             dense[rows, m] = layer
     return placement.dense(matrix, dense)

@@ -78,7 +78,7 @@ class StreamedMatrix(Matrix):
         parts = [piece.values for piece in pieces]
         return Matrix(sp.vstack(parts, "csr") if self.sparse else np.vstack(parts), self.fill)
 
-    def pieces(self, dense: bool = False) -> Iterator[tuple[slice, Matrix]]:
+    def pieces(self, dense: bool = False, short: bool = False) -> Iterator[tuple[slice, Matrix]]:
         mapping = _mapping(self.data)
         # The pages that were read would count as this process's, until the system took them back.
         release = hasattr(mapping, "madvise") and memoryview(mapping).readonly  # type: ignore[arg-type]

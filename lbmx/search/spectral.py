@@ -12,6 +12,7 @@ from lbmx.inference.problem import Problem
 from lbmx.models.cells import ProductCells
 from lbmx.models.sums import projected_statistics
 
+_DEAR = 1e6  # entries, from which saving rounds is worth a slightly rougher embedding
 _SETTLED = 1.01  # the growth of the squared singular values at which a warm start ends
 
 
@@ -106,7 +107,7 @@ def embed(
         return rng.standard_normal((lengths[max(role, ~role)], width), np.float32)
 
     first, singular, energy = random(0), {}, 0.0
-    near = near if large else None
+    near = near if sum(cells.operator.entries for cells in parts) > _DEAR else None
     if near is not None:
         near = near[:, :width]
         first *= 0.1 / np.sqrt(len(first))  # so that no direction is missing altogether
