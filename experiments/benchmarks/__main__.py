@@ -7,12 +7,23 @@ peers but for PyTorch and graph-tool; one that is missing gets a line that says 
 import argparse
 import subprocess
 import sys
+import time
 import warnings
 from pathlib import Path
 
 import pandas as pd
 
-from experiments.benchmarks import costs, defaults, kernels, linked, peers, quality
+from experiments.benchmarks import (
+    costs,
+    defaults,
+    footprint,
+    kernels,
+    linked,
+    peers,
+    quality,
+    timing,
+    wholes,
+)
 from experiments.benchmarks.cases import shared
 
 DEFAULTS = defaults.labelled, defaults.misfit, defaults.ratings, defaults.sizes
@@ -21,6 +32,8 @@ SUITES = {
     for suite in (
         *DEFAULTS,
         *(peers.fits, peers.searches, peers.huge),
+        *(wholes.pipeline, wholes.spectral, wholes.compiled),
+        *(footprint.near, footprint.wide, footprint.streaming),
         *(kernels.products, kernels.growth, kernels.levels),
         *(costs.engines, costs.declared, costs.search, costs.command),
         *(linked.plants, linked.layers, linked.one_table),
@@ -42,10 +55,12 @@ def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
     parser.add_argument(
         "--cases",
         nargs="+",
-        help="only these, in labelled, sizes, fits, searches, huge and planted",
+        help="only these, in the suites that fit named cases",
     )
     parser.add_argument("--seed", type=int, default=0, help="of the suites in defaults")
     parser.add_argument("--cap", type=float, default=600, help="seconds for a tool on a case")
+    parser.add_argument("--cpu-time", action="store_true", help="for ratios on a busy machine")
+    parser.add_argument("--baseline", type=Path, help="another checkout of lbmx, to fit as a peer")
     parser.add_argument("--alone", action="store_true", help="leave the peers' fits out")
     parser.add_argument("--graph-tool-python", default=sys.executable, help="a Python that has it")
     parser.add_argument("--out", type=Path, help="a folder for the tables, as CSV")
@@ -58,6 +73,7 @@ def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
         parser.error(f"no such suite: {', '.join(unknown)}")
     if not (shared() / "planted.py").exists():
         parser.error(f"no planted.py in {shared()}: set LBMX_SHARED to the folder of workloads")
+    timing.clock = time.process_time if options.cpu_time else time.perf_counter
     tables = {}
     for name in options.suites or [*SUITES, *SCRIPTS]:
         print(f"\n{name}", flush=True)

@@ -56,10 +56,13 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     parser.add_argument("--model", default="google-bert/bert-base-cased")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--quick", action="store_true", help="12 words, to check that it runs")
+    parser.add_argument("--words", type=int, help="only the first ones")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     options = parser.parse_args(arguments)
+    clock = time.process_time if options.cpu_time else time.perf_counter
     from transformers import AutoModel
 
-    words = read_words(options.table)[: 12 if options.quick else None]
+    words = read_words(options.table)[: 12 if options.quick else options.words]
     inputs = list(words["sentence"]), words[["start", "end"]].to_numpy()
     checkpoint, model = load_checkpoint(options.model), AutoModel.from_pretrained(options.model)
     runs = {f"lbmx ({jax.default_backend()})": partial(embed_words, *inputs, checkpoint)}
@@ -71,9 +74,9 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     seconds = np.full(len(runs), np.inf)
     for _ in range(1 if options.quick else options.repeats):
         for i, run in enumerate(runs.values()):
-            start = time.perf_counter()
+            start = clock()
             run()
-            seconds[i] = min(seconds[i], time.perf_counter() - start)
+            seconds[i] = min(seconds[i], clock() - start)
     columns = {
         "words a second": len(words) / seconds,
         "time over lbmx's": seconds / seconds[0],

@@ -51,6 +51,7 @@ SEARCHES = {
 def measure(tool: str, name: str, case: Case, path: Path, mode: str, options: Namespace) -> dict:
     python = options.graph_tool_python if tool == GRAPH_TOOL else sys.executable
     command = [python, "-m", "experiments.benchmarks.worker", tool, name, str(path), mode]
+    command += [str(options.baseline.resolve())] if tool == "baseline" else []
     cold = {key: x for key, x in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
     with subprocess.Popen(
         command,
@@ -70,11 +71,12 @@ def measure(tool: str, name: str, case: Case, path: Path, mode: str, options: Na
     line: dict[str, Any] = {"case": name, "tool": tool}
     if not calls:
         return line | {"note": note}
+    clock = "cpu" if options.cpu_time else "seconds"
     labels, X = np.load(path.with_name("labels.npy")), case.data
     size = sum(x.nbytes for x in (X.data, X.indices, X.indptr)) if sp.issparse(X) else X.nbytes
     return line | {
-        "first s": calls[0]["seconds"],
-        "warm s": min((call["seconds"] for call in calls[1:]), default=np.nan),
+        "first s": calls[0][clock],
+        "warm s": min((call[clock] for call in calls[1:]), default=np.nan),
         "peak MB": calls[0]["peak"] / 1e6,
         "input MB": size / 1e6,
         "K": len(np.unique(labels)),
@@ -93,7 +95,8 @@ def table(cases: dict[str, list[str]], mode: str, options: Namespace) -> Iterato
                 sp.save_npz(path := Path(folder, "data.npz"), sp.csr_matrix(case.data), False)
             else:
                 np.save(path := Path(folder, "data.npy"), case.data)
-            for tool in ["lbmx", *([] if options.alone else cases.get(name, []))]:
+            ours = ["lbmx", "baseline"] if options.baseline else ["lbmx"]
+            for tool in [*ours, *([] if options.alone else cases.get(name, []))]:
                 yield measure(tool, name, case, path, mode, options)
 
 

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+clock = time.perf_counter  # `--cpu-time` replaces it
+
 
 def least_times(runs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
     """Each function's least time, after a round that only warms up."""
     seconds: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(1 + repeats):
         for name, run in runs.items():
-            start = time.perf_counter()
+            start = clock()
             run()
-            seconds[name].append(time.perf_counter() - start)
+            seconds[name].append(clock() - start)
     return {name: float(np.min(each[1:])) for name, each in seconds.items()}
 
 

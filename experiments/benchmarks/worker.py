@@ -1,6 +1,6 @@
 """One tool on one case, in a process of its own, so that first calls and memory are its own.
 
-    python -m experiments.benchmarks.worker TOOL CASE FILE.npz fixed|auto
+    python -m experiments.benchmarks.worker TOOL CASE FILE.npz fixed|auto [CHECKOUT]
 
 After each call it prints a line of JSON, and writes the labels beside the data. graph-tool comes
 with another Python, so only NumPy and SciPy are imported here for all.
@@ -71,6 +71,7 @@ def graph_tool(name: str, sizes: Any) -> Fit:
 
 TOOLS: dict[str, Callable[[str, Any], Fit]] = {
     "lbmx": lbmx,
+    "baseline": lbmx,
     "scikit-learn": scikit_learn,
     "sparsebm": sparsebm,
     "sparsebm, 10 starts": lambda *case: sparsebm(*case, n_init=10, n_init_total_run=1),
@@ -88,17 +89,19 @@ def peak_bytes() -> float:
     )
 
 
-def main(tool: str, name: str, path: str, mode: str) -> None:
+def main(tool: str, name: str, path: str, mode: str, *checkout: str) -> None:
+    sys.path[:0] = checkout  # from which lbmx will be imported
     X = sp.load_npz(path) if path.endswith(".npz") else np.load(path)
     fit, seconds = TOOLS[tool](name, "auto" if mode == "auto" else MODELS[name][1]), []
     while len(seconds) < 2 or (len(seconds) < _MOST_CALLS and sum(seconds[1:]) < _WARM_SECONDS):
-        start = time.perf_counter()
+        start, used = time.perf_counter(), time.process_time()
         labels = fit(X)
         seconds.append(time.perf_counter() - start)
+        line = {"seconds": seconds[-1], "cpu": time.process_time() - used, "peak": peak_bytes()}
         if len(seconds) == 1:
             np.save(Path(path).with_name("labels.npy"), labels)
-        print(json.dumps({"seconds": seconds[-1], "peak": peak_bytes()}), flush=True)
-        if seconds[0] > (60 if tool == "lbmx" else 10):  # little of that was compilation
+        print(json.dumps(line), flush=True)
+        if seconds[0] > (60 if TOOLS[tool] is lbmx else 10):  # little of that was compilation
             break
 
 

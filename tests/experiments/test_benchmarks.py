@@ -7,6 +7,7 @@ from experiments.benchmarks.__main__ import SUITES, main
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shared")]
 # The first two take too long, and tests/linked covers the others.
 LEFT_OUT = "huge", "searches", "plants", "layers", "one_table", "features", "intervals", "gaps"
+LEFT_OUT += "near", "wide"  # tests/inference/test_padding.py and tests/test_host.py count programs
 
 
 @pytest.mark.parametrize("suite", [name for name in SUITES if name not in LEFT_OUT])
@@ -16,6 +17,8 @@ def test_a_suite_measures_something(suite, tmp_path):
     if "ratio" in table:
         assert (table[["ours", "theirs"]] > 0).all(axis=None)
         assert suite != "ratings" or table["ratio"].max() < 0.975
+        assert suite != "streaming" or table["same labels"].all()
+        assert (table.filter(like="AMI") > 0.5).all(axis=None)
     elif suite == "fits":
         assert (table.set_index("tool").loc[["lbmx", "scikit-learn"], "NMI"] > 0.9).all()
     elif suite == "labelled":
