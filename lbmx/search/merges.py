@@ -19,8 +19,8 @@ from lbmx.search.neighbours import merge_candidates
 
 def _join(array: np.ndarray, axis: int, first: int, second: int) -> np.ndarray:
     before, kept = (slice(None),) * axis, np.arange(array.shape[axis] - 1)
-    joined = array.take(kept + (kept >= second), axis)
-    joined[(*before, first)] += array[(*before, second)]
+    joined: Any = array.take(kept + (kept >= second), axis)
+    joined[(*before, first)] += array.take(second, axis)
     return joined
 
 

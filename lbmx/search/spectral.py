@@ -51,6 +51,7 @@ class _Residuals:
         """(n, residuals * width), on the host or on the device as `basis` is."""
         xp, cells = libraries(basis)[0], self.cells
         other, sizes = basis * self.scales[1 - axis][:, None], tuple(map(xp.asarray, cells.sizes))
+        stored: Any
         if xp is np:
             stored = multiply(cells.operator, axis, other)
         else:
