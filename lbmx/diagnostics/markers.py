@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data.arrays import one_hot
 from lbmx.estimators.base import BlockModel, Covariates
@@ -54,28 +55,26 @@ def typical(
     ['row', 'row', 'column', 'column']
     """
     at_least(1, top=top)
-    prepared, fitted = model._rows(X, covariates, whole=True), model._fitted
-    solution = fitted.solution
-    scores: list[np.ndarray] = [np.zeros(each.shape) for each in solution.memberships]
+    check_is_fitted(model)
+    fitted, solution, frames = model._fitted, model._fitted.solution, []
     with model._precision():
-        parts = prepared.task(model).problem.parts
-        for cells, side, params in zip(parts, fitted.sides * 2, solution.params, strict=False):
-            for axis, (own, other) in enumerate([(0, side), (side, 0)][: 2 - fitted.symmetric]):
-                scores[own] += np.asarray(
-                    item_scores(cells, axis, solution.memberships[other], params)
+        problem = model._task(X, covariates).problem
+        for side, labels in enumerate(solution.partition.labels):
+            score: Any = sum(
+                np.asarray(
+                    item_scores(
+                        problem.parts[i], axis, solution.memberships[other], solution.params[i]
+                    ),
+                    float,
                 )
-    places = [np.arange(fitted.shape[0]), *map(fitted.columns, fitted.parts)]
-    frames = []
-    for side, (score, labels) in enumerate(zip(scores, solution.partition.labels, strict=True)):
-        mine = labels[:, None] == np.arange(score.shape[1])
-        rival = np.where(mine, -np.inf, score).max(1) if score.shape[1] > 1 else score[:, 0]
-        frame = pd.DataFrame(
-            {"cluster": labels, "position": places[side], "margin": score[mine] - rival}
-        )
-        frame = _leading(frame, ["cluster"], "margin", top)
-        frame.insert(0, "side", fitted.side_names[side][:-1] or "node")
-        frame.insert(2, "name", fitted.names(min(side, 1))[frame["position"]])
-        frames.append(frame)
+                for i, axis, other in problem.contacts(side)
+            )
+            mine = labels[:, None] == np.arange(score.shape[1])
+            rival = np.where(mine, -np.inf, score).max(1) if score.shape[1] > 1 else score[:, 0]
+            frame = fitted.items(side).assign(margin=score[mine] - rival)
+            frame.insert(0, "cluster", labels)
+            frame.insert(0, "side", fitted.side_names[side][:-1] or "node")
+            frames.append(_leading(frame, ["cluster"], "margin", top))
     return pd.concat(frames, ignore_index=True)
 
 

@@ -93,9 +93,10 @@ def merge_tree(model: BlockModel, X: Any, *, covariates: Covariates = None) -> p
     >>> merge_tree(lbmx.LatentBlockModel(2).fit(X), X)[["kept", "absorbed"]].values.tolist()
     [[0, 1], [0, 1]]
     """
-    prepared, fitted = model._rows(X, covariates, whole=True), model._fitted
+    check_is_fitted(model)
+    fitted = model._fitted
     with model._precision():
-        task = prepared.task(model)
+        task = model._task(X, covariates)
         start = BlockSums.of(task.proposal, fitted.solution.partition)
     sizes = [name + "clusters" for name in fitted.side_names]
     path, lines = list(start.path((1,) * len(sizes), stride=2**31)), []

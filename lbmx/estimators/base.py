@@ -21,8 +21,9 @@ from lbmx.estimators.recommending import recommend
 from lbmx.estimators.searched import SearchedModel
 from lbmx.estimators.simulation import Simulation, replicate
 from lbmx.estimators.warnings import about_cells
+from lbmx.models.proportions import Proportions
 from lbmx.search.fitting import Plan
-from lbmx.search.task import Task
+from lbmx.search.task import Task, make_task
 
 Covariates = Mapping[str, Any] | None
 
@@ -75,6 +76,10 @@ class BlockModel(ClusterMixin, SearchedModel):
     def _rows(self, X: Any, covariates: Covariates, **options: bool) -> Prepared:
         check_is_fitted(self)
         return prepare_rows(self, X, covariates, **options)
+
+    def _task(self, X: Any, covariates: Covariates) -> Task:
+        proportions = Proportions(self.concentration, self.proportions == "equal")
+        return make_task(self._rows(X, covariates, whole=True).terms(self.mesh), proportions)
 
     def _scores(self, rows: Prepared, fitted: Fitted | None = None) -> tuple[np.ndarray, float]:
         fitted = fitted or self._fitted

@@ -75,6 +75,10 @@ class Learnt(ABC):
     def views(self) -> list["Fitted"]:
         """The fit as each of its tables sees it."""
 
+    @abstractmethod
+    def items(self, side: int) -> pd.DataFrame:
+        """The `name` and the `position` of each of a side's items."""
+
     @property
     def prefixes(self) -> list[str]:
         """What goes before the names of each view's parameters."""
@@ -110,6 +114,10 @@ class Fitted(Learnt):
     @property
     def views(self) -> list["Fitted"]:
         return [self]
+
+    def items(self, side: int) -> pd.DataFrame:
+        at = self.columns(self.parts[side - 1]) if side else np.arange(self.shape[0])
+        return pd.DataFrame({"name": self.names(min(side, 1))[at], "position": at})
 
     @cached_property
     def mask(self) -> "Fitted":

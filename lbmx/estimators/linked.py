@@ -166,6 +166,10 @@ class Linked(Learnt):
             for name in self.names
         }
 
+    def items(self, side: int) -> pd.DataFrame:
+        pairs = zip(self.tables, self.views, strict=True)
+        return next(view.items(x.sides.index(side)) for x, view in pairs if side in x.sides)
+
     def by_set(self, values: Any) -> dict:
         """One value for each side, by set; and in a table of mixed types, by part within it."""
         found: dict = {}

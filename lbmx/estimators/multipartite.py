@@ -33,8 +33,9 @@ from lbmx.estimators.sbm import StochasticBlockModel
 from lbmx.estimators.searched import SearchedModel
 from lbmx.estimators.settings import check_settings
 from lbmx.estimators.warnings import about_cells
+from lbmx.models.proportions import Proportions
 from lbmx.search.fitting import Plan
-from lbmx.search.task import Task
+from lbmx.search.task import Task, make_task
 
 _BY_TABLE = "family", "effects", "degree_corrected", "directed", "unstored", "missing"
 _BY_SET = "n_clusters", "init", "proportions"
@@ -297,6 +298,14 @@ class MultipartiteBlockModel(SearchedModel):
         _check_entries(n_clusters, fitted.names, "n_clusters")
         pairs = zip(fitted.sets, fitted.solution.sizes, strict=True)
         return tuple(_entry(n_clusters, side, size, "n_clusters") for side, size in pairs)
+
+    def _task(self, X: Any, covariates: Any) -> Task:
+        tables, terms = self.aligned(X), []
+        _check_entries(self.params_, tables, "the fit")
+        for own in self._fitted.tables:
+            found = self.table(own.key)._rows(tables[own.key], None, whole=True).terms(None)
+            terms += [x._replace(ends=(own.sides[0], own.sides[x.ends[1]])) for x in found]
+        return make_task(terms, Proportions(self.concentration, self.proportions == "equal"))
 
     def table(self, key: Key) -> BlockModel:
         """One table's part of the fit, for its plots, diagnostics, summary and predicted cells.

@@ -26,9 +26,8 @@ from lbmx.models.embedding import Sources, places
 from lbmx.models.encoding import encode, learn_encoding
 from lbmx.models.family import SUPPLIED, Family
 from lbmx.models.held import LogitBernoulli
-from lbmx.models.proportions import Proportions
 from lbmx.search.fitting import Outcome, Plan
-from lbmx.search.task import Task, Term, make_task
+from lbmx.search.task import Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +87,6 @@ class Prepared:
         gaps = self.matrices[0].profile.observed < np.prod(self.shape) / 2
         rated = gaps and len(self.parts) == 1 and "row" in self.parts[0].encoding.effects.rows
         return replace(plan, averaged=bool(rated and self.parts[0].family.conjugate))
-
-    def task(self, model: Any) -> Task:
-        """That of a fitted model's own data, with plain proportions."""
-        proportions = Proportions(model.concentration, model.proportions == "equal")
-        return make_task(self.terms(model.mesh), proportions)
 
     def terms(self, mesh: Any) -> list[Term]:
         placement, terms = Placement(self.symmetric), []

@@ -56,6 +56,16 @@ class SearchedModel(SavedEstimator, ABC):
     def _wanted(self, n_clusters: Any) -> tuple:
         """A fitted model's `n_clusters`, with an entry for each label set."""
 
+    @abstractmethod
+    def _task(self, X: Any, covariates: Any) -> Task:
+        """That of the data that the model was fitted on, with plain proportions."""
+
+    def _rows(self, X: Any, covariates: Any, **options: bool) -> Any:
+        raise TypeError(
+            f"This takes the model of one table, and not a {type(self).__name__}. Linked tables "
+            "each have one: `model.table(key)`."
+        )
+
     def _cautions(self, prepared: Any) -> Iterable[Warning]:
         return ()
 

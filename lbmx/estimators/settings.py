@@ -107,7 +107,9 @@ def as_labels(given: Any, length: int, items: str, name: str, least: int) -> np.
     return labels.astype(np.int32)
 
 
-def allowed_sizes(asked: Any, length: int, items: str, least: int) -> Sequence[int]:
+def allowed_sizes(
+    asked: Any, length: int, items: str, least: int, name: str = "n_clusters"
+) -> Sequence[int]:
     """The numbers of clusters that one side may take, in order."""
     sizes: Sequence[int]
     if isinstance(asked, str) and asked == "auto":
@@ -117,12 +119,12 @@ def allowed_sizes(asked: Any, length: int, items: str, least: int) -> Sequence[i
     elif isinstance(asked, range):
         sizes = asked if asked.step > 0 else asked[::-1]
     else:
-        raise ValueError(f"`n_clusters` takes a whole number, a range or 'auto'; got {asked!r}.")
+        raise ValueError(f"`{name}` takes a whole number, a range or 'auto'; got {asked!r}.")
     if not sizes or sizes[0] < 1:
-        raise ValueError(f"`n_clusters` must be 1 or more, and a range not empty; got {asked!r}.")
+        raise ValueError(f"`{name}` must be 1 or more, and a range not empty; got {asked!r}.")
     if sizes[0] > length:
         raise ValueError(
-            f"{sizes[0]} clusters were asked for, but there are only {length} {items}."
+            f"{sizes[0]} {name[2:]} were asked for, but there are only {length} {items}."
         )
     if sizes[-1] < least:
         raise ValueError(

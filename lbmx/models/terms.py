@@ -9,7 +9,8 @@ from jax import Array
 from lbmx.data.compiling import jit
 from lbmx.models import metropolis, newton
 from lbmx.models.blocks import Blocks, Free, block_weights
-from lbmx.models.chunked import Cells, ChunkedCells
+from lbmx.models.cells import ProductCells
+from lbmx.models.chunked import Cells
 from lbmx.models.factors import Conjugate, Gaussian
 from lbmx.models.family import Params
 from lbmx.models.sums import block_sums
@@ -21,6 +22,7 @@ class NumericalBlocks(Blocks):
     """Any family: Newton's method, Metropolis moves and a Gaussian factor."""
 
     direct: ClassVar[bool] = False  # whether a draw is independent of the one before
+    curved: ClassVar[bool] = True  # whether `expand` gives whole Hessians, for standard errors
 
     def first(self) -> Params:
         """Where the first M step begins."""
@@ -121,12 +123,14 @@ def solver(cells: Cells) -> type[NumericalBlocks]:
 
 
 def walked(cells: Cells) -> bool:
-    """Whether each block is tried on each cell: starts share no work, and padding is not free."""
-    return isinstance(cells, ChunkedCells)
+    """Whether a pass is more than one product, so that starts share no work and padding costs."""
+    return not isinstance(cells, ProductCells)
 
 
 def work(cells: Cells, rows: int, columns: int) -> float:
     """The rough cost of an iteration with these clusters, in a sparse product's multiplications."""
+    if hasattr(cells, "work"):
+        return cells.work(rows, columns)
     n, d = map(len, cells.sizes)
     if walked(cells):
         return 50.0 * n * d * rows * columns

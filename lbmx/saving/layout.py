@@ -131,32 +131,25 @@ _LINKED = Record(
     **_LEARNT,
 )
 _CURVES = Record(
-    "extensions.functional.FittedCurves",
+    "estimators.functional.FittedCurves",
     **_FITTED.places,
     times="times",
     smoother=Record(
-        "extensions.basis.Smoother",
+        "estimators.basis.Smoother",
         basis="curves/basis",
         mean="curves/mean",
         covariance="curves/covariance",
         noise="curves/noise",
     ),
 )
-_SEARCHED = Record(
-    "extensions.base.Learnt",
-    fit=Record(
-        "extensions.climb.Fit",
-        memberships="memberships",
-        weights="label_weights",
-        params="parameters",
-        sizes="clusters",
-        icl="icl",
-        history="objectives",
-        converged="converged",
-    ),
+_THREE_WAY = Record(
+    "estimators.three_way.ThreeWay",
     names="names",
     third_axis="words_or_times",
-    visited="search/icl",
+    scores="search/icl",
+    topics="topic_order",
+    frequencies="word_frequencies",
+    **_LEARNT,
 )
 
 # What a file may name in `"$"`. It can make an object of no other class.
@@ -164,9 +157,9 @@ KINDS: dict[str, Record] = {
     "latent_block_model": Model("estimators.lbm.LatentBlockModel", _FITTED),
     "stochastic_block_model": Model("estimators.sbm.StochasticBlockModel", _FITTED),
     "multipartite_block_model": Model("estimators.multipartite.MultipartiteBlockModel", _LINKED),
-    "functional_block_model": Model("extensions.functional.FunctionalBlockModel", _CURVES),
-    "topic_block_model": Model("extensions.topic.TopicBlockModel", _SEARCHED),
-    "dynamic_block_model": Model("extensions.dynamic.DynamicBlockModel", _SEARCHED),
+    "functional_block_model": Model("estimators.functional.FunctionalBlockModel", _CURVES),
+    "topic_block_model": Model("estimators.topic.TopicBlockModel", _THREE_WAY),
+    "dynamic_block_model": Model("estimators.dynamic.DynamicBlockModel", _THREE_WAY),
     "gaussian_mixture": Model("mixture.estimator.GaussianMixture"),
     "word_clusterer": Model("text.clusterer.WordClusterer"),
     "soft_kmeans": Model("text.centres.SoftKMeans"),

@@ -63,7 +63,7 @@ def _criteria(
         "icl_bic": base + complete + labels.hard - penalty,
         "bic": base + elbo + labels.soft - penalty,
     }
-    if evidence is not None and labels.exact == len(sets):
+    if task.conjugate and labels.exact == len(sets):
         values = {"icl_exact": base + evidence + labels.evidence} | values
     icl = values["icl_bic"] if evidence is None else base + evidence + labels.evidence
     values = {"elbo": task.constant + elbo + labels.soft, "icl": icl} | values

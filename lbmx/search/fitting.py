@@ -17,6 +17,7 @@ from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.sampling import Draws, sample, schedule
 from lbmx.inference.state import State
+from lbmx.models.terms import solver
 from lbmx.search import hierarchy
 from lbmx.search.automatic import Level, choose_level
 from lbmx.search.criteria import NAMES
@@ -115,7 +116,7 @@ class _Fit:
         if isinstance(engine, Sampler):
             run, draws, observed = sample(driver, engine, run, self.plan.max_iter, task.paired)
             spread = draws if engine.bayesian else None
-            if observed is not None:
+            if observed is not None and all(solver(x).curved for x in task.problem.parts):
                 spread = wald_draws(task.problem, run.state, observed, count, driver.rng)
             return conclude(task, run, draws, spread)
         while run.partition.empty and not task.paired:
@@ -247,17 +248,22 @@ def refit(
     found: Outcome,
     rng: np.random.Generator,
     report: Callable[[str], object],
+    visited: Sequence[Solution] = (),
+    start: Partition | None = None,
 ) -> Outcome:
-    """Fit the task from what a search found on a stand-in for it, and keep that search's rule."""
+    """Fit the task from what a search found on a stand-in for it, and keep that search's rule.
+
+    `visited` are that search's solutions, if they are the task's own too.
+    """
     sizes, levels = found.solution.sizes, found.hierarchy
-    plan = replace(plan, init=found.solution.partition.labels)
+    plan = replace(plan, init=(start or found.solution.partition).labels)
     fitter = _Fit(task, plan, Explorer(task, rng, partial(report, "Fitting")))
     solution = fitter.fixed(sizes).solution
     outcome = Outcome(
         solution,
         solution.sizes,
         [],
-        [solution],
+        [*(x for x in visited if x.sizes != solution.sizes), solution] if found.criterion else [],
         found.interrupted,
         criterion=found.criterion,
         scores=found.scores,

@@ -46,7 +46,7 @@ class Explorer:
         self.proposal = (
             self.driver if self.task.exact else Driver(self.task.proposal, self.rng, self.tick)
         )
-        self.starts = Starts(self.task.proposal, self.rng, self.task.counts)
+        self.starts = Starts(self.task.proposal, self.rng, self.task.counts, self.task.guide)
         self.items = sum(self.task.problem.lengths)
 
     def small(self, sizes: Sizes) -> bool:
@@ -96,6 +96,8 @@ class Explorer:
 
         Under `diagonal`, clusters are paired both ways: on the highest blocks, and on the lowest.
         """
+        if self.task.guide:
+            return [self.task.guide.mend(each, self.rng) for each in partitions]
         if not self.task.paired:
             return list(partitions)
         lifted = []

@@ -1,7 +1,7 @@
 """Starting partitions. None of them looks at a label."""
 
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Starts:
     problem: Problem
     rng: np.random.Generator
     counts: bool
+    guide: Any = None
     kind: str = "mixed"  # of the starts that `mixed` makes
     embeddings: dict[bool, tuple[int, list[np.ndarray]]] = field(default_factory=dict)
 
@@ -72,6 +73,8 @@ class Starts:
 
     def mixed(self, number: int, sizes: tuple[int, ...], rank: int | None = None) -> Partition:
         """Start `number` of a sequence that takes turns among the kinds that suit the cells."""
+        if self.guide:
+            return self.guide.start(number, sizes, self.rng)
         if self.kind != "mixed":
             return self.make(self.kind, number, sizes, rank)
         if self.counts:

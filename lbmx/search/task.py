@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,7 @@ class Task:
     proposal: Problem
     encoded: tuple[Encoded, ...]
     counts: bool  # whether some cell of a massive family is neither 0 nor 1
+    guide: Any = None  # has `start` and `mend`, where the usual starts and moves miss a structure
 
     @property
     def constant(self) -> float:
@@ -100,7 +101,7 @@ def make_task(
     concentration = jax.device_put(np.asarray(proportions.concentration, jnp.result_type(float)))
     plain = replace(proportions, concentration=concentration)
     own = [
-        Differentiated(jax.tree.map(jnp.asarray, prior)) if isinstance(prior, LabelPrior) else prior
+        jax.tree.map(jnp.asarray, Differentiated(prior) if isinstance(prior, LabelPrior) else prior)
         for prior in priors or [None] * count
     ]
     problem = proposal = Problem(

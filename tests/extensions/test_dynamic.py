@@ -4,14 +4,14 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from lbmx.extensions.dynamic_fitter import DynamicFitter
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 import lbmx
 from experiments.extensions.recovery import agreement, count_errors, draw_counts, rms
+from lbmx.data.slices import as_slices
 from lbmx.extensions import flows, simulate_dynamic
-from lbmx.extensions.dynamic_fitter import DynamicFitter
-from lbmx.extensions.slices import as_slices
 
 WEEKS = np.datetime64("2024-01-01") + 7 * np.arange(20)
 

@@ -5,8 +5,8 @@ from sklearn.base import clone
 
 import lbmx
 from experiments.extensions.recovery import agreement, curve_errors, draw_curves, planted
+from lbmx.estimators.basis import Smoother, make_basis
 from lbmx.extensions import simulate_curves
-from lbmx.extensions.basis import Smoother, make_basis
 from lbmx.views.cells import picture
 
 DAYS = np.datetime64("2024-01-01") + np.arange(32)

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from lbmx.extensions.topic_fitter import TopicFitter
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -10,7 +11,6 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 import lbmx
 from experiments.extensions.recovery import agreement, draw_texts, text_errors
 from lbmx.extensions import simulate_texts
-from lbmx.extensions.topic_fitter import TopicFitter
 from tests import oracle
 
 TINY = [(0, 0, "aa aa"), (0, 1, "bb"), (1, 1, "bb cc"), (2, 0, "aa"), (2, 2, None), (0, 0, "aa")]

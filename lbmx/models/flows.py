@@ -13,8 +13,6 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Bool, Float
 
-from lbmx.data.compiling import jit
-
 _SPAN = 4.0  # the length of the whole period, in the equations' own time
 _RATE = 0.02
 _NAMES = "rows", "columns", "sparsity"
@@ -76,15 +74,18 @@ def initial(flows: Flows, rng: np.random.Generator, inputs: tuple) -> Any:
     return path_aware_map(draw, shapes)
 
 
-def _loss(logits: Logits, counts: tuple, sums: Array, rate: Array) -> Array:
-    """The part of the negative ELBO that the curves enter."""
-    gate = logits[2][..., None]
-    cells = sums[0] * jnp.logaddexp(gate, -rate) - (sums[0] + sums[1]) * jax.nn.softplus(gate)
-    sides = ((m * jax.nn.log_softmax(x)).sum() for m, x in zip(counts, logits, strict=False))
-    return -cells.sum() - sum(sides)
+def losses(logits: tuple, counts: Any, live: tuple, sums: Array, rate: Array) -> Array:
+    """For each curve, the part of the negative ELBO that it enters."""
+    gate, zeros = logits[2][:, 0], sums[..., 0]
+    cells = zeros * jnp.logaddexp(gate, -rate[..., None])
+    cells -= (zeros + sums[..., 1]) * jax.nn.softplus(gate)
+    sides = (
+        (m * jax.nn.log_softmax(jnp.where(on, x, -1e4))).sum()
+        for m, on, x in zip(counts, live, logits, strict=False)
+    )
+    return -jnp.stack([*sides, cells.sum()])
 
 
-@jit(0, quick=False)
 def train(
     flows: Flows, weights: Any, inputs: tuple, targets: tuple, steps: Array
 ) -> tuple[Any, Logits]:
@@ -94,7 +95,7 @@ def train(
 
     def loss(flat: Array) -> tuple[Array, Any]:
         logits: Any = flows.apply(unravel(flat), *inputs)
-        return _loss(logits, *targets), logits
+        return losses(logits, *targets).sum(), logits
 
     def step(_: Array, carry: tuple) -> tuple:
         flat, state, _ = carry

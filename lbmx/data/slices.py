@@ -1,4 +1,4 @@
-"""Counts over time, held sparse, and seen through products with each time's memberships."""
+"""Counts over time, checked and held sparse."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,29 +27,23 @@ class Slices:
         return layer
 
     @cached_property
-    def _layers(self) -> list[sp.csr_array]:
+    def layers(self) -> list[sp.csr_array]:
+        """The missing cells, the positive ones, and the counts."""
         values = self.cells.data
         return [self._holding(x) for x in (np.isnan(values), values > 0, np.nan_to_num(values))]
 
     @cached_property
     def constant(self) -> float:
-        return -float(gammaln(self._layers[2].data + 1).sum())
+        return -float(gammaln(self.layers[2].data + 1).sum())
 
     @property
     def observed(self) -> int:
-        return int(np.prod(self.shape)) - self._layers[0].nnz
-
-    def view(self, side: int, other: np.ndarray) -> np.ndarray:
-        """(3, T, items, L): each item's zeros, positive cells and total, by the other's cluster."""
-        flat, shape = other.reshape(-1, other.shape[2]), (3, len(other), -1, other.shape[2])
-        view = np.reshape([(x.T if side else x) @ flat for x in self._layers], shape)
-        view[0] = np.maximum(other.sum(1, keepdims=True) - view[0] - view[1], 0)
-        return view
+        return int(np.prod(self.shape)) - self.layers[0].nnz
 
     def summed(self, first: int, last: int) -> sp.csr_array:
         """The counts added up over the times from `first` to before `last`."""
         n, d, _ = self.shape
-        part = self._layers[2][first * n : last * n].tocoo()
+        part = self.layers[2][first * n : last * n].tocoo()
         return sp.csr_array((part.data, (part.row % n, part.col % d)), (n, d))
 
 
@@ -92,7 +86,5 @@ def as_slices(X: Any) -> Slices:
             )
         blocks.append(matrix.to_sparse().values)
     cells = sp.csr_array(sp.block_diag(blocks, "csr"))
-    if not (cells.data > 0).any():
-        raise ValueError("Every count is 0 or missing.")
     n, d = steps[0].shape
     return Slices(cells, (n, d, len(steps)), _names(steps[0]))

@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from lbmx.data.intake import as_matrix, as_named, name_cell
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.base import Covariates
+from lbmx.estimators.basis import BASES, Smoother, as_times, make_basis
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.lbm import LatentBlockModel
 from lbmx.estimators.preparation import Prepared
 from lbmx.estimators.settings import one_of
 from lbmx.estimators.simulation import Simulation
-from lbmx.extensions.basis import BASES, Smoother, as_times, make_basis
 from lbmx.families import multivariate_gaussian
 from lbmx.inference.engines.base import at_least
 

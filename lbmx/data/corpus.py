@@ -54,8 +54,13 @@ def _frame(given: Any, name: str, fields: list[str]) -> pd.DataFrame:
     return frame
 
 
-def _names(column: pd.Series, others: pd.Series) -> pd.Index:
+def _names(column: pd.Series, others: pd.Series, known: Any) -> pd.Index:
     """A categorical column's categories, or the names in the order in which they come."""
+    if known is not None:
+        for each in column, others:
+            if len(new := each[~each.isin(known)]):
+                raise ValueError(f"The fit had no {column.name} {new.iloc[0]!r}.")
+        return pd.Index(known)
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     names = column.cat.categories if declared else pd.Index(column.unique())
     return (
@@ -63,27 +68,37 @@ def _names(column: pd.Series, others: pd.Series) -> pd.Index:
     )
 
 
-def _count_words(texts: pd.Series, vectorizer: Any) -> tuple[sp.csr_array, np.ndarray]:
+def _count_words(texts: pd.Series, vectorizer: Any, known: Any) -> tuple[sp.csr_array, np.ndarray]:
     texts = texts.astype(object).where(texts.notna(), "")
     for number, text in enumerate(texts):
         if not isinstance(text, str):
             raise ValueError(f"The text of record {number} is {text!r}, not a string.")
+    if not (known is None or vectorizer is None or isinstance(vectorizer, CountVectorizer)):
+        raise ValueError("New texts need the fit's CountVectorizer: set it as `vectorizer`.")
     vectorizer = CountVectorizer() if vectorizer is None else clone(vectorizer)
+    if known is not None:
+        vectorizer.set_params(vocabulary=list(known))
     try:
         counts = sp.csr_array(vectorizer.fit_transform(texts.tolist()), dtype=float)
     except ValueError as error:
         raise ValueError(f"No words could be counted in the texts: {error}") from error
-    if not counts.nnz or (counts.data != np.abs(np.rint(counts.data))).any():
+    if (known is None and not counts.nnz) or (counts.data != np.abs(np.rint(counts.data))).any():
         raise ValueError("`vectorizer` must find words and count them, as CountVectorizer does.")
     return counts, np.asarray(vectorizer.get_feature_names_out(), object)
 
 
-def as_corpus(records: Any, unobserved: Any, vectorizer: Any) -> Corpus:
+def as_corpus(
+    records: Any, unobserved: Any, vectorizer: Any, names: tuple = (None, None), words: Any = None
+) -> Corpus:
+    """`names` and `words` are a fit's, where the records must keep to them."""
     frame = _frame(records, "X", ["row", "column", "text"])
     hidden = _frame([] if unobserved is None else unobserved, "unobserved", ["row", "column"])
     if frame.empty:
         raise ValueError("`X` has no record.")
-    rows, columns = (_names(frame[side], hidden[side]) for side in ("row", "column"))
+    rows, columns = (
+        _names(frame[side], hidden[side], known)
+        for side, known in zip(("row", "column"), names, strict=True)
+    )
     shape = len(rows), len(columns)
 
     def places(pairs: pd.DataFrame) -> np.ndarray:
@@ -97,7 +112,7 @@ def as_corpus(records: Any, unobserved: Any, vectorizer: Any) -> Corpus:
     if len(both := np.intersect1d(links, unknown)):
         i, j = np.unravel_index(both[0], shape)
         raise ValueError(f"The pair ({rows[i]}, {columns[j]}) has a record, yet is `unobserved`.")
-    counts, vocabulary = _count_words(frame["text"], vectorizer)
+    counts, vocabulary = _count_words(frame["text"], vectorizer, words)
     pooling = sp.csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))))
     return Corpus(
         (rows.to_numpy(), columns.to_numpy()),

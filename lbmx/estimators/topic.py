@@ -1,0 +1,263 @@
+"""The latent topic block model."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.utils.validation import check_is_fitted
+
+from lbmx.data.corpus import Corpus, as_corpus
+from lbmx.data.matrix import Matrix
+from lbmx.data.stacking import Placement
+from lbmx.estimators.label_sets import make_fit
+from lbmx.estimators.searched import Tick
+from lbmx.estimators.settings import allowed_sizes
+from lbmx.estimators.three_way import Given, ThreeWay, ThreeWayModel, rough
+from lbmx.families import bernoulli
+from lbmx.inference.engines.base import at_least
+from lbmx.models.closed_forms import Units, positive
+from lbmx.models.encoding import Encoded, Encoding, encode
+from lbmx.models.proportions import Proportions
+from lbmx.models.terms import item_scores
+from lbmx.models.words import WordCells, grouped_words
+from lbmx.search import fitting
+from lbmx.search.task import Task, Term, make_task
+from lbmx.search.topics import choose_topics, word_groups
+
+_ROUNDS = 3  # of choosing the clusters at given topics, then the topics at given clusters
+
+
+def _with_words(task: Task, cells: Any) -> Task:
+    return replace(task, problem=replace(task.problem, parts=(task.problem.parts[0], cells)))
+
+
+class TopicBlockModel(ThreeWayModel):
+    """Co-cluster by who writes about what, and in which words.
+
+    A Bernoulli block model says which pairs have a record. Their words come from topics that all
+    blocks share, in proportions that belong to the block (Bergé, Bouveyron, Corneli and
+    Latouche 2019).
+
+    Parameters
+    ----------
+    n_clusters : (K, L), or one value for both
+        Each is a whole number, a `range`, or "auto". ICL chooses.
+    n_topics : int, range or "auto"
+        The number Q of topics, which ICL chooses too.
+    vectorizer : CountVectorizer, optional
+        How texts become words: give it `stop_words`, `min_df` or `max_features`. It is cloned.
+    engine : str, engine or list
+        As in `LatentBlockModel`.
+    concentration, topic_prior, word_prior : float
+        Those of the Dirichlet priors on the clusters' proportions (for ICL), on a block's topic
+        shares, and on a topic's words.
+    max_iter : int
+        The most iterations of the final run. At this default, a sampler keeps its own schedule.
+    tol : float
+        That run stops once its bound rises by less than this many nats per row and column.
+    verbose, random_state
+        As in `LatentBlockModel`.
+
+    Attributes
+    ----------
+    row_labels_, row_proba_, row_weights_, row_order_ : ndarray
+        As in `LatentBlockModel`, and likewise for columns. `row_table()` has the names.
+    params_ : dict
+        `probability` (K, L) of a record; posterior means of `topic_shares` (K, L, Q) and of
+        `topics` (Q, V), the most used first.
+    vocabulary_ : ndarray
+        The V words.
+    n_topics_ : int
+        The number Q of topics.
+    n_clusters_, elbo_, icl_, criteria_, history_, n_iter_, converged_, search_, levels_, draws_
+        As in `LatentBlockModel`. The bound and the criteria integrate the shares and topics out.
+
+    Examples
+    --------
+    >>> records = [
+    ...     (i, j, "crisp sweet fruit" if i % 2 == j % 2 else "loud slow engine")
+    ...     for i in range(8)
+    ...     for j in range(6)
+    ... ]
+    >>> model = TopicBlockModel(random_state=0).fit(records)
+    >>> model.n_clusters_, model.n_topics_
+    ((2, 2), 2)
+    """
+
+    _usual_iterations = 500
+
+    def __init__(
+        self,
+        n_clusters: Any = "auto",
+        n_topics: Any = "auto",
+        *,
+        vectorizer: Any = None,
+        engine: Any = "vem",
+        concentration: float = 4.0,
+        topic_prior: float = 0.5,
+        word_prior: float = 0.5,
+        max_iter: int = 500,
+        tol: float = 1e-4,
+        verbose: int | bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters, self.n_topics, self.vectorizer = n_clusters, n_topics, vectorizer
+        self.engine, self.concentration = engine, concentration
+        self.topic_prior, self.word_prior = topic_prior, word_prior
+        self.max_iter, self.tol = max_iter, tol
+        self.verbose, self.random_state = verbose, random_state
+
+    def fit(self, X: Any, y: Any = None, *, unobserved: Any = None) -> Self:
+        """Find the clusters and the topics.
+
+        Parameters
+        ----------
+        X : DataFrame or list of (row, column, text)
+            A pair may have several records. A missing text is a link with no words. Categorical
+            columns also list the rows and columns that have no record.
+        y : ignored
+        unobserved : DataFrame or list of (row, column), optional
+            Missing cells: pairs of which it is unknown whether they have a record.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, unobserved)
+
+    def _terms(self, corpus: Corpus, groups: np.ndarray | None) -> list[Term]:
+        """The links, and their words; with `groups` of words, their stand-in too."""
+        unknown = corpus.unobserved * np.nan
+        matrix = Matrix(corpus.layer(np.ones(len(corpus.ends[0]))) + unknown)
+        links = encode(matrix, Encoding(bernoulli(), Units()), {}, Placement())
+        cells: Any = WordCells.of(corpus, self.topic_prior, self.word_prior)
+        words = Encoded(cells, Encoding(cells.family, Units()), 0.0, len(corpus.ends[0]))
+        stand_ins = [] if groups is None else [grouped_words(corpus, groups)]
+        return [Term.of(matrix, links, (0, 1), Placement()), Term(words, (0, 1), False, stand_ins)]
+
+    def _set_up(self, X: Any, unobserved: Any) -> tuple[Given, Task, fitting.Plan]:
+        positive(topic_prior=self.topic_prior, word_prior=self.word_prior)
+        corpus = as_corpus(X, unobserved, self.vectorizer)
+        least = self._allowed_topics(corpus)[0]
+        sets, plan = self._planned(
+            corpus.shape, lambda k, l: sum(corpus.counts.shape) * (k * l + least)
+        )
+        terms = self._terms(corpus, word_groups(corpus, np.random.default_rng(0)))
+        return Given(corpus, corpus.vocabulary, sets), make_fit(self, terms, sets), plan
+
+    def _allowed_topics(self, corpus: Corpus) -> Any:
+        count = len(corpus.vocabulary)
+        return allowed_sizes(self.n_topics, count, "distinct words", 1, "n_topics")
+
+    def _search(
+        self, given: Given, task: Task, plan: fitting.Plan, rng: np.random.Generator, tick: Tick
+    ) -> fitting.Outcome:
+        """The stand-ins give the first clusters, and then topics and clusters take turns."""
+        allowed, cells = self._allowed_topics(given.data), task.problem.parts[1]
+        scores: dict[tuple[int, ...], float] = {}
+        assert isinstance(cells, WordCells)
+        guess = replace(task, problem=task.proposal)
+        found, count = fitting.fit(guess, rough(plan), rng, tick), 0
+        for turn in range(_ROUNDS + 1):
+            fits = choose_topics(cells, found.solution.partition, allowed, rng)
+            best = max(fits, key=lambda size: fits[size].bound)
+            if count in fits and not found.interrupted:
+                others = found.solution.criteria["icl"] - fits[count].bound
+                scores |= {(*found.solution.sizes, q): others + x.bound for q, x in fits.items()}
+            if best == count or turn == _ROUNDS or (count and found.interrupted):
+                break
+            count, trial = best, _with_words(task, cells.starting(fits[best].words))
+            if not found.interrupted:
+                found = fitting.fit(trial, rough(plan), rng, tick)
+                scores |= {(*x.sizes, count): x.criteria["icl"] for x in found.visited}
+        task = _with_words(task, cells.starting(fits[best].words))
+        kept = found if best == count and not found.interrupted else replace(found, visited=[])
+        outcome = fitting.refit(task, plan, found, rng, tick, kept.visited)
+        solution, corpus = outcome.solution, given.data
+        own = (z[end] for z, end in zip(solution.partition.labels, corpus.ends, strict=True))
+        used = corpus.counts.sum(1) @ solution.params[1]["topic_shares"][(*own, slice(best))]
+        scores[*solution.sizes, best] = solution.criteria["icl"]
+        given.found = scores, np.argsort(-used), corpus.counts.sum(0) + best * self.word_prior
+        return outcome
+
+    def _params(self, params: tuple[dict, ...]) -> dict[str, np.ndarray]:
+        order, own = self._fitted.topics, params[1]
+        shares, topics = own["topic_shares"][..., order], own["topics"][..., 0, 0, order, :]
+        return {"probability": params[0]["probability"].astype(float)} | {
+            name: x / x.sum(-1, keepdims=True, dtype=float)
+            for name, x in (("topic_shares", shares), ("topics", topics))
+        }
+
+    def _adopt(self, fitted: ThreeWay) -> None:
+        super()._adopt(fitted)
+        self.n_topics_, self.vocabulary_ = len(self.params_["topics"]), fitted.third_axis
+
+    def _task(self, X: Any, covariates: Any) -> Task:
+        corpus = as_corpus(X, None, self.vectorizer, self._fitted.names, self.vocabulary_)
+        terms = self._terms(corpus, word_groups(corpus, np.random.default_rng(0)))
+        return make_task(terms, Proportions(self.concentration))
+
+    def predict_proba(self, X: Any, *, unobserved: Any = None) -> np.ndarray:
+        """The memberships of new rows, from their records on the fitted columns.
+
+        Parameters
+        ----------
+        X, unobserved
+            As in `fit`. Words that the fit did not see are left out.
+
+        Returns
+        -------
+        (new rows, K) array
+            In the order in which the rows first come in X, or that of their categories.
+        """
+        check_is_fitted(self)
+        fitted, solution = self._fitted, self._fitted.solution
+        names = None, fitted.names[1]
+        corpus = as_corpus(X, unobserved, self.vectorizer, names, self.vocabulary_)
+        with self._precision():
+            scores = [
+                np.asarray(item_scores(term.encoded.cells, 0, solution.memberships[1], own), float)
+                for term, own in zip(self._terms(corpus, None), solution.params, strict=True)
+            ]
+        return softmax(sum(scores) + np.log(self.row_weights_), 1)
+
+    def predict(self, X: Any, *, unobserved: Any = None) -> np.ndarray:
+        """The most probable cluster of each new row.
+
+        Parameters
+        ----------
+        X, unobserved
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray
+        """
+        return self.predict_proba(X, unobserved=unobserved).argmax(1)
+
+    def top_words(self, count: int = 10, *, relevance: float = 0.6) -> pd.DataFrame:
+        """Each topic's leading words: a line for each `topic` and `word`, with its `probability`.
+
+        Parameters
+        ----------
+        count : int
+        relevance : float
+            At 1, words rank by their probability in the topic; at 0, by its ratio to their
+            overall frequency, which hides the words that all topics use.
+        """
+        check_is_fitted(self)
+        at_least(1, count=count)
+        if not 0 <= relevance <= 1:
+            raise ValueError(f"`relevance` must be from 0 to 1; got {relevance!r}.")
+        topics, overall = self.params_["topics"], np.asarray(self._fitted.frequencies)
+        words = np.argsort(-topics / overall ** (1 - relevance), kind="stable")[:, :count]
+        topic = np.indices(words.shape)[0].ravel()
+        return pd.DataFrame(
+            {
+                "topic": topic,
+                "word": self.vocabulary_[words.ravel()],
+                "probability": topics[topic, words.ravel()],
+            }
+        )
