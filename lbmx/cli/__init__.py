@@ -17,6 +17,7 @@ from lbmx.cli.compare import compare
 from lbmx.cli.cut import cut
 from lbmx.cli.demo import demo
 from lbmx.cli.fit import fit
+from lbmx.cli.link import link
 from lbmx.cli.predict import predict
 from lbmx.cli.simulate import simulate
 from lbmx.cli.words import words
@@ -68,7 +69,7 @@ def _register(command: Callable[..., None]) -> None:
     app.command()(run)
 
 
-for _command in (demo, fit, cut, predict, compare, simulate, words):
+for _command in (demo, fit, link, cut, predict, compare, simulate, words):
     _register(_command)
 
 

@@ -36,7 +36,9 @@ def cut(
     results.check_destination(out, data)
     if out.resolve() == (model if model.is_dir() else model.parent).resolve():
         raise ValueError(f"{out} holds the fit, whose results would be lost; choose another --out")
-    fitted = open_block_model(model)
+    fitted = open_block_model(model, lbmx.MultipartiteBlockModel)
+    if isinstance(fitted, lbmx.MultipartiteBlockModel) and (columns or data):
+        raise ValueError(f"{model} has linked tables, so it takes --rows alone: the leading set's")
     if columns is not None and fitted._fitted.graph:
         raise ValueError(f"{model} is a graph's, whose clusters --rows counts; omit --columns")
     with results.noting_warnings() as noted:

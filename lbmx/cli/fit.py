@@ -1,39 +1,27 @@
 """`lbmx fit`: from a file to its clusters."""
 
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
 import lbmx
 from lbmx.cli import flags
+from lbmx.cli.link import read_layers
 
 
-@flags.groups(modelling=flags.modelling, reading=flags.reading)
+@flags.groups(fitting=flags.fitting, modelling=flags.modelling, reading=flags.reading)
 def fit(
     file: flags.File,
     out: flags.Out,
     rows: flags.Rows = "auto",
     columns: flags.Columns = "auto",
-    engine: Annotated[
-        str,
-        Option(
-            metavar="NAME",
-            help="The inference method: vem, cem, sem-gibbs, sgd-gibbs, gibbs, v-bayes or "
-            "mean-field. Several with commas run one after another.",
-        ),
-    ] = "vem",
-    criterion: Annotated[
-        Literal["auto", "icl", "icl_exact", "icl_bic", "bic", "held_out"],
-        Option(
-            help="What chooses the numbers of clusters. auto is ICL where the model fits, and "
-            "elsewhere the elbow of the likelihood."
-        ),
-    ] = "auto",
-    max_time: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="Stop the search then, and keep the best model so far."),
+    row_features: flags.Features = None,
+    column_features: Annotated[
+        Path | None, Option(metavar="FILE", help="A table that explains the columns' clusters.")
     ] = None,
     *,
+    fitting: dict[str, Any],
     modelling: flags.Modelling,
     reading: dict[str, Any],
 ) -> None:
@@ -44,15 +32,23 @@ def fit(
     """
     from lbmx.cli import results
 
-    counts, chain = flags.cluster_counts(rows, columns), flags.words(engine)
+    counts = flags.cluster_counts(rows, columns)
     results.check_destination(out, file)
     with results.noting_warnings() as noted:
-        matrix, settings = modelling(lbmx.read(file, **reading))
-        settings |= {"engine": chain[0] if len(chain) == 1 else chain}
-        settings |= {"criterion": criterion, "max_time": max_time}
-        if matrix.graph:
-            size = flags.node_count(counts, file)
-            model = lbmx.StochasticBlockModel(size, directed=matrix.directed, **settings)
-        else:
+        layers = read_layers(file, reading)
+        X, settings = modelling(next(iter(layers.values())))
+        settings |= fitting
+        by_row, by_column = flags.features(row_features), flags.features(column_features)
+        if not X.graph:
             model = lbmx.LatentBlockModel(counts, **settings)
-        results.fit_and_write(model, matrix, str(file), out, noted)
+            given = {"row_features": by_row, "column_features": by_column}
+        elif column_features:
+            raise ValueError(f"{file} is a graph, whose nodes --features explains")
+        elif None in layers:
+            size, given = flags.node_count(counts, file), {"features": by_row}
+            model = lbmx.StochasticBlockModel(size, directed=X.directed, **settings)
+        else:
+            X = {("nodes", "nodes", name): layer for name, layer in layers.items()}
+            model = lbmx.MultipartiteBlockModel(flags.node_count(counts, file), **settings)
+            given = {"features": {"nodes": by_row}}
+        results.fit_and_write(model, X, str(file), out, noted, **given)

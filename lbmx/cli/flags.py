@@ -42,6 +42,15 @@ Levels = Annotated[
         "columns of categories that hold only these are ordinal.",
     ),
 ]
+Features = Annotated[
+    Path | None,
+    Option(
+        "--row-features",
+        "--features",
+        metavar="FILE",
+        help="A table of numbers or categories that explain the rows' or the nodes' clusters.",
+    ),
+]
 Modelling = Callable[[Any], tuple[Any, dict[str, Any]]]
 
 _MOST_LINES = 1_000_000
@@ -58,6 +67,9 @@ _AS_FLAGS = {
     r"\bdtype='(\w+)'": r"--dtype \1",
     r"`effects` must be 'auto', None,": "--effects must be auto, none,",
     r"`(family|effects)`": r"--\1",
+    r"`(row|column)_features`": r"--\1-features",
+    r"`features(\[.*?\])?`": "--features",
+    r"Give it the data's names as its index, or pass .*? position": "Give it the data's names",
     r"`max_time`": "--max-time",
     r"use `cut`": "use lbmx cut",
     r"with n_clusters='auto'": "without --rows",
@@ -192,14 +204,48 @@ def reading(
     }
 
 
+def fitting(
+    engine: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="The inference method: vem, cem, sem-gibbs, sgd-gibbs, gibbs, v-bayes or "
+            "mean-field. Several with commas run one after another.",
+        ),
+    ] = "vem",
+    criterion: Annotated[
+        Literal["auto", "icl", "icl_exact", "icl_bic", "bic", "held_out"],
+        Option(
+            help="What chooses the numbers of clusters. auto is ICL where the model fits, and "
+            "elsewhere the elbow of the likelihood."
+        ),
+    ] = "auto",
+    max_time: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Stop the search then, and keep the best model so far."),
+    ] = None,
+) -> dict[str, Any]:
+    """An estimator's arguments that concern the search."""
+    chain = words(engine)
+    return {
+        "engine": chain[0] if len(chain) == 1 else chain,
+        "criterion": criterion,
+        "max_time": max_time,
+    }
+
+
+def features(file: Path | None) -> Any:
+    return file and lbmx.read(file, layout="table")
+
+
 def modelling(
     family: Annotated[
         str,
         Option(
             metavar="NAME",
             help="The cells' distribution: gaussian, student_t, bernoulli, poisson, "
-            "negative_binomial, categorical or ordinal. auto chooses from the values, and mixed "
-            "chooses for each column.",
+            "negative_binomial, hurdle, categorical or ordinal. auto chooses from the values, and "
+            "mixed chooses for each column.",
         ),
     ] = "auto",
     effects: Annotated[
@@ -226,6 +272,13 @@ def modelling(
         Literal["zero", "missing"],
         Option(help="What a sparse file's absent cells are; in ratings they are missing."),
     ] = "zero",
+    informative_gaps: Annotated[
+        bool,
+        Option(
+            "--informative-gaps",
+            help="The chance that a cell is missing depends on its block and its value.",
+        ),
+    ] = False,
     max_iter: Annotated[
         int | None, Option(min=1, metavar="N", help="The most iterations of the final run.")
     ] = None,
@@ -247,6 +300,7 @@ def modelling(
             "effects": {"auto": "auto", "none": None}.get(effects.strip().lower(), words(effects)),
             "degree_corrected": degree_corrected,
             "unstored": unstored,
+            "missing": "informative" if informative_gaps else "at_random",
             "max_iter": max_iter,
             "dtype": dtype,
             "random_state": seed,

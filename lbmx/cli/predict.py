@@ -13,11 +13,11 @@ SavedModel = Annotated[
 ]
 
 
-def open_block_model(path: Path) -> Any:
+def open_block_model(path: Path, *others: type) -> Any:
     from lbmx.cli.results import MODEL
 
     model = lbmx.load(path / MODEL if path.is_dir() else path)
-    if type(model) not in (lbmx.LatentBlockModel, lbmx.StochasticBlockModel):
+    if type(model) not in (lbmx.LatentBlockModel, lbmx.StochasticBlockModel, *others):
         raise ValueError(
             f"{path} holds a {type(model).__name__}, which is used from Python: see lbmx.load"
         )
@@ -25,7 +25,14 @@ def open_block_model(path: Path) -> Any:
 
 
 @flags.groups(reading=flags.reading)
-def predict(model: SavedModel, file: flags.File, out: flags.Out, reading: dict[str, Any]) -> None:
+def predict(
+    model: SavedModel,
+    file: flags.File,
+    out: flags.Out,
+    features: flags.Features = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
     """Label new rows, or a graph's new nodes from their links to the fitted ones.
 
     Writes rows.csv. Columns are matched by name, or where names are absent or repeat, by position.
@@ -41,7 +48,8 @@ def predict(model: SavedModel, file: flags.File, out: flags.Out, reading: dict[s
     fitted = open_block_model(model)
     matrix = lbmx.read(file, **matching.reading_options(fitted._fitted, reading))
     rows = matching.new_rows(fitted._fitted, matrix)
-    memberships = fitted.predict_proba(rows, **matching.incoming(fitted._fitted, matrix))
+    given = {"features" if fitted._fitted.graph else "row_features": flags.features(features)}
+    memberships = fitted.predict_proba(rows, **given, **matching.incoming(fitted._fitted, matrix))
     table = pd.DataFrame(
         {
             "name": range(len(memberships)) if rows.row_names is None else rows.row_names,

@@ -19,8 +19,10 @@ from lbmx.files import output
 
 # Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
 MODEL = "model.lbmx"
-FILES = ("rows.csv", "columns.csv", "blocks.csv", "summary.json", MODEL, "report.html")
+_TABLES = "rows.csv", "columns.csv", "items.csv", "blocks.csv", "coefficients.csv"
+FILES = (*_TABLES, "summary.json", MODEL, "report.html")
 PROBABILITY = "%.6f"
+Data = NamedMatrix | dict[tuple, NamedMatrix]
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
@@ -48,12 +50,16 @@ def noting_warnings() -> Iterator[list[str]]:
         yield noted
 
 
-def announce(model: Any, matrix: NamedMatrix, name: str) -> None:
+def announce(model: Any, matrix: Data, name: str) -> None:
     """Say what was read and which family it takes, so that a misread shows before a long fit."""
     from lbmx.cli.advice import advice
     from lbmx.estimators.preparation import prepare
     from lbmx.reporting import texts
 
+    if isinstance(matrix, dict):
+        for key, table in matrix.items():
+            announce(model._plain(key), table, ":".join(key))
+        return
     with warnings.catch_warnings(action="ignore"):  # the fit gives them
         prepared = prepare(model, matrix, None, matrix.graph)
     typer.echo(f"Read {name}: {describe(matrix)}; family {texts.family(prepared.parts)}.")
@@ -61,14 +67,16 @@ def announce(model: Any, matrix: NamedMatrix, name: str) -> None:
         warnings.warn(text, stacklevel=2)
 
 
-def fit_and_write(model: Any, matrix: NamedMatrix, name: str, out: Path, noted: list[str]) -> None:
+def fit_and_write(
+    model: Any, matrix: Data, name: str, out: Path, noted: list[str], **given: Any
+) -> None:
     """Ctrl-C during a search writes the best model so far."""
     from lbmx.reporting import texts
 
     announce(model, matrix, name)
     started, interrupted = time.perf_counter(), False
     try:
-        model.fit(matrix)
+        model.fit(matrix, **given)
     except KeyboardInterrupt:
         if not hasattr(model, "labels_"):
             typer.echo("Stopped before any model was fitted; nothing was written.", err=True)
@@ -90,7 +98,9 @@ def fit_and_write(model: Any, matrix: NamedMatrix, name: str, out: Path, noted: 
         raise typer.Exit(_INTERRUPTED)
 
 
-def describe(matrix: NamedMatrix) -> str:
+def describe(matrix: Data) -> str:
+    if isinstance(matrix, dict):
+        return "; ".join(f"{':'.join(key)}, {describe(table)}" for key, table in matrix.items())
     data, (n, d) = matrix.data, matrix.shape
     if matrix.graph:
         direction = {True: "directed ", False: "undirected ", None: ""}[matrix.directed]
@@ -106,7 +116,7 @@ def describe(matrix: NamedMatrix) -> str:
     return ", ".join(parts) + (f" ({matrix.source})" if matrix.source else "")
 
 
-def write(out: Path, model: Any, matrix: NamedMatrix | None, summary: dict[str, Any]) -> None:
+def write(out: Path, model: Any, matrix: Data | None, summary: dict[str, Any]) -> None:
     """Write every result file. Without the data, the report has only the blocks."""
     facts = {"Input": summary["input"], "Read as": summary["read_as"]}
     if matrix is None:
@@ -117,9 +127,17 @@ def write(out: Path, model: Any, matrix: NamedMatrix | None, summary: dict[str, 
         facts["Against the known classes"] = agreement(summary["scores"])
     title, noted = Path(summary["input"]).name or summary["input"], summary["warnings"]
     with output.staged(out, stale=FILES) as folder:
-        output.write_csv(model.row_table(), folder / "rows.csv", PROBABILITY)
-        if not model._fitted.graph:
-            output.write_csv(model.column_table(), folder / "columns.csv", PROBABILITY)
+        if isinstance(model, lbmx.MultipartiteBlockModel):
+            output.write_csv(model.item_table(), folder / "items.csv", PROBABILITY)
+        else:
+            output.write_csv(model.row_table(), folder / "rows.csv", PROBABILITY)
+            if not model._fitted.graph:
+                output.write_csv(model.column_table(), folder / "columns.csv", PROBABILITY)
+        sides = enumerate(model._fitted.side_names)
+        own = {name[:-1] or "node": model._side(side)[-1] for side, name in sides}
+        if own := {name: table for name, table in own.items() if table is not None}:
+            table = pd.concat(own, names=["side"]).reset_index()
+            output.write_csv(table, folder / "coefficients.csv", "%.10g")
         output.write_csv(model.summary(), folder / "blocks.csv", "%.10g")
         output.write_json(summary, folder / "summary.json")
         model.save(folder / MODEL)
@@ -130,21 +148,33 @@ def write(out: Path, model: Any, matrix: NamedMatrix | None, summary: dict[str, 
     typer.echo(f"Wrote {', '.join(written)} in {out}")
 
 
-def summarise(model: Any, matrix: NamedMatrix | None, name: str) -> dict[str, Any]:
+def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
     from lbmx.reporting import texts
     from lbmx.views.blocks import deciding
 
-    search, levels, fitted = model.search_, model.levels_, model._fitted
+    def about(model: Any) -> dict[str, Any]:
+        fitted = model._fitted
+        return {
+            "shape": fitted.shape,
+            "family": fitted.keyed(part.family.name for part in fitted.parts),
+            "degree_corrected": model.degree_corrected_,
+            "effects": fitted.keyed(list(fitted.effects(part)) for part in fitted.parts),
+            "observed": model.observed_,
+        }
+
+    search, levels = model.search_, model.levels_
+    if isinstance(model, lbmx.MultipartiteBlockModel):
+        tables = {":".join(map(str, key)): about(model.table(key)) for key in model.params_}
+        own = {"tables": tables, "matched": model.matched_.to_dict("records")}
+    else:
+        own = about(model)
     return {
         "lbmx": lbmx.__version__,
         "input": name,
         "read_as": None if matrix is None else describe(matrix),
-        "shape": fitted.shape,
         "model": type(model).__name__,
-        "family": model._fitted.keyed(part.family.name for part in model._fitted.parts),
+        **own,
         "engine": texts.engine(model),
-        "degree_corrected": model.degree_corrected_,
-        "effects": fitted.keyed(list(fitted.effects(part)) for part in fitted.parts),
         "explanation": flags.in_flags(model.explanation_),
         "criterion": deciding(model),
         "dispersion": model.dispersion_,
@@ -156,7 +186,7 @@ def summarise(model: Any, matrix: NamedMatrix | None, name: str) -> dict[str, An
         "criteria": model.criteria_,
         "converged": model.converged_,
         "n_iter": model.n_iter_,
-        "scores": None if matrix is None else scores(matrix.classes, model.labels_),
+        "scores": scores(getattr(matrix, "classes", None), model.labels_),
         "search": None if search is None else search.to_dict("records"),
         "levels": None if levels is None else levels.to_dict("records"),
     }

@@ -54,8 +54,6 @@ def doubts(model: Any, fitted: Fitted, prepared: Prepared) -> Iterator[str]:
                 f"The counts average {profile.mean:.2g}, and at that size {kind} rounds away small "
                 f"differences between clusters: {cure}."
             )
-        if family.closed_forms:
-            continue
         if last.name in _WITHOUT_PRIORS:
             for site in cellwise.sites_outside_the_cell(family):
                 yield (

@@ -14,6 +14,7 @@ from lbmx.models.distributions import located
 from lbmx.models.effects import NAMES, Effects, dispersions, learn_levels, price
 from lbmx.models.encoding import Encoding, learn_encoding
 from lbmx.models.family import Family
+from lbmx.models.gaussian import Gaussian
 from lbmx.models.held import LogitBernoulli, learn_sites
 from lbmx.models.poisson import Poisson
 from lbmx.search.criteria import NAMES as CRITERIA
@@ -35,7 +36,8 @@ class Model:
         names, limits = self.choice.effects, self.choice.limits
         if located(family):
             effects = learn_levels(matrix, names, limits, self.symmetric)
-            effects = effects if family.closed_forms else replace(effects, limits=None)
+            if not isinstance(family.declaration, Gaussian):  # heavy tails need no limits
+                effects = replace(effects, limits=None)
         elif family.held:
             sizes = learn_encoding(matrix, family, self.sized).smoothed_sizes(matrix.shape)
             effects = learn_sites(matrix, family, sizes, covariates)
@@ -60,9 +62,9 @@ def asked_effects(value: Any) -> tuple[str, ...] | None:
 
 
 def _possible(family: Family) -> tuple[str, ...]:
-    if located(family) or isinstance(family.closed_forms, Poisson):
+    if located(family) or isinstance(family.declaration, Poisson):
         return NAMES
-    sized = "exposure" in family.arguments or isinstance(family.closed_forms, Bernoulli)
+    sized = "exposure" in family.arguments or isinstance(family.declaration, Bernoulli)
     return NAMES[:2] if sized else ()
 
 
@@ -118,13 +120,17 @@ def make_model(
             f"{family.name!r} does not."
         )
     if names is None:
-        plain = not (graph or mixed) or not family.closed_forms or "row" in choice.effects
+        plain = (
+            not (graph or mixed)
+            or not isinstance(family.declaration, Poisson)
+            or "row" in choice.effects
+        )
         on = takes and bool(plain if corrected is None else corrected)
         return Model(choice, (on, on), symmetric, cells)
     names = tuple(name for name in names if name in _possible(family) or not mixed)
     _check(family, names, corrected, symmetric)
-    if names and isinstance(family.closed_forms, Bernoulli):
-        declaration = LogitBernoulli(family.closed_forms.concentration, names)
+    if names and isinstance(family.declaration, Bernoulli):
+        declaration = LogitBernoulli(family.declaration.concentration, names)
         family = Family(declaration, tuple(sorted((name, name) for name in names)))
     sizes = takes and "row" in names, takes and "column" in names
     return Model(replace(choice, family=family, effects=names), sizes, symmetric, cells)

@@ -13,7 +13,7 @@ from lbmx.data.hosts import SpreadMatrix
 from lbmx.data.intake import as_matrix, is_text, name_cell
 from lbmx.data.matrix import Matrix, Profile
 from lbmx.data.named import NamedMatrix
-from lbmx.models.cellwise import first_impossible
+from lbmx.models.cellwise import first_impossible, for_cells
 from lbmx.models.family import Family
 from lbmx.models.levels import MOST_LEVELS, Levelled, as_levels
 
@@ -147,9 +147,7 @@ def _numbers(matrix: Matrix, family: Family | None) -> tuple[Matrix, Family | No
         if matrix.profile.gaps:
             gaps = np.isnan(matrix.values).any(2, keepdims=True)
             matrix = matrix.like(np.where(gaps, np.nan, matrix.values))
-    if family and family.closed_forms:
-        family = replace(family, declaration=family.closed_forms.for_cells(matrix.cell_shape))
-    return matrix, family
+    return matrix, family and for_cells(family, matrix.cell_shape)
 
 
 def read_cells(

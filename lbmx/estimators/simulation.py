@@ -107,18 +107,18 @@ class _Blocks:
 
     def draw(self, rng: np.random.Generator, missing: float, sparse: bool | None) -> Any:
         n, d = map(len, self.labels)
-        closed_forms, (table, *_) = self.family.closed_forms, self.params.values()
+        declaration, (table, *_) = self.family.declaration, self.params.values()
         if sparse and missing:
             nobody = tuple(np.zeros(size, int) for size in (n, d))
             return self._some(rng, nobody, np.array([[1 - missing]]))
-        if isinstance(closed_forms, Hurdle) and (
+        if isinstance(declaration, Hurdle) and (
             n * d > 10**6 and not missing if sparse is None else sparse
         ):
             chances = self.params["probability"]
             linked = replace(self, params=self.params | {"probability": np.ones_like(chances)})
             return linked._some(rng, self.labels, chances)
-        if isinstance(closed_forms, Bernoulli | Poisson) and "column_scale" not in self.covariates:
-            sizes = self.sizes if isinstance(closed_forms, Poisson) else None
+        if isinstance(declaration, Bernoulli | Poisson) and "column_scale" not in self.covariates:
+            sizes = self.sizes if isinstance(declaration, Poisson) else None
             masses = [
                 np.bincount(*each)
                 for each in zip(self.labels, sizes or (None, None), table.shape, strict=True)

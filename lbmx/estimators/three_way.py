@@ -9,12 +9,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data import memory
+from lbmx.engines import as_chain
 from lbmx.estimators.fitted import Fitted, Learnt, Shape
 from lbmx.estimators.label_sets import LabelSet, make_plan
 from lbmx.estimators.searched import SearchedModel
 from lbmx.families import bernoulli
 from lbmx.inference.engines.base import Sampler
-from lbmx.inference.engines.vem import VEM
 from lbmx.models.augmented import OwnFamily
 from lbmx.models.closed_forms import Units
 from lbmx.models.encoding import Encoding
@@ -73,7 +73,7 @@ class Given:
 
 def rough(plan: Plan) -> Plan:
     """The plan of the search that comes before the final run."""
-    return replace(plan, chain=[VEM()], max_iter=None, tol=max(plan.tol, 1e-4))
+    return replace(plan, chain=as_chain("vem"), max_iter=None, tol=max(plan.tol, 1e-4))
 
 
 class ThreeWayModel(SearchedModel):

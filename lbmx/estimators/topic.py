@@ -172,9 +172,10 @@ class TopicBlockModel(ThreeWayModel):
             if not found.interrupted:
                 found = fitting.fit(trial, rough(plan), rng, tick)
                 scores |= {(*x.sizes, count): x.criteria["icl"] for x in found.visited}
-        task = _with_words(task, cells.starting(fits[best].words))
-        kept = found if best == count and not found.interrupted else replace(found, visited=[])
-        outcome = fitting.refit(task, plan, found, rng, tick, kept.visited)
+        outcome, settled = found, best == count and not found.interrupted
+        if not (settled and plan == replace(rough(plan), max_iter=self._usual_iterations)):
+            task = _with_words(task, cells.starting(fits[best].words))
+            outcome = fitting.refit(task, plan, found, rng, tick, found.visited if settled else ())
         solution, corpus = outcome.solution, given.data
         own = (z[end] for z, end in zip(solution.partition.labels, corpus.ends, strict=True))
         used = corpus.counts.sum(1) @ solution.params[1]["topic_shares"][(*own, slice(best))]

@@ -10,6 +10,7 @@ from lbmx.data.intake import name_cell
 from lbmx.data.matrix import Matrix
 from lbmx.estimators.fitted import Fitted, Learnt
 from lbmx.estimators.preparation import Prepared
+from lbmx.models.cellwise import warning
 from lbmx.models.effects import at_cells
 from lbmx.models.gaps import has_slope
 
@@ -51,7 +52,7 @@ def about_cells(fitted: Fitted, prepared: Prepared) -> Iterator[Warning]:
     ):
         encoding = part.encoding
         weights = encoding.cells == "reals" and part.family.name == "poisson"
-        if not weights and (text := part.family.warning(matrix, params)):
+        if not weights and (text := warning(part.family, matrix, params)):
             yield UserWarning(text)
         if (limits := encoding.effects.limits) is not None:
             far = matrix.map(partial(_far, limits, [matrix.profile.low, matrix.profile.high]))

@@ -1,6 +1,7 @@
 """A family at listed cells: their expected values, log-densities, draws and support."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -169,9 +170,21 @@ def _depends(family: Family, names: set[str], function: Callable) -> bool:
 
 
 @lru_cache(256)
+def for_cells(family: Family, shape: tuple[int, ...]) -> Family:
+    """The same family, with what it leaves to the shape of the cells settled."""
+    forms = family.closed_forms
+    return replace(family, declaration=forms.for_cells(shape)) if forms else family
+
+
+def warning(family: Family, matrix: Matrix, params: Params) -> str | None:
+    """What the user should know about a fit to these cells."""
+    return family.closed_forms.warning(matrix, params) if family.closed_forms else None
+
+
 def sites_outside_the_cell(family: Family) -> list[str]:
     """The sites that a cell's distribution does not read."""
-    return [s.name for s in family.sites if not _depends(family, {s.name}, jax.tree.leaves)]
+    sites = () if family.closed_forms else family.sites
+    return [s.name for s in sites if not _depends(family, {s.name}, jax.tree.leaves)]
 
 
 @lru_cache(256)
@@ -197,7 +210,7 @@ def outside_their_blocks(
     covariates: Mapping[str, np.ndarray],
 ) -> tuple[int, tuple[int, int]]:
     """How many cells their own block cannot produce, and the first. Unstored cells are skipped."""
-    if not _support_moves(family):
+    if family.closed_forms or not _support_moves(family):
         return 0, (0, 0)
     found, sizes = [], (sizes[0][matrix.first_row :], sizes[1])
     for rows, piece in matrix.pieces():

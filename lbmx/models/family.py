@@ -138,23 +138,6 @@ class Family:
     def discrete(self) -> bool:
         return _read(self)[2]
 
-    def warning(self, matrix: Any, params: Params) -> str | None:
-        """What the user should know about a fit to these cells.
-
-        Parameters
-        ----------
-        matrix : Matrix
-            The cells that were fitted.
-        params : dict
-            The fitted value of each site in every block.
-
-        Returns
-        -------
-        str or None
-            The text of a warning, if there is cause for one.
-        """
-        return self.closed_forms.warning(matrix, params) if self.closed_forms else None
-
     def bind(self, covariates: Mapping[str, np.ndarray]) -> "Family":
         """Fix the shapes of the covariates that the declaration takes.
 

@@ -28,7 +28,7 @@ class _Format:
 
 _TABLE = {"layout", "values", "row_names", "categorical", "missing", "decimal"}
 _GRID = _TABLE | {"blank", "header", "skip_lines"}
-_TEXT = _Format("delimited.read_delimited", _GRID | {"separator", "encoding"}, gzip=True)
+_TEXT = _Format("delimited.read_delimited", _GRID | {"separator", "encoding", "select"}, gzip=True)
 _MARKET = _Format("market.read_market", {"encoding", "select"}, gzip=True)
 _SVMLIGHT = _Format("documents.read_svmlight", {"encoding"}, gzip=True)
 _CLUTO = _Format("documents.read_cluto", {"encoding"}, gzip=True)
@@ -121,7 +121,8 @@ def read(
     values : column
         The values of a long table, or the column or attribute that weights the edges.
     select : str
-        The sheet, variable, R object, layer, type of feature or Pajek relation to read.
+        The sheet, variable, R object, layer, type of feature or Pajek relation to read. In an edge
+        list, one value of the column `layer`.
     header : bool
         Whether the table's first row names the columns.
     row_names : column or bool
@@ -219,12 +220,14 @@ def _read(path: Path, options: Options) -> NamedMatrix:
     form = _format(path, suffix, options)
     if is_gzip(path) and not form.gzip:
         raise ValueError(f"{suffix} files are not read through gzip; unpack it first")
-    options.refuse((_TEXT.takes | {"select"}) - form.takes, f"{suffix or 'text'} files")
+    options.refuse(_TEXT.takes - form.takes, f"{suffix or 'text'} files")
     module, function = form.reader.split(".")
     found = getattr(import_module(f"{__name__}.{module}"), function)(path, options)
 
     if isinstance(found, Table):
-        matrix = arrange.checked(_from_table(found, options))
+        # In any other format, `select` has already chosen the table.
+        own = options if form is _TEXT else replace(options, select=None)
+        matrix = arrange.checked(_from_table(found, own))
         if found.declared.collection == "UCI bag of words" and matrix.source.startswith(
             KINDS["long"]
         ):
@@ -253,4 +256,7 @@ def _from_table(table: Table, options: Options) -> NamedMatrix:
         table.declared.check_lines(len(table.frame))
     pairs = without_counter(table)
     layout = options.layout or find_layout(pairs, options)
-    return read_wide(table, options) if layout == "table" else read_pairs(pairs, layout, options)
+    if layout != "table":
+        return read_pairs(pairs, layout, options)
+    options.refuse({"select"}, "text files, other than an edge list with layers")
+    return read_wide(table, options)

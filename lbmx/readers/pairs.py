@@ -18,6 +18,7 @@ from lbmx.readers.options import Options, listing, locate_one, quoted
 from lbmx.readers.table import Table
 
 KINDS = {"edges": "an edge list", "long": "a long table", "svmlight": "svmlight"}
+_LAYERS, _MOST_LAYERS = ("layer", "relation"), 50
 
 
 def without_counter(table: Table) -> Table:
@@ -96,10 +97,45 @@ def _ends(table: Table) -> list[int]:
     return worded if len(worded) == 2 else columns[:2]
 
 
+class LayeredError(ValueError):
+    """An edge list has several layers, and none was chosen."""
+
+    def __init__(self, message: str, layers: list[str]) -> None:
+        super().__init__(message)
+        self.layers = layers
+
+
+def _layer(table: Table, layout: str, options: Options) -> tuple[Table, np.ndarray | slice]:
+    """The table less its column of layers, and the lines of the one chosen. It keeps every node."""
+    named = (j for j in table.frame.columns[2:] if vocabulary.word(table.names[j]) in _LAYERS)
+    j = next(named, None) if layout == "edges" else None
+    if j is None:
+        options.refuse({"select"}, f"{KINDS[layout]} with no column 'layer'")
+        return table, slice(None)
+    own = cells.texts(table.frame[j])
+    layers = list(pd.unique(own))
+    if options.select is not None:
+        if options.select not in layers:
+            raise ValueError(
+                f"--select: no layer is {options.select!r}; they are {listing(layers)}"
+            )
+        note = ", ".join(filter(None, [table.note, f"layer {options.select!r}, with every node"]))
+        return replace(table, frame=table.frame.drop(columns=j), note=note), own == options.select
+    texts = len(layers) <= _MOST_LAYERS and np.isnan([cells.number(x) for x in layers]).all()
+    if texts and table.frame.shape[1] == 3 and options.values is None:
+        raise LayeredError(
+            f"{table.column(j)} holds text ({listing(layers, 3)}), not values; read one layer with "
+            f"--select, or all the pairs alike with --drop {table.handle(j)}",
+            layers,
+        )
+    return table, slice(None)
+
+
 def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
     kind = KINDS[layout]
     options.refuse({"label", "row_names", "categorical", "blank"}, kind)
     declared = _declared(table, layout, options)
+    table, chosen = _layer(table, layout, options)
     (source, target), weight = _roles(table, layout, options)
     left, right = cells.texts(table.frame[source]), cells.texts(table.frame[target])
     for j, side in ((source, left), (target, right)):
@@ -116,7 +152,8 @@ def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
     if layout == "edges":
         codes, names = _number(np.column_stack([left, right]).ravel(), n)
         directed = declared.directed if options.directed is None else options.directed
-        graph = adjacency(codes[::2], codes[1::2], values, names, directed, note)
+        values = None if values is None else values[chosen]
+        graph = adjacency(codes[::2][chosen], codes[1::2][chosen], values, names, directed, note)
         # SNAP calls a graph directed when it lists each edge of an undirected one twice.
         doubled = declared.collection == "SNAP" and options.directed is None
         return replace(graph, directed=False) if doubled and _symmetric(graph.data) else graph

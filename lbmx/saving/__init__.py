@@ -70,7 +70,7 @@ def load(path: str | Path, family: Any = None) -> Any:
     try:
         document, arrays, version = storage.read(path)
         if version == 1:
-            document = migrate(document)
+            document = migrate(document, arrays)
         reader = Reader(arrays)
         reader.declare(document.pop("declarations"), _families(family))
         return reader.read(document)

@@ -1,10 +1,12 @@
 """Turn the document of a version 1 file into one of version 2. Both are plain JSON.
 
 Version 1 wrote every value that JSON lacks as `{kind: content}`, and named the fields of lbmx 0.1's
-classes. Its arrays keep their names.
+classes. Its arrays keep their names, and a few are added to them.
 """
 
 from typing import Any
+
+import numpy as np
 
 from lbmx.saving.documents import tagged
 from lbmx.saving.values import VALUES
@@ -45,16 +47,55 @@ _RECORDS = {
     "start": {"partition": _JOINS, "n_iter": "iterations"},
     "partition": {"sizes": "clusters", "origin": "start"},
     "searched": {"fit": _JOINS, "third_axis": "words_or_times", "visited": "search/icl"},
-    "searched_fit": _FIT | {"sizes": "clusters"},
+    "searched_fit": _FIT | {"sizes": "search/asked"},
 }
 
 
-def migrate(tree: dict) -> dict:
+def migrate(tree: dict, arrays: dict[str, np.ndarray]) -> dict:
     declarations = [
         {"name": each["name"], "covariates": _value(each["bound"]), "sites": each["sites"]}
         for each in tree["declarations"]
     ]
-    return _value(tree["model"]) | {"declarations": declarations}
+    document = _value(tree["model"]) | {"declarations": declarations}
+    if "words_or_times" in document:
+        document |= _three_way(document, arrays)
+    return document
+
+
+def _three_way(document: dict, arrays: dict[str, np.ndarray]) -> dict:
+    """The topic and dynamic models kept arrays of their own shapes, where they now have terms."""
+
+    def get(node: dict) -> np.ndarray:
+        return arrays[node["value"][0]]
+
+    def put(array: np.ndarray) -> dict:
+        arrays[name := f"added/{len(arrays)}"] = array
+        return tagged("array", name)
+
+    own = dict(document["parameters"]["value"])
+    shared = {
+        "criteria": {"elbo": float(get(document["objectives"])[-1]), "icl": document.pop("icl")},
+        "start": "given",
+        "search/asked": document["search/asked"][:2],
+    }
+    if "topics" in own:
+        topics = get(own["topics"])  # Dirichlet counts, as the shares are
+        counts = {"topic_shares": get(own["topic_shares"]), "topics": topics[None, None]}
+        words = {name: put(x / x.sum(-1, keepdims=True)) for name, x in counts.items()}
+        return shared | {
+            "parameters": [{"probability": own["probability"]}, words],
+            "topic_order": put(np.arange(len(topics))),
+            "word_frequencies": put(topics.sum(0)),
+        }
+    sparsity = get(own["sparsity"])
+    shares = np.stack([sparsity, 1 - sparsity], -1)[None, None]
+    memberships = [np.concatenate(get(each)) for each in document["memberships"]]
+    return shared | {
+        "parameters": [{"rate": own["rate"], "sparsity": put(shares)}],
+        "memberships": list(map(put, memberships)),
+        "label_weights": [put(each.mean(0, float)) for each in memberships],
+        "coefficients": tagged("dict", *map(list, enumerate(document["label_weights"]))),
+    }
 
 
 def _value(node: Any) -> Any:

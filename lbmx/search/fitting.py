@@ -255,14 +255,14 @@ def refit(
 
     `visited` are that search's solutions, if they are the task's own too.
     """
-    sizes, levels = found.solution.sizes, found.hierarchy
+    sizes, levels = found.solution.sizes if found.criterion else found.asked, found.hierarchy
     plan = replace(plan, init=(start or found.solution.partition).labels)
     fitter = _Fit(task, plan, Explorer(task, rng, partial(report, "Fitting")))
     solution = fitter.fixed(sizes).solution
     outcome = Outcome(
         solution,
-        solution.sizes,
-        [],
+        solution.sizes if found.criterion else sizes,
+        found.starts,
         [*(x for x in visited if x.sizes != solution.sizes), solution] if found.criterion else [],
         found.interrupted,
         criterion=found.criterion,

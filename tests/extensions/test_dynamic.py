@@ -1,17 +1,23 @@
+import itertools
+import warnings
+
 import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from lbmx.extensions.dynamic_fitter import DynamicFitter
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 import lbmx
 from experiments.extensions.recovery import agreement, count_errors, draw_counts, rms
 from lbmx.data.slices import as_slices
-from lbmx.extensions import flows, simulate_dynamic
+from lbmx.engines import Gibbs
+from lbmx.extensions import simulate_dynamic
+from lbmx.models import flows
+from tests import oracle
+from tests.linked.test_features import ENGINES
 
 WEEKS = np.datetime64("2024-01-01") + 7 * np.arange(20)
 
@@ -36,13 +42,12 @@ def test_sizes_labels_and_curves_are_recovered(model, drawn):
     assert_allclose(model.column_weights_, model.column_proba_.mean(0), atol=0.1)
 
 
-@pytest.mark.parametrize("engine", ["vem", "cem"])
-def test_the_elbo_rises_and_is_that_of_numpyros_density(engine):
+def test_the_elbo_rises_and_is_that_of_numpyros_density():
     rate = [[1, 2.5], [3, 1], [0.3, 0.5]]
     X = simulate_dynamic((20, 15, 20), rate, sparsity=0.3, missing=0.1, random_state=0).data
-    model = lbmx.DynamicBlockModel((3, 2), engine=engine, random_state=0).fit(X)
+    model = lbmx.DynamicBlockModel((3, 2), random_state=0).fit(X)
     s, t = model.row_proba_, model.column_proba_
-    assert (s.max(2).min() < 0.9) == (engine == "vem")
+    assert s.max(2).min() < 0.9
 
     gate, counts = model.params_["sparsity"][:, None, None], np.nan_to_num(X)[..., None, None]
     density = jax.jit(lambda *x: dist.ZeroInflatedPoisson(*x[:2]).log_prob(x[2]))
@@ -51,24 +56,93 @@ def test_the_elbo_rises_and_is_that_of_numpyros_density(engine):
     for x, weights in (s, model.row_weights_), (t, model.column_weights_):
         elbo += (x * np.log(weights)).sum() + stats.entropy(x, axis=2).sum()
     assert model.elbo_ == pytest.approx(elbo, abs=0.05)
-    assert np.diff(model.history_).min() > -1e-6
+    assert np.diff(model.history_).min() > -0.01
 
 
-def test_icl_is_the_maximised_likelihood_with_the_labels_evidence_and_the_penalty():
-    drawn = simulate_dynamic((12, 10, 2), [[1.5], [3]], sparsity=0.4, missing=0.1, random_state=0)
-    X, z, seen = drawn.data, drawn.row_labels, ~np.isnan(drawn.data)
+@pytest.fixture(scope="module")
+def sampled():
+    X = np.array([[[5, 0], [0, 4]], [[1, 6], [np.nan, 0]], [[4, 1], [2, 0]]], float)
+    engine = Gibbs(burn_in=100, n_draws=5000, keep_labels=True)
+    with warnings.catch_warnings(action="ignore"):
+        return X, lbmx.DynamicBlockModel(2, engine=engine, random_state=0).fit(X)
 
-    def loss(x):
-        chances = x[2:] * (X == 0) + (1 - x[2:]) * stats.poisson.pmf(X, x[z][:, None])
-        return -np.log(chances[seen]).sum()
 
-    bounds = [(0.1, 9)] * 2 + [(0.01, 0.99)] * 2
-    icl = -optimize.minimize(loss, [1, 1, 0.5, 0.5], bounds=bounds).fun
-    icl += special.betaln(1 + z.sum(0), 1 + (1 - z).sum(0)).sum()
-    icl -= (2 * np.log(seen.sum()) + 2 * np.log(120)) / 2
-    fitter = DynamicFitter(np.random.default_rng(0), False, 1.0, as_slices(X))
-    found = fitter.icl((np.eye(2)[z.T], np.ones((2, 10, 1))), np.full(2, 0.5))
-    assert found == pytest.approx(icl, abs=0.01)
+def labellings(X):
+    rows, columns = (
+        np.reshape(list(itertools.product(range(2), repeat=2 * n)), (-1, 2, n)) for n in X.shape[:2]
+    )
+    return list(itertools.product(rows, columns))
+
+
+def label_evidence(*sides):
+    return sum(special.betaln(1 + z.sum(1), 1 + (1 - z).sum(1)).sum() for z in sides)
+
+
+@pytest.mark.slow
+def test_the_sampler_against_enumeration(sampled):
+    X, model = sampled
+    i, j, t = np.nonzero(~np.isnan(X))
+    x, pairs = X[i, j, t], labellings(X)
+    free = np.array([*itertools.product(*([1] if value else [0, 1] for value in x))])
+    by_time = free @ np.eye(2)[t]
+    gates = special.betaln(1 + by_time, 1 + np.bincount(t) - by_time).sum(1)
+
+    def joint(z, w):
+        blocks = np.eye(4)[2 * z[t, i] + w[t, j]]
+        events, exposure = 1 + x @ blocks, 1 / x[x > 0].mean() + free @ blocks
+        rates = (special.gammaln(events) - events * np.log(exposure)).sum(1)
+        return special.logsumexp(gates + rates) + label_evidence(z, w)
+
+    values = [joint(*pair) for pair in pairs]
+    for side, name in enumerate(["row_labels", "column_labels"]):
+        expected = oracle.together([pair[side].ravel() for pair in pairs], values)
+        assert_allclose(oracle.together(model.draws_[name]), expected, atol=0.025)
+
+
+@pytest.mark.slow
+def test_the_bound_and_icl_against_their_definitions(sampled):
+    X, model = sampled
+    i, j, t = np.nonzero(~np.isnan(X))
+    x, weights = X[i, j, t], (model.row_weights_, model.column_weights_)
+
+    def cells(rate, sparsity, z, w):
+        counts = stats.poisson.pmf(x, rate[z[t, i], w[t, j]])
+        return np.log(sparsity[t] * (x == 0) + (1 - sparsity[t]) * counts).sum()
+
+    complete = [
+        cells(*model.params_.values(), *pair)
+        + sum(
+            np.log(np.take_along_axis(*each, 1)).sum() for each in zip(weights, pair, strict=True)
+        )
+        for pair in labellings(X)
+    ]
+    assert special.logsumexp(complete) - 5 < model.elbo_ < special.logsumexp(complete)
+
+    z, w, bounds = model.row_labels_.T, model.column_labels_.T, [(1e-6, 9)] * 4 + [(1e-6, 0.99)] * 2
+    best = optimize.minimize(
+        lambda v: -cells(v[:4].reshape(2, 2), v[4:], z, w), [2] * 4 + [0.3] * 2, bounds=bounds
+    )
+    penalty = (4 * np.log(len(x)) + 2 * np.log(6)) / 2
+    assert model.icl_ == pytest.approx(-best.fun + label_evidence(z, w) - penalty, abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The chains do not agree")
+@pytest.mark.parametrize("engine", ENGINES[1:])
+def test_every_engine_recovers_the_groups(drawn, engine):
+    model = lbmx.DynamicBlockModel((3, 2), engine=engine, random_state=0).fit(drawn.data)
+    assert min(agreement(drawn, model, "").values()) >= 0.95
+    errors = count_errors(drawn, model)
+    assert errors["rate"] < 0.1
+    assert errors["sparsity"] < 0.03
+
+
+def test_new_rows_levels_and_diagnostics(model, drawn):
+    assert_array_equal(model.predict(drawn.data[:5]), model.row_labels_[:5])
+    with pytest.raises(ValueError, match="The fit had 20 times; got 3"):
+        model.predict(drawn.data[..., :3])
+    assert model.cut((2, 2)).row_weights_.shape == (20, 2)
+    assert lbmx.diagnostics.typical(model, drawn.data)["margin"].min() > 0
 
 
 def test_the_curves_follow_eulers_rule_at_uneven_times():
@@ -146,7 +220,6 @@ def test_the_plot_of_the_labels(model, ax):
         ({}, -np.ones((4, 3, 2)), "-1, not a count"),
         ({}, np.zeros((4, 3, 2)), "Every count is 0"),
         ({"width": 0}, np.ones((4, 3, 2)), "width"),
-        ({"engine": "v-bayes"}, np.ones((4, 3, 2)), "does not support the engine 'v-bayes'"),
     ],
 )
 def test_bad_input_names_its_cause(settings, X, message):

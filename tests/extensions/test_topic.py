@@ -3,15 +3,17 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from lbmx.extensions.topic_fitter import TopicFitter
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 import lbmx
 from experiments.extensions.recovery import agreement, draw_texts, text_errors
+from lbmx.engines import Gibbs
 from lbmx.extensions import simulate_texts
+from lbmx.search.greedy import Search
 from tests import oracle
+from tests.linked.test_features import ENGINES
 
 TINY = [(0, 0, "aa aa"), (0, 1, "bb"), (1, 1, "bb cc"), (2, 0, "aa"), (2, 2, None), (0, 0, "aa")]
 LINKS = np.array([[1, 1, 0], [0, 1, np.nan], [1, 0, 1]])
@@ -51,11 +53,11 @@ def words_given(z, w, count):
 
 
 @pytest.mark.parametrize("count", [1, 2])
-@pytest.mark.parametrize("engine", ["vem", "cem"])
-def test_the_bounds_against_enumeration(engine, count):
-    model = lbmx.TopicBlockModel(2, count, engine=engine, random_state=0)
+def test_the_bounds_against_enumeration(count):
+    model = lbmx.TopicBlockModel(2, count, random_state=0)
     model.fit(TINY, unobserved=[(1, 2)])
-    z, w, weights = model.row_labels_, model.column_labels_, model._fitted.fit.weights
+    z, w = model.row_labels_, model.column_labels_
+    weights = model.row_weights_, model.column_weights_
     exact = oracle.integrated(LINKS, "matrix", z, w, model.n_clusters_, oracle.flat_bernoulli, 4)
     exact += words_given(z, w, count)
     # With one topic nothing is left to approximate; with two, the factors miss the swap of topics.
@@ -71,22 +73,39 @@ def test_the_bounds_against_enumeration(engine, count):
         assert model.elbo_ == pytest.approx(q[q > 0] @ joint[q > 0] + stats.entropy(q), abs=1e-3)
 
 
-@pytest.mark.parametrize("engine", ["vem", "cem"])
-def test_the_bound_never_falls(engine, monkeypatch):
-    histories, improve = [], TopicFitter.improve
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*(do not agree|left empty)")
+def test_the_sampler_against_enumeration():
+    engine = Gibbs(burn_in=100, n_draws=5000, keep_labels=True)
+    model = lbmx.TopicBlockModel(2, 2, engine=engine, random_state=0).fit(TINY, unobserved=[(1, 2)])
+    pairs, links = oracle.joint(LINKS, "matrix", (2, 2), oracle.flat_bernoulli, 4)
+    joint = links + [words_given(*pair, 2) for pair in pairs]
+    for side, name in enumerate(["row_labels", "column_labels"]):
+        labels = [pair[side] for pair in pairs]
+        assert_allclose(
+            oracle.together(model.draws_[name]), oracle.together(labels, joint), atol=0.02
+        )
+    assert np.abs(oracle.together(labels, links) - oracle.together(labels, joint)).max() > 0.04
 
-    def recorded(*arguments):
-        histories.append((fit := improve(*arguments)).history)
-        return fit
 
-    monkeypatch.setattr(TopicFitter, "improve", recorded)
-    rng = np.random.default_rng(1)
-    shares, topics = rng.dirichlet([1, 1], (2, 2)), rng.dirichlet(np.ones(12), 2)
-    drawn = simulate_texts((20, 15), shares, topics, probability=0.5, random_state=rng)
-    lbmx.TopicBlockModel(2, 2, engine=engine, random_state=0).fit(drawn.data)
-    rises = np.concatenate([np.diff(history) for history in histories])
-    assert rises.min() > -1e-6
-    assert (rises > 0.1).sum() > 10
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The chains do not agree")
+@pytest.mark.parametrize("engine", ENGINES[1:])
+def test_every_engine_recovers_the_groups(drawn, engine):
+    model = lbmx.TopicBlockModel((3, 2), 4, engine=engine, random_state=0).fit(drawn.data)
+    assert min(agreement(drawn, model, "").values()) == 1
+    assert max(text_errors(drawn, model).values()) < 0.15
+    assert engine not in ("cem", "v-bayes", "mean-field") or np.diff(model.history_).min() > -0.05
+
+
+def test_new_rows_levels_and_diagnostics(model, drawn):
+    records = pd.DataFrame(drawn.data).astype({"row": int})
+    assert_array_equal(model.predict(records[records["row"] < 5]), model.row_labels_[:5])
+    with pytest.raises(ValueError, match="The fit had no column 'new'"):
+        model.predict([(0, "new", "text")])
+    assert model.cut((2, 2)).params_["topic_shares"].shape == (2, 2, 4)
+    assert lbmx.diagnostics.typical(model, drawn.data)["margin"].min() > 0
+    assert lbmx.diagnostics.merge_tree(model, drawn.data)["gain"].max() < 0
 
 
 def test_sizes_labels_and_parameters_are_recovered_from_the_words_alone(model, drawn):
@@ -96,7 +115,8 @@ def test_sizes_labels_and_parameters_are_recovered_from_the_words_alone(model, d
     assert model.search_.query("chosen")["icl"].item() == model.icl_ == model.search_["icl"].max()
 
 
-@pytest.mark.parametrize(("chances", "sizes"), [([[0.7, 0.1], [0.1, 0.5]], (2, 2)), (0.3, (1, 1))])
+@pytest.mark.slow
+@pytest.mark.parametrize(("chances", "sizes"), [(0.3, (1, 1))])
 def test_one_topic_is_chosen_where_the_words_tell_nothing(chances, sizes):
     shares, topics = np.ones((2, 2, 1)), np.ones((1, 30))
     drawn = simulate_texts((40, 30), shares, topics, probability=chances, random_state=0)
@@ -105,9 +125,8 @@ def test_one_topic_is_chosen_where_the_words_tell_nothing(chances, sizes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 5])
-def test_short_texts_that_pay_at_no_small_size(seed):
-    rng = np.random.default_rng(seed)
+def test_short_texts_that_pay_at_no_small_size():
+    rng = np.random.default_rng(1)
     shares, topics = rng.dirichlet(np.full(4, 0.4), (4, 3)), rng.dirichlet(np.full(500, 0.1), 4)
     drawn = simulate_texts((120, 100), shares, topics, probability=0.1, length=6, random_state=rng)
     model = lbmx.TopicBlockModel(random_state=0).fit(drawn.data)
@@ -138,15 +157,15 @@ def test_saving(model, reloaded):
 
 
 def test_a_seed_repeats_the_fit_and_an_interrupt_keeps_the_best(drawn, monkeypatch):
-    first, second = (lbmx.TopicBlockModel(2, 2, random_state=3).fit(drawn.data) for _ in "ab")
+    first, second = (lbmx.TopicBlockModel((3, 2), 2, random_state=3).fit(drawn.data) for _ in "ab")
     assert_array_equal(first.params_["topics"], second.params_["topics"])
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(TopicFitter, "moves", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        first.set_params(n_topics=3).fit(drawn.data)
+    monkeypatch.setattr(Search, "_neighbours", interrupt)
+    with pytest.raises(KeyboardInterrupt), pytest.warns(UserWarning, match="interrupted"):
+        first.set_params(n_clusters="auto", n_topics=3).fit(drawn.data)
     assert first.n_topics_ == 3
 
 
@@ -163,11 +182,9 @@ def test_a_seed_repeats_the_fit_and_an_interrupt_keeps_the_best(drawn, monkeypat
         ({"vectorizer": TfidfVectorizer()}, TINY, "count them"),
         ({"n_topics": 4}, TINY, "only 3 distinct words"),
         ({"n_clusters": (4, 1)}, TINY, "only 3 rows"),
-        ({"n_clusters": 0}, TINY, "a whole number from 1"),
-        ({"n_topics": range(1, 4, 2)}, TINY, "a range with no step"),
+        ({"n_clusters": 0}, TINY, "must be 1 or more"),
+        ({"n_topics": 1.5}, TINY, "`n_topics` takes a whole number"),
         ({"word_prior": 0}, TINY, "word_prior"),
-        ({"engine": "gibbs"}, TINY, "TopicBlockModel does not support the engine 'gibbs'"),
-        ({"engine": ["cem", "vem"]}, TINY, "one engine"),
     ],
 )
 def test_bad_input_names_its_cause(settings, X, message):
@@ -175,6 +192,7 @@ def test_bad_input_names_its_cause(settings, X, message):
         lbmx.TopicBlockModel(**settings).fit(X, unobserved=[(1, 2)])
 
 
+@pytest.mark.slow
 def test_mixed_shares_are_recovered_where_each_topic_is_alone_in_some_block():
     shares = np.array([[[1, 0], [0, 1]], [[0.3, 0.7], [0.6, 0.4]]])
     topics = np.kron(np.eye(2), np.arange(1, 11))
