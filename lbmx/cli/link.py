@@ -43,7 +43,12 @@ def _tables(arguments: list[str], reading: dict[str, Any]) -> dict[tuple, tuple[
         own = reading
         if key and key[0] == key[1]:
             own = {k: x for k, x in reading.items() if k not in _TABLE_FLAGS} | {"graph": True}
-        found += [(key, file, *each) for each in read_layers(file, own).items()]
+        elif key:
+            own = reading | {"graph": False, "directed": None}
+        try:
+            found += [(key, file, *each) for each in read_layers(file, own).items()]
+        except ValueError as error:  # the flag would hold for every file
+            raise ValueError(str(error).replace("use --graph", f"use nodes:nodes={file}")) from None
     rows, tables = "nodes" if any(each[3].graph for each in found) else "rows", {}
     for key, file, layer, matrix in found:
         stem = file.name.split(".")[0]

@@ -57,6 +57,13 @@ def check_nodes(rows: Any, columns: Any) -> None:
     """Refuse an adjacency matrix whose columns are its rows in another order."""
     if (both := _differ(rows, columns)) and set(both[0]) == set(both[1]):
         raise ValueError("The graph's columns are not in the order of its rows: use X[X.index].")
+    if both and not _count_from_zero(rows) and not _count_from_zero(columns):
+        moved = both[1].isin(both[0]) & (both[0] != both[1])
+        if moved.any():
+            raise ValueError(
+                f"The graph's rows and columns are different nodes: {both[1][moved][0]!r} has "
+                "another place in each. Give both axes the same names, in the same order."
+            )
 
 
 def _order(names: Any, own: pd.Index, what: str) -> np.ndarray | slice:

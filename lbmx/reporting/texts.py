@@ -53,8 +53,8 @@ def clusters(model: Any) -> str:
     K, *others = fitted.solution.sizes
     if isinstance(fitted, Linked):
         first, *names = nouns(fitted)
-        sets = (f"{size} of {name}" for size, name in zip(others, names, strict=True))
-        return ", ".join([f"{counted(K, 'cluster')} of {first}", *sets])
+        rest = (f"{size} of {name}" for size, name in zip(others, names, strict=True))
+        return ", ".join([f"{counted(K, 'cluster')} of {first}", *rest])
     if fitted.graph:
         return counted(K, "cluster")
     sets = ", ".join(f"{L} {part.name}" for L, part in zip(others, fitted.parts, strict=False))

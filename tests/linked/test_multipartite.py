@@ -109,6 +109,7 @@ def test_attributes_of_mixed_types_and_held_out_cells(tables):
         (lambda X: X | {LIKES: X[LIKES].rename(str.upper)}, "shares no name of 'people'"),
         (lambda X: X | {LIKES: X[LIKES].to_numpy()[:40]}, "40 items of 'people' and no names"),
         (lambda X: X | {LIKES: X[LIKES].rename({"p1": "p2"})}, "two items 'p2'"),
+        (lambda X: X | {FRIENDS: X[FRIENDS].iloc[1:, :-1]}, "rows and columns are different nodes"),
         (lambda X: X | {FRIENDS: X[LIKES]}, "In the table .'people', 'people'.: A graph's matrix"),
         (
             lambda X: {FRIENDS: X[FRIENDS].set_axis(range(47, -1, -1)), LIKES: X[LIKES].to_numpy()},

@@ -1,0 +1,67 @@
+"""Linked tables, layers and features, from files."""
+
+import json
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import lbmx
+from lbmx.metrics import ari
+
+NAMES = [f"n{i}" for i in range(18)]
+
+
+def edges(groups):
+    graph = nx.Graph(np.equal.outer(groups, groups) - np.eye(18))
+    return nx.to_pandas_edgelist(nx.relabel_nodes(graph, dict(enumerate(NAMES))))[
+        ["source", "target"]
+    ]
+
+
+@pytest.fixture
+def layered(tmp_path):
+    layers = {"work": edges(np.arange(18) // 6 > 0), "kin": edges(np.arange(18) // 6 > 1)}
+    pd.concat(layers, names=["layer"]).reset_index(0).iloc[:, [1, 2, 0]].to_csv(
+        tmp_path / "ties.csv", index=False
+    )
+    return tmp_path / "ties.csv"
+
+
+def test_a_layer_is_read_with_every_node(layered):
+    kin = lbmx.read(layered, select="kin")
+    assert (kin.shape, kin.data.nnz) == ((18, 18), 12 * 11 + 6 * 5)
+    with pytest.raises(ValueError, match="read one layer with --select"):
+        lbmx.read(layered)
+    with pytest.raises(ValueError, match="no layer is 'war'"):
+        lbmx.read(layered, select="war")
+
+
+def test_layers_are_fitted_together_and_cut(run, layered, tmp_path):
+    assert "Found 3 clusters of nodes" in run("fit", layered, out="fit")
+    found = pd.read_csv(tmp_path / "fit/items.csv", index_col="name")["cluster"][NAMES]
+    assert ari(np.arange(18) // 6, found) == 1
+    run("cut", tmp_path / "fit", "--rows", 2)
+    assert pd.read_csv(tmp_path / "out/items.csv")["cluster"].value_counts().tolist() == [12, 6]
+
+
+@pytest.mark.slow
+def test_files_are_matched_by_name_with_features(run, tmp_path):
+    groups = np.arange(18) // 6
+    edges(groups > 0).to_csv(tmp_path / "ties.csv", index=False)
+    likes = pd.DataFrame(1 * ((groups > 1)[:, None] == np.arange(8) % 2), NAMES).add_prefix("film")
+    likes[:0:-1].rename_axis("name").to_csv(tmp_path / "likes.csv")
+    pd.DataFrame({"name": NAMES, "age": np.arange(18) % 5 + 0.5}).to_csv(
+        tmp_path / "ages.csv", index=False
+    )
+    files = tmp_path / "ties.csv", f"nodes:films={tmp_path / 'likes.csv'}"
+    sizes = "--clusters", "nodes=3", "--clusters", "films=2"
+    said = run("link", *files, *sizes, "--features", f"nodes={tmp_path / 'ages.csv'}")
+    assert "has 17 of the 18 nodes" in said
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert summary["n_clusters"] == {"nodes": 3, "films": 2}
+    table = pd.read_csv(tmp_path / "out/coefficients.csv")
+    assert table["feature"].tolist() == ["intercept"] * 2 + ["age"] * 2
+    assert "takes SET=K" in run("link", *files, "--clusters", "3", status=1)
+    assert "not among" in run("link", *files, "--clusters", "node=3", status=1)
