@@ -63,6 +63,7 @@ class DynamicBlockModel(ThreeWayModel):
     row_labels_, row_order_ : (n, T) ndarray
         Clusters keep their numbers over time. Likewise for columns, here and below.
     row_proba_ : (n, T, K) ndarray
+        Each row's probability of each cluster at each time.
     row_weights_ : (T, K) ndarray
         The curves of the proportions, at `times_`.
     params_ : dict
@@ -103,13 +104,15 @@ class DynamicBlockModel(ThreeWayModel):
         ----------
         X : (n, d, T) array, or a list of T arrays, sparse matrices or DataFrames
             Counts. NaN is a missing one.
-        y : ignored
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
         times : array, optional
             The T increasing times, as numbers or dates. Evenly spaced by default.
 
         Returns
         -------
         self
+            The fitted estimator.
         """
         return self._fit(X, times)
 
@@ -175,7 +178,8 @@ class DynamicBlockModel(ThreeWayModel):
 
         Returns
         -------
-        (new rows, T, K) array
+        (new rows, T, K) ndarray
+            The probability of each cluster at each time.
         """
         data, solution = self._slices(X, (1,)), self._fitted.solution
         with self._precision():
@@ -194,6 +198,7 @@ class DynamicBlockModel(ThreeWayModel):
 
         Returns
         -------
-        (new rows, T) array
+        (new rows, T) ndarray
+            Each row's cluster at each time, from 0.
         """
         return self.predict_proba(X).argmax(2)

@@ -117,13 +117,15 @@ class TopicBlockModel(ThreeWayModel):
         X : DataFrame or list of (row, column, text)
             A pair may have several records. A missing text is a link with no words. Categorical
             columns also list the rows and columns that have no record.
-        y : ignored
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
         unobserved : DataFrame or list of (row, column), optional
             Missing cells: pairs of which it is unknown whether they have a record.
 
         Returns
         -------
         self
+            The fitted estimator.
         """
         return self._fit(X, unobserved)
 
@@ -234,19 +236,26 @@ class TopicBlockModel(ThreeWayModel):
 
         Returns
         -------
-        ndarray
+        (n,) ndarray
+            Each one's cluster, from 0.
         """
         return self.predict_proba(X, unobserved=unobserved).argmax(1)
 
     def top_words(self, count: int = 10, *, relevance: float = 0.6) -> pd.DataFrame:
-        """Each topic's leading words: a line for each `topic` and `word`, with its `probability`.
+        """The leading words of each topic.
 
         Parameters
         ----------
         count : int
+            The number of words for each topic.
         relevance : float
             At 1, words rank by their probability in the topic; at 0, by its ratio to their
             overall frequency, which hides the words that all topics use.
+
+        Returns
+        -------
+        DataFrame
+            A line for each `topic` and `word`, with the word's `probability` in that topic.
         """
         check_is_fitted(self)
         at_least(1, count=count)

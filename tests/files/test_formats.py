@@ -68,6 +68,15 @@ def test_version_1_keeps_the_types_of_names_and_settings():
     assert repr(coded.engine) == "<not saved: sgd-gibbs>"
 
 
+def test_version_1_topics_place_their_own_rows():
+    rng, z, w = np.random.default_rng(0), np.arange(36) % 3, np.arange(20) % 2
+    linked = np.argwhere(rng.poisson(np.array([[4, 1], [1, 4], [0.3, 0.3]])[z][:, w]) > 1).tolist()
+    records = [(i, f"c{j}", "ripe sweet" if w[j] else "loud fast") for i, j in linked]
+    model = lbmx.load(FOLDER / "v1-topics.lbmx").set_params(vectorizer=None)
+    # The fit used the expected logarithms of the topics, and a prediction uses their means.
+    assert_allclose(model.predict_proba(records), model.row_proba_, atol=0.03)
+
+
 if __name__ == "__main__":
     gibbs = lbmx.engines.Gibbs(burn_in=20, n_draws=20)
     for name, (model, X) in {
