@@ -186,6 +186,18 @@ def test_zoom_and_pan(reader):
     reader.says("42 of 42 rows and 12 of 12 columns", ".stage + .note")
     reader.says("at a glance")  # a drag is no click
 
+    reader.tab.mouse.move(*reader.spot(0.5, 0.5))
+    reader.tab.keyboard.down("Control")
+    reader.tab.mouse.wheel(0, -100)
+    reader.tab.keyboard.up("Control")
+    reader.says("10 of 12 columns", ".stage + .note")
+    reader.tab.keyboard.down("Shift")
+    reader.drag((0.9, 0.5), (0.1, 0.5))
+    reader.tab.keyboard.up("Shift")
+    assert reader.drawn("layout.xaxis.range[1]") == pytest.approx(12)
+    reader.tab.mouse.dblclick(*reader.spot(0.5, 0.5))
+    reader.says("12 of 12 columns", ".stage + .note")
+
 
 def test_search_finds_hostile_names_which_stay_text(reader, nested):
     for i, name in enumerate(HOSTILE[:-3]):
