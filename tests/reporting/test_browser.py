@@ -125,7 +125,7 @@ def test_each_level_is_the_models_cut(reader, nested, tmp_path):
             assert list(found[as_written(names, tmp_path)]) == list(labels)
         found = reader.csv("Parameters of the blocks")["estimate"]
         np.testing.assert_allclose(found, cut.summary()["estimate"], rtol=1e-6)
-        assert reader.drawn("layout.shapes[0].path").count("H") == level
+        assert reader.drawn("layout.shapes[0].path").count("M0,") == level
     reader.press("Go to the recommended level")
     reader.says("{} \u00d7 {} clusters".format(*model.n_clusters_), "output")
 

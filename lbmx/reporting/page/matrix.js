@@ -404,19 +404,12 @@ class MatrixView extends Figure {
 
   shapes(dark) {
     const [width, height] = this.extent;
-    const lines = [
-      ...this.down.side
-        .clusters()
-        .slice(1)
-        .map((x) => `M0,${this.down.coordinate(x.start)}H${width}`),
-      ...this.across.flatMap((ruler) =>
-        ruler.side
-          .clusters()
-          .filter(() => ruler.side.clustered)
-          .map((x) => `M${ruler.coordinate(x.start)},0V${height}`),
-      ),
-    ];
-    const sets = this.across.slice(1).map((ruler) => `M${ruler.start},0V${height}`);
+    const level = (y) => `M0,${y}L${width},${y}`;
+    const upright = (x) => `M${x},0L${x},${height}`;
+    const cuts = (ruler) =>
+      ruler.side.clustered ? ruler.edges.slice(1, -1).map((place) => ruler.coordinate(place)) : [];
+    const lines = [...cuts(this.down).map(level), ...this.across.flatMap(cuts).map(upright)];
+    const sets = this.across.slice(1).map((ruler) => upright(ruler.start));
     const path = (parts, line) =>
       parts.length ? [{ type: "path", path: parts.join(""), line }] : [];
     const chosen = this.explorer.outlines().flatMap(([columns, rows]) => {
