@@ -132,9 +132,10 @@ def report(
             version=lbmx.__version__,
         )
     )
+    tried = {} if told.tried is None else {"Sizes that the search tried": told.tried}
     content: dict[str, Any] = {
         "changes": told.changes,
-        "tables": [[name, payload.table(x)] for name, x in told.tables.items()],
+        "tables": [[name, payload.table(x)] for name, x in (told.tables | tried).items()],
         "charts": [[name, payload.table(x.reset_index())] for name, x in told.charts.items()],
         "sure": SURE,
         "colours": {

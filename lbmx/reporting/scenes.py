@@ -122,5 +122,6 @@ class Story:
     doubts: list[str] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     charts: dict[str, pd.DataFrame] = field(default_factory=dict)  # a line for each column
-    search: dict[str, Any] | None = None  # the drawing of the sizes that were tried
+    tried: pd.DataFrame | None = None  # the sizes that the search visited
+    search: dict[str, Any] | None = None  # and their drawing
     changes: str = "Table"  # what differs between the scenes

@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data.intake import as_matrix, as_named, as_pandas
 from lbmx.diagnostics.markers import leading_columns, typical
+from lbmx.estimators.dynamic import DynamicBlockModel
 from lbmx.estimators.multipartite import MultipartiteBlockModel
+from lbmx.estimators.topic import TopicBlockModel
 from lbmx.reporting import drawings, texts
 from lbmx.reporting.scenes import Ladder, Scene, Sheet, Side, Story
 from lbmx.views.blocks import block_panels, deciding, fitted_of
@@ -24,32 +26,34 @@ _MOST_MARKERS, _MOST_TIMES = 30, 60
 
 
 def story(model: Any, X: Any, covariates: Any) -> Story:
-    """Classes are told by their names, so that no page waits for the modules of another."""
-    tellers = {"TopicBlockModel": _topics, "DynamicBlockModel": _times, "WordClusterer": _words}
-    for kind in type(model).__mro__:
-        if kind.__name__ in tellers:
-            check_is_fitted(model)
-            return tellers[kind.__name__](model, X)
+    if isinstance(model, TopicBlockModel | DynamicBlockModel):
+        check_is_fitted(model)
+        return (_topics if isinstance(model, TopicBlockModel) else _times)(model, X)
+    # By name, so that no other page waits for the language model's modules.
+    if any(kind.__name__ == "WordClusterer" for kind in type(model).__mro__):
+        check_is_fitted(model)
+        return _words(model, X)
     if isinstance(model, MultipartiteBlockModel):
         tables = model.aligned({} if X is None else X)
         scenes = [_scene(model, tables.get(key), None, key) for key in model.params_]
-        more = {"Items that the tables share": model.matched_} if len(model.matched_) else {}
-    else:
-        fitted_of(model)
-        scenes, more = [_scene(model, X, covariates)], {}
+        shared = {"Items that the tables share": model.matched_} if len(model.matched_) else {}
+        return _told(model, scenes, shared)
+    fitted_of(model)
+    return _told(model, [_scene(model, X, covariates)])
+
+
+def _told(model: Any, scenes: list[Scene], tables: dict | None = None) -> Story:
+    """The page of any block model."""
     return Story(
         texts.headline(model),
         texts.fitted(model),
         texts.facts(model),
         scenes,
         list(texts.doubts(model)),
-        more | _tried(model),
+        tables or {},
+        tried=model.search_,
         search=drawings.search(model),
     )
-
-
-def _tried(model: Any) -> dict[str, pd.DataFrame]:
-    return {} if model.search_ is None else {"Sizes that the search tried": model.search_}
 
 
 def _ladder(model: Any, lines: int) -> Ladder:
@@ -180,14 +184,16 @@ def _plain(sides: list[Side], cells: Any, parameter: str, values: Any, levels: A
     return Sheet(1, parameter, blocks, None if cells is None else as_matrix(cells).pieces)
 
 
-def _active(names: list[pd.Index], memberships: Any, cells: Any) -> list[Side]:
-    """Rows and columns with one level, ranked by their totals."""
+def _active(names: list[pd.Index], cuts: list, own: int, cells: Any, time: Any = ...) -> list[Side]:
+    """The rows and the columns of a model of topics or of time, ranked by their totals."""
     sides = []
-    for axis, (noun, shares) in enumerate(zip(("rows", "columns"), memberships, strict=True)):
+    for axis, noun in enumerate(("row", "column")):
+        shares = getattr(cuts[own], f"{noun}_proba_")[:, time]
+        labels = [getattr(cut, f"{noun}_labels_")[:, time] for cut in cuts]
         weight = shares.max(1) if cells is None else as_matrix(cells).margins[axis][0]
         rule = "Surest" if cells is None else "Most active"
         ranking = np.argsort(-weight, kind="stable")
-        sides.append(Side(noun, names[axis], shares, ranking, [shares.argmax(1)], 0, rule))
+        sides.append(Side(noun + "s", names[axis], shares, ranking, labels, own, rule))
     return sides
 
 
@@ -202,19 +208,25 @@ def _topics(model: Any, X: Any) -> Story:
         if np.min(ends) < 0:
             raise ValueError("These are not the fitted records: some have other rows or columns.")
         cells = sp.csr_array((np.ones(len(records)), ends), tuple(map(len, names)))
-    sides = _active(names, (model.row_proba_, model.column_proba_), cells)
-    leading = model.top_words(3).groupby("topic")["word"]
-    topics = tuple(f"{q}: {', '.join(map(str, words))}" for q, words in leading)
-    shares = model.params_["topic_shares"]
-    parameters = {f"topics[{name}]": shares[..., q] for q, name in enumerate(topics)}
-    blocks = _lines(parameters | {"probability": model.params_["probability"]})
-    return Story(
-        texts.extended(model, sides, f", with {texts.counted(len(topics), 'topic')}"),
-        texts.TOPICS,
-        texts.ending(model, "latent topic block model"),
-        [Scene(sides, [_plain(sides, cells, "topics", shares, topics)], [blocks])],
-        tables={"The words of each topic": model.top_words(20)} | _tried(model),
+    ladder = _ladder(model, model.params_["topic_shares"].size)
+    cuts = list(_cuts(model, ladder))
+    sides, blocks = _active(names, cuts, ladder.own, cells), []
+    for cut in cuts:
+        shares = np.moveaxis(cut.params_["topic_shares"], -1, 0)
+        parameters = {f"topics[{name}]": x for name, x in zip(_named(cut), shares, strict=True)}
+        blocks.append(_lines(parameters | {"probability": cut.params_["probability"]}))
+    sheet = _plain(sides, cells, "topics", model.params_["topic_shares"], _named(model))
+    return _told(
+        model,
+        [Scene(sides, [sheet], blocks, ladder=ladder)],
+        {"The words of each topic": model.top_words(20)},
     )
+
+
+def _named(model: Any) -> tuple[str, ...]:
+    """Each topic's number and leading words."""
+    leading = model.top_words(3).groupby("topic")["word"]
+    return tuple(f"{q}: {', '.join(map(str, words))}" for q, words in leading)
 
 
 def _times(model: Any, X: Any) -> Story:
@@ -227,30 +239,29 @@ def _times(model: Any, X: Any) -> Story:
             raise ValueError(f"This is not the fitted data, with {T} times: it has {len(slices)}.")
     shown = np.unique(np.linspace(0, T - 1, _MOST_TIMES).round().astype(int))
     paths = [
-        pd.Series([" ".join(map(str, path)) for path in labels[:, shown]], name="Over time")
+        pd.Series(
+            [" ".join(map(str, path)) for path in labels[:, shown]], name="As fitted over time"
+        )
         for labels in (model.row_labels_, model.column_labels_)
     ]
     scenes, rate = [], model.params_["rate"]
+    ladder = _ladder(model, rate.size * len(shown))
+    cuts = list(_cuts(model, ladder))
+    blocks = [_lines({"rate": cut.params_["rate"]}) for cut in cuts]
     for t in shown:
         cells = None if X is None else as_named(slices[t]).data
-        sides = _active(names, (model.row_proba_[:, t], model.column_proba_[:, t]), cells)
+        sides = _active(names, cuts, ladder.own, cells, t)
         sides = [replace(side, notes=path) for side, path in zip(sides, paths, strict=True)]
-        sheets, blocks = [_plain(sides, cells, "rate", rate)], [_lines({"rate": rate})]
-        scenes.append(Scene(sides, sheets, blocks, str(times[t]), printed=t in (0, T - 1)))
+        sheets = [_plain(sides, cells, "rate", rate)]
+        scenes.append(Scene(sides, sheets, blocks, str(times[t]), ladder, printed=t in (0, T - 1)))
     charts = {
-        f"Share of the {noun} in each cluster": pd.DataFrame(x, times).add_prefix("cluster ")
+        f"Share of the {noun} in each fitted cluster": pd.DataFrame(x, times).add_prefix("cluster ")
         for noun, x in (("rows", model.row_weights_), ("columns", model.column_weights_))
     }
     charts["Chance of an extra zero"] = pd.DataFrame({"sparsity": model.params_["sparsity"]}, times)
-    return Story(
-        texts.extended(model, sides, f", at {T:,} times"),
-        texts.TIMES + f" This page shows {len(shown)} of the times." * (len(shown) < T),
-        texts.ending(model, "dynamic zero-inflated latent block model"),
-        scenes,
-        tables=_tried(model),
-        charts=charts,
-        changes="Time",
-    )
+    told = _told(model, scenes)
+    fitted = told.fitted + f" This page shows {len(shown)} of the times." * (len(shown) < T)
+    return replace(told, fitted=fitted, charts=charts, changes="Time")
 
 
 def _words(model: Any, X: Any) -> Story:

@@ -10,20 +10,22 @@ import pandas as pd
 
 from lbmx.estimators.fitted import Part
 from lbmx.estimators.linked import Linked
+from lbmx.estimators.three_way import ThreeWay
 from lbmx.reporting.scenes import SURE, Scene, Side, Story
 
 _MOST_TYPICAL, _MOST_CLASSES, _MOST_MARKERS = 10, 3, 8
 _FITS, _FAR = 1.15, 2  # dispersions
 
-TOPICS = (
-    "A topic block model groups the rows, and the columns, by which pairs have a record and by the "
-    "topics of their words. All blocks share the topics, each in its own proportions. A cell of "
-    "the matrix is a pair's number of records."
-)
-TIMES = (
-    "A dynamic block model groups the rows, and the columns, by their counts at each time. Each "
-    "block keeps one rate, and rows and columns may move from one cluster to another."
-)
+# Each kind of model, and what it groups.
+_KINDS = {
+    "latent": "similar rows and, at the same time, similar columns",
+    "stochastic": "the nodes that link to the others in the same way",
+    "multipartite": "each set of items once, by all the tables that have it",
+    "topic": "rows and columns by which pairs have a record, and by the topics of their words. A "
+    "cell of the matrix is a pair's number of records",
+    "dynamic": "rows and columns by their counts at each time. Each block keeps one rate, and rows "
+    "and columns may move from one cluster to another",
+}
 WORDS = (
     "Each word was encoded in its sentence, and the encoder's layers were reduced to a few "
     "components. Words with similar scores on them form a cluster. The matrix shows those scores."
@@ -38,6 +40,8 @@ def nouns(fitted: Any, key: tuple | None = None) -> list[str]:
     """What the items of each side are, in the plural. `key` names a table of linked ones."""
     if isinstance(fitted, Linked):
         return [f"{part or ''} {name}".strip() for name, part in fitted.sets]
+    if isinstance(fitted, ThreeWay):
+        return ["rows", "columns"]
     rows, columns = map(str, key[:2]) if key else ("nodes" if fitted.graph else "rows", "columns")
     if fitted.graph:
         return [rows]
@@ -55,60 +59,49 @@ def clusters(model: Any) -> str:
         first, *names = nouns(fitted)
         rest = (f"{size} of {name}" for size, name in zip(others, names, strict=True))
         return ", ".join([f"{counted(K, 'cluster')} of {first}", *rest])
-    if fitted.graph:
+    if not others:
         return counted(K, "cluster")
-    sets = ", ".join(f"{L} {part.name}" for L, part in zip(others, fitted.parts, strict=False))
     text = f"{counted(K, 'row cluster')} and {counted(sum(others), 'column cluster')}"
-    return f"{text} ({sets})" if fitted.mixed else text
+    if isinstance(fitted, ThreeWay) or not fitted.mixed:
+        return text
+    sets = ", ".join(f"{L} {part.name}" for L, part in zip(others, fitted.parts, strict=False))
+    return f"{text} ({sets})"
 
 
 def headline(model: Any) -> str:
     fitted = model._fitted
     if isinstance(fitted, Linked):
         return f"{clusters(model)}, from {counted(len(fitted.tables), 'table')}."
-    n, d = fitted.shape
-    if fitted.graph:
+    if isinstance(fitted, ThreeWay):
+        (n, d), more = map(len, fitted.names), f", at {len(fitted.third_axis):,} times"
+        more = more if fitted.topics is None else f", with {counted(model.n_topics_, 'topic')}"
+    elif fitted.graph:
         kind = "an undirected" if fitted.symmetric else "a directed"
-        return f"{clusters(model)} in {kind} graph of {n:,} nodes."
-    return f"{clusters(model)} in {counted(n, 'row')} and {counted(d, 'column')}."
+        return f"{clusters(model)} in {kind} graph of {fitted.shape[0]:,} nodes."
+    else:
+        (n, d), more = fitted.shape, ""
+    return f"{clusters(model)} in {counted(n, 'row')} and {counted(d, 'column')}{more}."
 
 
-def extended(model: Any, sides: list[Side], more: str) -> str:
-    """The headline of a model of topics or of time."""
-    (K, L), (n, d) = model.n_clusters_, (len(side.names) for side in sides)
-    found = f"{counted(K, 'row cluster')} and {counted(L, 'column cluster')}"
-    return f"{found} in {counted(n, 'row')} and {counted(d, 'column')}{more}."
-
-
-def ending(model: Any, name: str) -> dict[str, str]:
-    """Its facts."""
-    ended = "converged" if model.converged_ else "not converged"
-    return {
-        "Model": name,
-        "Engine": f"{ended} after {counted(model.n_iter_, 'iteration')}",
-        "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",
-    }
-
-
-def _kind(model: Any) -> tuple[str, str]:
-    """The model's name, and what it groups."""
-    if isinstance(model._fitted, Linked):
-        return "multipartite block model", "each set of items once, by all the tables that have it"
-    if model._fitted.graph:
-        return "stochastic block model", "the nodes that link to the others in the same way"
-    return "latent block model", "similar rows and, at the same time, similar columns"
+def _kind(fitted: Any) -> str:
+    if isinstance(fitted, ThreeWay):
+        return "dynamic" if fitted.topics is None else "topic"
+    if isinstance(fitted, Linked):
+        return "multipartite"
+    return "stochastic" if fitted.graph else "latent"
 
 
 def _families(model: Any) -> str:
     if not isinstance(model._fitted, Linked):
-        return family(model._fitted.parts)
+        return "".join(family(view.parts) for view in model._fitted.views)
     return "; ".join(f"{family(x.parts)} in {table_name(x.key)}" for x in model._fitted.tables)
 
 
 def fitted(model: Any) -> str:
     """What was fitted, and why."""
-    text, why = "A {} groups {}.".format(*_kind(model)), model.explanation_
-    if "family" not in why:
+    kind, why = _kind(model._fitted), model.explanation_
+    text = f"A {kind} block model groups {_KINDS[kind]}."
+    if "family" not in why and _families(model):
         text += f" The family of its cells is {_families(model)}."
     if model._fitted.outcome.chosen:
         why += " This level was cut from the hierarchy."
@@ -139,6 +132,14 @@ def quality(model: Any, story: Story) -> Iterator[str]:
         }
         verdict = next(text for most, text in verdicts.items() if ratio < most)
         yield f"The rows vary {ratio:,.2f} times as much as the model expects{verdict}"
+    elif (ladder := story.scenes[0].ladder) and ladder.own and "icl" in ladder.criteria:
+        gain = ladder.criteria["icl"][ladder.own] - ladder.criteria["icl"][0]
+        if np.isfinite(gain):
+            yield (
+                f"ICL, which weighs the fit against its size, is {abs(gain):,.0f} "
+                f"{'higher' if gain >= 0 else 'lower'} than at the coarsest level. "
+                "A gain over 10 is strong evidence of clusters."
+            )
     when = " at the first time" if story.changes == "Time" else ""
     sides = [side for scene in story.scenes for side in scene.sides]
     for side in (next(x for x in sides if x.noun == noun) for noun in {x.noun: 0 for x in sides}):
@@ -207,7 +208,7 @@ def facts(model: Any) -> dict[str, str]:
     else:
         ran = f"{', then '.join(engines)}; {ended} after {steps}"
     lines = {
-        "Model": _kind(model)[0],
+        "Model": f"{_kind(model._fitted)} block model",
         "Family": _families(model),
         "Engine": ran,
         "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",

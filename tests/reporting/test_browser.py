@@ -366,7 +366,7 @@ def test_topics(opening):
 
 def test_a_row_is_followed_over_time(opening):
     X = lbmx.extensions.simulate_dynamic((30, 20, 6), [[1, 6], [12, 2]], random_state=0).data
-    model = lbmx.DynamicBlockModel(2, max_iter=2, tol=1e3, random_state=0).fit(X)
+    model = lbmx.DynamicBlockModel(2, random_state=0).fit(X)
     labels = model.row_labels_
     i = np.flatnonzero(labels[:, 0] != labels[:, 4])[0]
     with opening(lbmx.report(model, X).html) as reader:
@@ -377,6 +377,10 @@ def test_a_row_is_followed_over_time(opening):
         assert np.sum(reader.drawn("data[0].z")) == X[..., 4].sum()
         shares = reader.page.locator(".extras .plot").first.evaluate("plot => plot.data[1].y")
         np.testing.assert_allclose(shares, model.row_weights_[:, 1], rtol=1e-6)
+        reader.press("Fewer clusters")
+        found = reader.csv("Parameters of the blocks")["estimate"]
+        np.testing.assert_allclose(found, model.cut(1).params_["rate"].ravel(), rtol=1e-6)
+    assert "20 columns, at 6 times." in model._repr_mimebundle_()["text/html"]
 
 
 def test_words(opening):

@@ -419,7 +419,9 @@ class MatrixView extends Figure {
       return [outline("white", 4), outline(dark ? INK : ACCENT, 2)];
     });
     const thin = { color: `rgba(28, 35, 41, ${lines.length > 40 ? 0.35 : 0.6})`, width: 0.8 };
-    return [...path(lines, thin), ...path(sets, { color: INK, width: 2.5 }), ...chosen];
+    const around = { xref: "x domain", yref: "y domain", x0: 0, x1: 1, y0: 0, y1: 1 };
+    const frame = { type: "rect", ...around, line: { color: INK, width: 1 } };
+    return [...path(lines, thin), frame, ...path(sets, { color: INK, width: 2.5 }), ...chosen];
   }
 
   render() {
@@ -464,7 +466,6 @@ class MatrixView extends Figure {
       automargin: false,
       tickfont: { size: 11 },
     };
-    const framed = { ...axis, showline: true, mirror: true, linecolor: INK };
     const strip = classes ? 12 / pixels[0] : 0;
     const layout = {
       margin,
@@ -472,29 +473,16 @@ class MatrixView extends Figure {
       hovermode: false,
       plot_bgcolor: content.colours.missing,
       xaxis: {
-        ...framed,
+        ...axis,
         range: [...view[0]],
         domain: [1.4 * strip, 1],
         tickangle: 50,
         ...x.words,
         tickfont: { size: 10 },
       },
-      yaxis: {
-        ...framed,
-        range: view[1].toReversed(),
-        ...y.words,
-        anchor: classes ? "x3" : "x",
-        mirror: !classes,
-      },
+      yaxis: { ...axis, range: view[1].toReversed(), ...y.words, anchor: classes ? "x3" : "x" },
       xaxis2: { ...axis, overlaying: "x", matches: "x", side: "top", tickangle: 0, ...x.numbers },
-      yaxis2: {
-        ...framed,
-        overlaying: "y",
-        matches: "y",
-        side: "right",
-        anchor: "x",
-        ...y.numbers,
-      },
+      yaxis2: { ...axis, overlaying: "y", matches: "y", side: "right", anchor: "x", ...y.numbers },
       shapes: this.shapes(dark),
       legend: { orientation: "h", x: 0, y: 1.05, yanchor: "bottom", font: { size: 11 } },
     };
