@@ -366,7 +366,7 @@ def test_topics(opening):
 
 def test_a_row_is_followed_over_time(opening):
     X = lbmx.extensions.simulate_dynamic((30, 20, 6), [[1, 6], [12, 2]], random_state=0).data
-    model = lbmx.DynamicBlockModel(2, random_state=0).fit(X)
+    model = lbmx.DynamicBlockModel((range(1, 3), 2), random_state=0).fit(X)
     labels = model.row_labels_
     i = np.flatnonzero(labels[:, 0] != labels[:, 4])[0]
     with opening(lbmx.report(model, X).html) as reader:
