@@ -19,6 +19,7 @@ from lbmx.search.task import Task
 
 _DISPERSED, _CORRELATED = 1.1, 1.15  # the most that a model which fits may show
 _SLIGHTLY_DISPERSED, _SLIGHTLY_CORRELATED = 2.0, 1.3
+_MOST_ROWS = 2**16  # that are judged: more would take memory, and change little
 _ROWS = 500  # on which a family with no closed forms is judged
 
 
@@ -64,6 +65,9 @@ def misfit(table: BlockSums) -> Misfit:
     """That of a partition under closed forms, by the first set's cells' first statistic."""
     problem, partition, pieces = table.problem, table.partition(""), []
     labels, projections = partition.labels[0], item_sums(problem, partition, 0)
+    if len(labels) > _MOST_ROWS:
+        some = np.sort(np.random.default_rng(0).choice(len(labels), _MOST_ROWS, replace=False))
+        labels, projections = labels[some], [(forms, x[some]) for forms, x in projections]
     for (term, axis, other), (closed_forms, projection) in zip(
         problem.contacts(0), projections, strict=True
     ):

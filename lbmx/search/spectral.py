@@ -13,7 +13,8 @@ from lbmx.models.cells import ProductCells
 from lbmx.models.sums import projected_statistics
 
 _DEAR = 1e6  # entries, from which saving rounds is worth a slightly rougher embedding
-_SETTLED = 1.01  # the growth of the squared singular values at which a warm start ends
+_SETTLED = 1.01  # the growth of the squared singular values at which the rounds may end
+_CLEAR = 1.3  # a singular value over the least, at which it is no noise
 
 
 def presence(cells: ProductCells) -> ProductCells:
@@ -108,7 +109,8 @@ def embed(
         return rng.standard_normal((lengths[max(role, ~role)], width), np.float32)
 
     first, singular, energy = random(0), {}, 0.0
-    near = near if sum(cells.operator.entries for cells in parts) > _DEAR else None
+    dear = sum(cells.operator.entries for cells in parts) > _DEAR
+    near = near if dear else None
     if near is not None:
         near = near[:, :width]
         first *= 0.1 / np.sqrt(len(first))  # so that no direction is missing altogether
@@ -128,7 +130,9 @@ def embed(
             turn, singular[role] = _principal(gram, width)
             bases[role] = joined, turn
         before, energy = energy, float((singular[0][:rank] ** 2).sum())
-        if near is not None and energy < _SETTLED * before:
+        # From a random start, a direction may yet rise out of the noise, unless all have done so.
+        risen = singular[0][max(rank - 2, 0)] > _CLEAR * singular[0][-1]
+        if dear and energy < _SETTLED * before and (near is not None or risen):
             break
     points = {role: np.asarray(x) @ (turn * singular[role]) for role, (x, turn) in bases.items()}
     pairs = zip(problem.ends, problem.symmetric, strict=True)
