@@ -15,7 +15,10 @@ _ROUNDS = 12
 
 def nearness(points: Any, centres: Any) -> Any:
     """Squared distances, less the points' own norms: (..., centres, points)."""
-    return (centres**2).sum(-1)[..., None] - 2 * centres @ points.T
+    flat = centres.reshape(-1, centres.shape[-1])  # one product for all the tries
+    found = -2 * flat @ points.T
+    found += (flat**2).sum(1)[:, None]
+    return found.reshape(*centres.shape[:-1], len(points))
 
 
 def candidates(size: int) -> int:
@@ -43,16 +46,21 @@ def find_centres(points: Any, first: Any, draws: Any, live: Any = True) -> Any:
 
     def seed(k: Any, centres: Any, gaps: Any) -> tuple:
         """Of a few points drawn by squared distance, keep the one that helps most."""
-        ladder = gaps.cumsum(1)[:, None]
-        steps = (ladder < draws[k - 1] * ladder[..., -1:]).sum(2)
+        ladder = gaps.cumsum(1)
+        marks = draws[k - 1] * ladder[:, None, -1:]
+        if traced:
+            steps = (ladder[:, None] < marks).sum(2)
+        else:
+            steps = np.array(list(map(np.searchsorted, ladder, marks[..., 0])))
         drawn = points[xp.minimum(steps, len(points) - 1)]
-        options = xp.clip(nearness(points, drawn) + norms, 0, gaps[:, None])
+        options = xp.minimum(xp.maximum(nearness(points, drawn) + norms, 0), gaps[:, None])
         best = options.sum(2).argmin(1)
         centres = xp.where(slots[:, None] == k, drawn[tries, best][:, None], centres)
         return k + 1, centres, options[tries, best]
 
     def measure(centres: Any) -> tuple:
-        distances = nearness(points, centres) + barred
+        distances = nearness(points, centres)
+        distances = distances if live is True else distances + barred
         least = distances.min(1, keepdims=True)
         return distances == least, (least[:, 0] + norms).sum(1)
 
@@ -75,12 +83,21 @@ def find_centres(points: Any, first: Any, draws: Any, live: Any = True) -> Any:
     return centres[inertia.argmin()]
 
 
-def kmeans(points: np.ndarray, size: int, rng: np.random.Generator, tries: int = 3) -> np.ndarray:
-    """Labels from the best of several tries by inertia, each fitted on a sample of the points."""
-    if size == 1 or not points.size:
-        return np.zeros(len(points), int)
+def pose(points: np.ndarray, size: int, rng: np.random.Generator, tries: int = 3) -> tuple:
+    """The arguments of `solve`, with all that is random already drawn."""
     most = max(600, 100 * size)
     sample = points[rng.choice(len(points), most, replace=False)] if len(points) > most else points
     first = rng.integers(len(sample), size=tries)
     draws = rng.random((size - 1, tries, candidates(size), 1))
+    return points, np.asfortranarray(sample), first, draws  # in the order that products read
+
+
+def solve(points: Any, sample: Any, first: Any, draws: Any) -> Any:
     return nearness(points, find_centres(sample, first, draws)).argmin(0)
+
+
+def kmeans(points: np.ndarray, size: int, rng: np.random.Generator, tries: int = 3) -> np.ndarray:
+    """Labels from the best of several tries by inertia, each fitted on a sample of the points."""
+    if size == 1 or not points.size:
+        return np.zeros(len(points), int)
+    return solve(*pose(points, size, rng, tries))

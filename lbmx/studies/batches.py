@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import jax
@@ -25,6 +26,7 @@ from lbmx.inference.padding import padded_problem
 from lbmx.inference.problem import Problem
 from lbmx.mixture import GaussianMixture, fit_mixture
 from lbmx.models.gaussian import Gaussian
+from lbmx.search import kmeans
 from lbmx.search.fitting import _MAX_ITER, _PLAIN_STARTS, Plan
 from lbmx.search.moves import Explorer
 from lbmx.search.starts import KINDS
@@ -117,24 +119,43 @@ def _tasks(model: LatentBlockModel, matrices: Sequence[Any]) -> Iterator[tuple[T
         yield (last := (task, plan) if dense and fixed else None)
 
 
+@jit(1, quick=False)
+def _solve_all(batch: tuple, wide: bool) -> Array:
+    return over(kmeans.solve, batch, wide)
+
+
+def _put_off(points: np.ndarray, size: int, rng: np.random.Generator) -> Any:
+    return (kmeans.pose if size > 1 else kmeans.kmeans)(points, size, rng)
+
+
 def _block_models(model: LatentBlockModel, matrices: Sequence[Any], seeds: Sequence[Any]) -> list:
-    inputs: list[Any] = [None] * len(matrices)
+    posed = {}
     for place, ready in enumerate(_tasks(model, matrices)):
         if ready:
             (task, plan), rng = ready, as_generator(seeds[place])
             sizes, count = tuple(each[0] for each in plan.allowed), plan.n_init or _PLAIN_STARTS
             explorer = Explorer(task, rng, lambda: None)
-            starts = explorer.lift(explorer.starts.make(model.init, i, sizes) for i in range(count))
-            # With the padding of `fit`, so that it rounds alike.
-            soft = type(plan.chain[0]) in SOFT_ENGINES
-            problem = padded_problem(task.problem) if soft else task.problem
-            each = (start_inputs(problem, start, sizes) for start in starts)
-            inputs[place] = (
-                problem,
-                jax.tree.map(lambda *x: np.array(x), *each),
-                rng.integers(2**32, size=len(starts), dtype=np.uint32),
-                np.asarray(plan.tol * explorer.items, model.dtype),
+            explorer.starts.cluster = _put_off
+            posed[place] = (
+                explorer,
+                [explorer.starts.make(model.init, i, sizes) for i in range(count)],
             )
+    sides = [z for _, starts in posed.values() for start in starts for z in start.labels]
+    solved = stacked(_solve_all, [z if isinstance(z, tuple) else None for z in sides])
+    labels = (own if z is None else z for own, z in zip(sides, solved, strict=True))
+    inputs: list[Any] = [None] * len(matrices)
+    for place, (explorer, starts) in posed.items():
+        starts = explorer.lift(replace(x, labels=tuple(islice(labels, len(sizes)))) for x in starts)
+        problem = explorer.task.problem
+        if type(plan.chain[0]) in SOFT_ENGINES:  # as in `fit`, so that it rounds alike
+            problem = padded_problem(problem)
+        each = (start_inputs(problem, start, sizes) for start in starts)
+        inputs[place] = (
+            problem,
+            jax.tree.map(lambda *x: np.array(x), *each),
+            explorer.rng.integers(2**32, size=len(starts), dtype=np.uint32),
+            np.asarray(plan.tol * explorer.items, model.dtype),
+        )
     if not any(inputs):
         return inputs
     (engine,) = plan.chain
