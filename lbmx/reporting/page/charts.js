@@ -192,7 +192,7 @@ class TreeView extends Figure {
       const [room, font] = [(at(to) - at(from)) * unit[0] - 6, here ? "bold 11px" : "11px"];
       if (cluster.size * unit[1] > 12 && room > (here ? 8 : 40)) {
         const words = here ? scene.numbered(present, 5) : scene.words(cluster, 5);
-        const shown = room > 40 ? fitting(words, room, font) : present.number;
+        const shown = room > (here ? 65 : 40) ? fitting(words, room, font) : present.number;
         annotations.push([
           at(from),
           cluster.start + cluster.size / 2,
