@@ -334,6 +334,7 @@ def test_linked_tables_share_their_level_and_their_search(opening, linked):
         assert list(found[model.names_["plants"]]) == list(cut.labels_["plants"])
 
 
+@pytest.mark.slow
 def test_curves_without_their_data(opening):
     wave = np.sin(np.linspace(0, 2 * np.pi, 24, endpoint=False))
     drawn = lbmx.extensions.simulate_curves(
@@ -348,6 +349,7 @@ def test_curves_without_their_data(opening):
         np.testing.assert_allclose(curve, model.mean_curves_[0, 1], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_topics(opening):
     texts = "crisp sweet fruit", "loud slow engine"
     records = [(f"u{i}", f"v{j}", texts[(i + j) % 2]) for i in range(8) for j in range(6)]
@@ -364,6 +366,7 @@ def test_topics(opening):
         lbmx.report(model, [("stranger", "v0", "")])
 
 
+@pytest.mark.slow
 def test_a_row_is_followed_over_time(opening):
     X = lbmx.extensions.simulate_dynamic((30, 20, 6), [[1, 6], [12, 2]], random_state=0).data
     model = lbmx.DynamicBlockModel((range(1, 3), 2), random_state=0).fit(X)
@@ -383,6 +386,7 @@ def test_a_row_is_followed_over_time(opening):
     assert "20 columns, at 6 times." in model._repr_mimebundle_()["text/html"]
 
 
+@pytest.mark.slow
 def test_words(opening):
     states = np.random.default_rng(0).normal(size=(30, 3, 8))
     model = WordClusterer(random_state=0).fit(Embeddings(states, np.ones(30, int)))
