@@ -97,7 +97,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         The rule that chose the numbers of clusters, which may be "elbow". None if they were given.
     dispersion_ : float
         The variance of the rows' sums over the column clusters, over the model's: about 1 where
-        the model fits. NaN for a model that `cut` or `select` made.
+        the model fits. NaN for vector cells, and after `cut` or `select`.
     levels_ : DataFrame or None
         The hierarchy, a line for each level: `rows`, `columns`, the criteria and `chosen`.
     elbo_, icl_, criteria_ : float, float, dict

@@ -41,7 +41,7 @@ class Misfit(NamedTuple):
     @property
     def fits(self) -> bool:
         return (
-            self.dispersion < max(_DISPERSED, 1 + 2.5 * self.error)
+            not self.dispersion >= max(_DISPERSED, 1 + 2.5 * self.error)
             and self.correlation < _CORRELATED
         )
 
@@ -83,8 +83,8 @@ def misfit(table: BlockSums) -> Misfit:
         taken = sized * variances / np.maximum(variances.sum(1, keepdims=True), 1e-30)
         residuals = projection[:, 1] - exposure * means[labels]
         pieces.append((residuals * np.sqrt(weights), variances * weights, taken))
-    if not pieces:
-        return Misfit(1.0, 1.0)
+    if not pieces:  # vectors are not judged, and ICL chooses for them
+        return Misfit(float("nan"), 1.0)
     residuals, variances, taken = map(np.hstack, zip(*pieces, strict=True))
     return summarise(residuals, variances, taken, partition.sizes[0])
 

@@ -18,6 +18,7 @@ from lbmx.search.greedy import padded
 from lbmx.search.kmeans import kmeans
 
 _GROUPS, _RANK = 12, 8
+_GROWTHS = 3
 _PATIENCE = 3  # numbers of topics past the best
 
 
@@ -58,15 +59,27 @@ def choose_topics(
     table = statistics_of(cells, *map(one_hot, partition.labels, padded(partition.sizes, 4)))
     words, found = np.asarray(table, float).reshape(-1, table.shape[2]), dict[int, Topics]()
     filled, prior = words[words.any(1)], float(cells.word_prior)
+
+    def best(starts: list[np.ndarray]) -> Topics:
+        fits = (Topics(*fit_topics(cells.starting(start), table)) for start in starts)
+        return max(fits, key=lambda fit: fit.bound)
+
     for place, count in enumerate(allowed):
         starts = [_seeds(filled, count, rng) + prior for _ in range(1 + (count > 1))]
         if last := found.get(count - 1):
-            # The block that the topics explain worst lends its words to the new one.
-            fitted = np.log(last.shares.reshape(len(words), -1) @ last.words)
-            misfit = (xlogy(words, normalize(words, "l1")) - words * fitted).sum(1)
-            starts.append(np.vstack([last.words, words[misfit.argmax()] + prior]))
-        fits = (Topics(*fit_topics(cells.starting(start), table)) for start in starts)
-        found[count] = max(fits, key=lambda fit: fit.bound)
+            # The blocks that the topics explain worst lend the new one the words that they miss.
+            fitted = last.shares.reshape(len(words), -1) @ last.words
+            misfit = (xlogy(words, normalize(words, "l1")) - words * np.log(fitted)).sum(1)
+            missed = np.maximum(words - words.sum(1, keepdims=True) * fitted, 0)
+            for block in np.argsort(-misfit)[:_GROWTHS]:
+                starts.append(np.vstack([last.words, missed[block] + prior / words.shape[1]]))
+        found[count] = best(starts)
         if place - allowed.index(max(found, key=lambda size: found[size].bound)) >= _PATIENCE:
             break
+    # On the way back, each number tries the next one's topics, less one of the least used.
+    for count in sorted(found, reverse=True):
+        if more := found.get(count + 1):
+            use = words.sum(1) @ more.shares.reshape(len(words), -1)
+            starts = [np.delete(more.words, topic, 0) for topic in np.argsort(use)[:_GROWTHS]]
+            found[count] = max(found[count], best(starts), key=lambda fit: fit.bound)
     return found
