@@ -80,7 +80,7 @@ def streaming(options: Namespace) -> Iterator[dict]:
     allowed, (n, d) = (8e9, (2000, 500)) if options.quick else (8e8, (80_000, 5_000))
     rng = np.random.default_rng(0)
     rows, columns = rng.integers(4, size=n), rng.integers(4, size=d)
-    chances = (0.3 + 2.5 * np.eye(4) / d**0.5)[:, columns]
+    chances = (0.3 + 5 * np.eye(4) / d**0.5)[:, columns]
     with tempfile.TemporaryDirectory() as folder:
         X = np.lib.format.open_memmap(path := Path(folder, "X.npy"), "w+", float, (n, d))
         for top in range(0, n, 1000):
@@ -89,7 +89,7 @@ def streaming(options: Namespace) -> Iterator[dict]:
         del X
         read, held = (_apart(_fit_file, path, limit, timing.clock) for limit in (allowed, None))
     yield timing.ratio("streamed, peak MB", "the file", read[2] / 1e6, size / 1e6, 0.25) | {
-        "same labels": all(map(np.array_equal, read[:2], held[:2])),
+        "other labels": sum((a != b).sum() for a, b in zip(read[:2], held[:2], strict=True)),
         "ARI": ari(rows, read[0]),
         "time over that in memory": read[3] / held[3],
     }

@@ -17,7 +17,7 @@ def test_a_suite_measures_something(suite, tmp_path):
     if "ratio" in table:
         assert (table[["ours", "theirs"]] > 0).all(axis=None)
         assert suite != "ratings" or table["ratio"].max() < 0.975
-        assert suite != "streaming" or table["same labels"].all()
+        assert suite != "streaming" or not table["other labels"].any()
         assert (table.filter(like="AMI") > 0.5).all(axis=None)
     elif suite == "fits":
         assert (table.set_index("tool").loc[["lbmx", "scikit-learn"], "NMI"] > 0.9).all()
