@@ -201,8 +201,8 @@ def column_scores(
 ) -> Iterator[tuple[Part, str, dict[str, np.ndarray]]]:
     """For each feature, scores by column and row cluster. The last of them ranks the columns.
 
-    Each column of `unions` marks some clusters, which are then scored as one. With `clear`,
-    an effect is NaN if it is small, within three standard errors of 0, or rests on a few cells.
+    Each column of `unions` marks some clusters, which are then scored as one. An effect is NaN
+    if it rests on a few cells; with `clear`, also if it is small or under three standard errors.
     """
     unions = np.eye(model._fitted.solution.sizes[0]) if unions is None else unions
     for part, _, label, counts, means, squares in _moments(model, X):
@@ -216,12 +216,12 @@ def column_scores(
         with np.errstate(divide="ignore", invalid="ignore"):
             effect = (inside - outside) / np.sqrt(np.maximum(spread, 0) / np.maximum(total - 2, 1))
         kept = (counts > 0.5) & (others > 0.5)
+        rows = np.bincount(model.labels_) @ unions
+        for seen, size in (counts, rows), (others, len(model.labels_) - rows):
+            kept &= seen >= np.minimum(_FEW, size / 2)
         if clear:
-            rows = np.bincount(model.labels_) @ unions
             error = np.sqrt(1 / np.maximum(counts, 1) + 1 / np.maximum(others, 1))
             kept &= effect >= np.maximum(_LEAST_EFFECT, 3 * error)
-            for seen, size in (counts, rows), (others, len(model.labels_) - rows):
-                kept &= seen >= np.minimum(_FEW, size / 2)
         effect = np.where(kept, effect, np.nan)
         found = {"inside": inside, "outside": outside, "effect": effect}
         yield part, label, found | _specificity(model, X, found, counts, others, unions)

@@ -105,3 +105,12 @@ def test_observed_over_expected_does_not_depend_on_a_row_s_depth(counts):
     totals = X @ np.eye(2)[model.column_labels_]
     assert_allclose(relative(X), totals / np.outer(X.sum(1), totals.sum(0) / X.sum()))
     assert_allclose(relative(X * np.arange(1, 43)[:, None]), relative(X))
+
+
+def test_a_barely_observed_column_is_no_marker():
+    rows = np.arange(60) % 2
+    X = np.random.default_rng(0).normal(3 * np.equal.outer(rows, np.arange(12) % 2))
+    X[:, 0] = np.r_[5, 0, 5.01, 0.01, np.full(56, np.nan)]
+    model = lbmx.LatentBlockModel(2, family="gaussian", random_state=0).fit(X)
+    found = set(lbmx.diagnostics.markers(model, X)["position"])
+    assert found == set(range(1, 12))
