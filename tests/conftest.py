@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +12,18 @@ _QUICK = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_co
 if version("jaxlib").startswith("0.10."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK)
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+gc.set_threshold(50_000)  # tracing makes many objects, and little garbage
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    lines = (ROOT / "tests/long.txt").read_text().splitlines()
+    long = [line for line in lines if line and not line.startswith("#")]
+    for item in items:
+        if any(part in item.nodeid for part in long):
+            item.add_marker("slow")
+            item.add_marker("long")
 
 
 @pytest.fixture(scope="session")

@@ -38,6 +38,12 @@ def libraries(array: Any) -> tuple[Any, Any]:
     return (jnp, jax.scipy.special) if isinstance(array, jax.Array) else (np, scipy.special)
 
 
+def signs(values: Any, small: bool) -> Any:
+    """On the host, where that compiles nothing, if the array is small and on one device."""
+    alone = not isinstance(values, jax.Array) or len(values.sharding.device_set) == 1
+    return np.sign(values) if small and alone else jnp.sign(values)
+
+
 def one_hot(labels: np.ndarray, size: int) -> np.ndarray:
     marks = np.zeros((*np.shape(labels), size), np.float32)
     np.put_along_axis(marks, np.asarray(labels)[..., None], 1, -1)

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from lbmx.data.arrays import aligned, einsum, pytree
+from lbmx.data.arrays import aligned, einsum, pytree, signs
 from lbmx.data.compiling import jit
 from lbmx.data.sparse import Sparse
 
@@ -64,7 +64,7 @@ class Dense:
         return part.T if axis else part
 
     def signs(self) -> "Dense":
-        return Dense((np if small(self) else jnp).sign(self.values))
+        return Dense(signs(self.values, small(self)))
 
     def padded(self, n: int, d: int) -> "Dense":
         values = np.zeros((n, self.depth, d), self.values.dtype)

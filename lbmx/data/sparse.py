@@ -14,7 +14,7 @@ from jax.custom_batching import custom_vmap
 from jax.experimental.sparse import BCSR
 from jaxtyping import Int, Integer, Real
 
-from lbmx.data.arrays import aligned, einsum, pytree, static
+from lbmx.data.arrays import aligned, einsum, pytree, signs, static
 
 _PANEL = 64  # wider operands fall out of the cache
 _GATHERED = 2**26  # numbers that the portable product holds at once
@@ -272,8 +272,7 @@ class Sparse:
         return self._walk(axis, start, count, visit, total).reshape(count, self.depth, width)
 
     def signs(self) -> "Sparse":
-        sign: Any = np.sign if self.small else jnp.sign
-        rows, columns = (replace(side, data=sign(side.data)) for side in self.sides)
+        rows, columns = (replace(side, data=signs(side.data, self.small)) for side in self.sides)
         return replace(self, sides=(rows, columns))
 
     @property

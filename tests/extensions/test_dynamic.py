@@ -42,6 +42,7 @@ def test_sizes_labels_and_curves_are_recovered(model, drawn):
     assert_allclose(model.column_weights_, model.column_proba_.mean(0), atol=0.1)
 
 
+@pytest.mark.slow
 def test_the_elbo_rises_and_is_that_of_numpyros_density():
     rate = [[1, 2.5], [3, 1], [0.3, 0.5]]
     X = simulate_dynamic((20, 15, 20), rate, sparsity=0.3, missing=0.1, random_state=0).data

@@ -12,8 +12,7 @@ from scipy import stats
 
 import lbmx
 from lbmx.data.compiling import jit
-from lbmx.inference import metropolis
-from lbmx.models import stored
+from lbmx.models import metropolis, stored
 from lbmx.models.blocks import Blocks
 from lbmx.models.densities import log_density
 
