@@ -18,7 +18,7 @@ from lbmx.readers.source import read_text
 
 Section = tuple[str, list[str], list[tuple[int, str]]]  # its kind, its arguments, numbered lines
 _LINKS = "arcs", "edges", "arcslist", "edgeslist", "matrix"
-_VERTEX = re.compile(r'(\d+)(?:\s+(?:"(.*?)(?<!\\)"(?!\S)|(\S+)))?')
+_VERTEX = re.compile(r'(\d+)(?:\s+(?:"((?>\\[\\"]|.)*?)"(?!\S)|(\S+)))?')
 
 
 def _sections(text: str) -> list[Section]:
@@ -76,7 +76,7 @@ def read_pajek(path: Path, options: Options) -> NamedMatrix:
     for number, line in listed:
         if not ((vertex := _VERTEX.match(line)) and 1 <= int(vertex[1]) <= n):
             raise ValueError(f"line {number} is none of the {n:,} vertices that the file declares")
-        label = (vertex[2] or vertex[3] or vertex[1]).replace('\\"', '"')
+        label = re.sub(r'\\([\\"])', r"\1", vertex[2] or "") or vertex[3] or vertex[1]
         names[int(vertex[1]) - 1] = cells.text(label)
     if not sections:
         raise ValueError("it is truncated: it has no *Edges or *Arcs")
