@@ -133,7 +133,7 @@ class Gaussian:
         total = blocks.log_likelihood(self.distribution(blocks)) + (
             priors * self._weights(picks, base)
         ).sum(0)
-        spread = np.log(2 * np.pi * np.e) / 2 - jnp.log(jnp.diagonal(self.root, 0, -2, -1))
+        spread = (np.log(2 * np.pi) + 1) / 2 - jnp.log(jnp.diagonal(self.root, 0, -2, -1))
         for own, axes in groups(blocks):
             total += blocks.share(axes) * spread[..., own].sum(-1)
         for site in blocks.family.sites:
