@@ -146,9 +146,9 @@ def test_each_level_has_the_markers_of_its_cut(nested):
 
 def test_a_column_seen_twice_marks_nothing(counts):
     X = counts.X.astype(float)
+    X["c11"] += 90 * (counts.model.labels_ == counts.model.labels_[0])
+    assert "c11" in set(story(counts.model, X, None).scenes[0].markers["name"])
     X.iloc[2:, 11] = np.nan
-    X.iloc[:2, 11] = 90, 0
-    assert "c11" in set(lbmx.diagnostics.markers(counts.model, X)["name"])
     assert "c11" not in set(story(counts.model, X, None).scenes[0].markers["name"])
 
 
