@@ -51,13 +51,13 @@ def _some(*arrays: np.ndarray) -> tuple[np.ndarray, ...]:
     return tuple(each[kept] for each in arrays)
 
 
-def has_hubs(matrix: Matrix, axis: int) -> bool:
+def has_hubs(matrix: Matrix, axis: int, graph: bool) -> bool:
     """Whether the totals of the rows (axis 0) or columns vary widely, and not in a few bands."""
     total, count = matrix.margins[axis]
     total, count = total[count > 0], count[count > 0]
     expected = count * matrix.profile.mean
     excess = np.sum((total - expected) ** 2 - expected)
-    if excess <= 0.2 * np.sum(expected**2) + 4 * np.sqrt(2 * np.sum(expected**2)):
+    if excess <= (0.1 if graph else 0.2) * np.sum(expected**2) + 4 * np.sqrt(2 * np.sum(expected**2)):
         return False
     total, count = _some(total, count)
     rates = np.geomspace(((total + 0.3) / count).min(), ((total + 0.5) / count).max(), _LEVELS)
@@ -82,6 +82,40 @@ def has_own_levels(matrix: Matrix, axis: int) -> bool:
     return bool(within > 0 and spread and _smooth(means, within / count))
 
 
+def _sample(matrix: Matrix) -> np.ma.MaskedArray:
+    d = matrix.shape[1]
+    return np.ma.masked_invalid(matrix.some_rows(_ITEMS, np.arange(0, d, -(-d // _COLUMNS))))
+
+
+def tied(matrix: Matrix) -> bool:
+    """Whether a tenth of the cells repeat their column's least value, or 0, as rescaled zeros do."""
+    cells = _sample(matrix)
+    ties = np.maximum((cells == cells.min(0)).sum(0), (cells == 0).sum(0)).filled(1) - 1
+    return bool(ties.sum() > cells.count() / 10)
+
+
+def levels_hide_shapes(matrix: Matrix, scaled: bool) -> bool:
+    """Whether the rows' levels follow a bell curve, and outweigh a pattern that lies beneath them.
+
+    Clusters would then only slice that curve. Levels that are skewed, flat or in bands may be the
+    groups themselves. `scaled` gives the columns one spread first.
+    """
+    cells = _sample(matrix)
+    cells = cells - cells.mean(0)
+    cells = cells / cells.std(0) if scaled else cells
+    levels, (n, d) = cells.mean(1).filled(0), cells.shape
+    if n < 50 or d < 4 or not levels.std():
+        return False
+    standard = (levels - levels.mean()) / levels.std()
+    if abs(np.mean(standard**3)) > 0.5 or np.mean(standard**4) < 2.35:
+        return False
+    shapes = (cells - levels[:, None]).filled(0)
+    variances = np.linalg.eigvalsh(shapes.T @ shapes / n)[1:]  # the level's own is 0
+    noise, edge = variances.mean(), (1 + np.sqrt(d / n)) ** 2  # Marchenko and Pastur's
+    hidden = 1.2 * edge * noise < variances[-1] < d * levels.var() / 2
+    return bool(hidden and _smooth(levels, np.full(n, noise / d)))
+
+
 def _distinct(values: np.ndarray, errors: np.ndarray) -> int:
     """The fewest points that come within three standard errors of every value."""
     count, reached = 0, -np.inf
@@ -103,6 +137,21 @@ def unlike_columns(matrix: Matrix) -> bool:
         if needed > min(len(values) / 2, 12) or (needed > 4 and _smooth(values, noise)):
             return True
     return False
+
+
+def are_components(matrix: Matrix) -> bool:
+    """Whether the columns are centred and come by falling spread, as principal components do.
+
+    Their spreads then say how much each matters, and are no units to be scaled away.
+    """
+    count, mean, squares = column_moments(matrix)
+    if len(count) < 4 or not squares.all():
+        return False
+    spreads = np.sqrt(squares / count)
+    falling = np.corrcoef(np.argsort(np.argsort(-spreads, kind="stable")), range(len(count)))[0, 1]
+    centred = np.median(np.abs(mean) / spreads - 1 / np.sqrt(count)) < 0.1
+    ordered = falling > min(0.8, 3.5 / np.sqrt(len(count)))
+    return bool(centred and ordered and spreads.max() > 1.3 * spreads.min())
 
 
 def _quantiles(matrix: Matrix, levels: list[float]) -> np.ndarray:
@@ -173,6 +222,16 @@ def not_counts(matrix: Matrix) -> str | None:
     if table and not 0.6 < overdispersion(matrix) < 3:
         return "are never 0, and do not vary as counts do"
     return None
+
+
+def saturating(matrix: Matrix) -> str | None:
+    """Why whole numbers are no counts, if they pile up at their largest value, as pixels do."""
+    profile, high = matrix.profile, matrix.profile.high
+    # Small counts often tie for the largest, and very sparse cells suit Poisson's law regardless.
+    if high <= 10 or profile.nonzero < profile.observed / 10:
+        return None
+    piled = matrix.total(lambda x: x >= high - np.sqrt(high) / 4) > 30 + 0.02 * profile.nonzero
+    return f"pile up at {high:g}, where counts would thin out" if piled else None
 
 
 def overdispersed(matrix: Matrix) -> float | None:

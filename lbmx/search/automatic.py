@@ -7,7 +7,7 @@ import numpy as np
 from lbmx.inference.engines.vem import VEM
 from lbmx.inference.partitions import Partition
 from lbmx.models.distributions import located
-from lbmx.search.descent import cliffs, descend, elbows, sharpest
+from lbmx.search.descent import cliffs, descend, elbows, recommended
 from lbmx.search.greedy import Search
 from lbmx.search.merges import BlockSums
 from lbmx.search.misfit import misfit
@@ -20,6 +20,7 @@ _JUDGED = 0.7  # share of the fine fit's clusters, past which too few finer leve
 _FLAT = 1.5  # with no elbow above this, the fine fit was not fine enough
 _FEW, _SHARP = 5, 4.0  # ICL is believed up to this many clusters, or at an elbow this high
 _STRIKING = 6.0  # an elbow that outweighs ICL even where the misfit is slight
+_FINER = 3  # nor may ICL then want more than this many times the elbow's clusters
 _KEPT, _KEPT_AT_CLIFF = 0.995, 0.9  # shares of the likelihood's gain that merged columns keep
 
 
@@ -78,17 +79,39 @@ def _columns(search: Search, table: BlockSums) -> Partition:
 
 def _level(
     search: Search, levels: list[BlockSums], most: float
-) -> tuple[BlockSums, dict[int, float]]:
-    """The sharpest elbow among the allowed levels that have `most` clusters or fewer."""
+) -> tuple[BlockSums, float, dict[int, float]]:
+    """The level to recommend among those allowed, of `most` clusters or fewer.
+
+    With it come the highest elbow among them, and every level's elbow.
+    """
     sizes = [level.sizes[0] for level in levels]
     scores = elbows(sizes, [level.log_likelihood() for level in levels])
     allowed = [i for i, size in enumerate(sizes) if size in search.allowed[0]] or [len(sizes) - 1]
     options = [i for i in allowed if sizes[i] <= most] or allowed[:1]
-    # Past half the finest size an elbow rests on fewer levels, so it must win outright.
-    top = sizes[options[int(np.nan_to_num(scores[options]).argmax())]]
-    options = [i for i in options if sizes[i] <= max(top, sizes[-1] / 2)]
-    best = levels[options[sharpest(scores[options])]]
-    return best, dict(zip(sizes, scores.tolist(), strict=True))
+    # Past half the finest size an elbow rests on fewer levels, so it counts only as the highest.
+    top = options[int(np.nan_to_num(scores[options]).argmax())]
+    voters = [i for i in allowed if i <= top or sizes[i] <= sizes[-1] / 2]
+    best = voters[recommended(scores[voters], min(len(options), len(voters)))]
+    return levels[best], scores[top], dict(zip(sizes, scores.tolist(), strict=True))
+
+
+def _saturated(task: Task, sizes: Sizes) -> bool:
+    """Whether most columns have a cluster to themselves, under a family that fits the variance.
+
+    The dispersion is then 1 whatever the cells are, so it cannot show that the model fits.
+    """
+    problem = task.problem
+    return all(
+        located(part.encoding.family) and 2 * sizes[side] > problem.lengths[side]
+        for part, (_, side) in zip(task.encoded, problem.ends, strict=True)
+    )
+
+
+def _whitened(task: Task) -> bool:
+    """Whether the cells could be whitened measurements: real numbers, in a few dozen columns."""
+    lengths = task.problem.lengths
+    real = all(located(part.encoding.family) for part in task.encoded)
+    return real and len(lengths) == 2 and 8 < lengths[1] <= min(lengths[0], 100)
 
 
 def _plain(task: Task) -> bool:
@@ -106,7 +129,9 @@ def choose_level(search: Search) -> Level | None:
     explorer = search.explorer
     pilot = search.pilot()
     few = pilot.sizes[0] <= _FEW or len(search.allowed[0]) == 1
-    if not search.solutions or explorer.tick() or (few and misfit(pilot).fits):
+    # Whitened columns have no direction that stands out, and only a fine fit sees their clusters.
+    unseen = pilot.sizes[0] <= 2 < search.most[0] and _whitened(explorer.task)
+    if not search.solutions or explorer.tick() or (few and not unseen and misfit(pilot).fits):
         return None
     sizes, lengths = _fine_sizes(search), explorer.task.problem.lengths
     before = explorer.rng.bit_generator.state, dict(explorer.starts.embeddings)
@@ -117,12 +142,15 @@ def choose_level(search: Search) -> Level | None:
         top = max(levels, key=BlockSums.icl)
         peak = max(pilot, search.peak(top), key=BlockSums.icl)
         most = max(peak.sizes[0], top.sizes[0])
-        level, scores = _level(search, levels, min(most, _JUDGED * sizes[0]))
-        best, own = scores[level.sizes[0]], scores.get(peak.sizes[0], np.nan)
+        level, best, scores = _level(search, levels, min(most, _JUDGED * sizes[0]))
+        own = scores.get(peak.sizes[0], np.nan)
         found, crowded = misfit(peak), peak.sizes[0] > _JUDGED * sizes[0]
         if _plain(explorer.task) and not crowded:
             # Weak clusters, which ICL leaves merged, look like a slight misfit.
-            believed = found.fits or (found.slight and not best > _STRIKING)
+            modest = not best > _STRIKING and peak.sizes[0] <= _FINER * level.sizes[0]
+            believed = found.fits or (found.slight and modest)
+        elif _saturated(explorer.task, peak.sizes):
+            believed = found.fits and own >= _SHARP
         else:
             believed = found.fits and not own < min(best / 2, _SHARP)
         if believed and explorer.small(pilot.sizes) and peak.sizes[0] < 2 * pilot.sizes[0]:

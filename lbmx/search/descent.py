@@ -12,7 +12,9 @@ from lbmx.search.merges import BlockSums
 from lbmx.search.splits import item_sums
 
 _REFITS = 3  # after each merge
-_TIED, _CLIFF = 0.93, 10.0
+_CLIFF = 10.0
+_CLEAR = 2.0  # the highest elbow over the median one, from which it stands out
+_VOTE = 4  # the power of its elbow with which a level votes
 
 
 def _sums(projection: np.ndarray, memberships: np.ndarray) -> np.ndarray:
@@ -108,9 +110,16 @@ def cliffs(scores: np.ndarray) -> np.ndarray:
     return (scores > _CLIFF) & (scores >= padded[:-2]) & (scores >= padded[2:])
 
 
-def sharpest(scores: np.ndarray) -> int:
-    """The finest level whose elbow is about as high as any, or is a cliff."""
-    known = np.nan_to_num(scores, nan=-np.inf)
-    return int(
-        np.flatnonzero(cliffs(scores) | (known >= min(_TIED * known.max(), known.max())))[-1]
-    )
+def recommended(scores: np.ndarray, count: int) -> int:
+    """Which of the first `count` levels to take: the finest cliff, or an elbow that stands out.
+
+    Among elbows that are about alike, noise decides which is highest. The levels then vote by
+    their elbows, and the median wins, which no small change in a score moves far.
+    """
+    known = np.maximum(np.nan_to_num(scores), 0)
+    if len(steep := np.flatnonzero(cliffs(scores[:count]))):
+        return int(steep[-1])
+    if known[:count].max() > _CLEAR * np.median(known):
+        return int(known[:count].argmax())
+    votes = np.cumsum(known**_VOTE)
+    return min(int(np.searchsorted(votes, votes[-1] / 2)), count - 1)

@@ -15,7 +15,7 @@ import lbmx
 from experiments.benchmarks.defaults import misfit_case
 from lbmx import LatentBlockModel, StochasticBlockModel
 from lbmx.metrics import ari
-from lbmx.search.descent import elbows, sharpest
+from lbmx.search.descent import elbows, recommended
 
 N, D = 300, 60
 COUNTS, GROUPS = misfit_case("negative binomial", 0)
@@ -64,7 +64,7 @@ def test_elbows_ignore_the_scale_and_are_level_under_a_power_law():
     assert np.ptp(smooth[3:24]) < 0.07 * smooth[3]
     gains = np.cumsum(np.where(sizes <= 7, 5, 1) / sizes)
     assert_allclose(elbows(sizes, 37 * gains - 5), elbows(sizes, gains))
-    assert sizes[sharpest(elbows(sizes, gains)[:30])] == 7
+    assert sizes[recommended(elbows(sizes, gains)[:30], 30)] == 7
 
 
 @pytest.mark.parametrize("name", ["fits", "misfits"])
