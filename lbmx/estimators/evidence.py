@@ -12,6 +12,7 @@ from lbmx.data.matrix import Matrix
 from lbmx.models.effects import at_cells, column_moments, dispersions
 
 _ITEMS, _COLUMNS, _CELLS = 1000, 400, 2**22  # the most that a sample holds
+_WIDE = 10.0  # a column's spread over the median one, from which it has units of its own
 _LEVELS = 96  # on which a row's or a column's own level is tried
 
 
@@ -126,12 +127,17 @@ def _distinct(values: np.ndarray, errors: np.ndarray) -> int:
 
 
 def unlike_columns(matrix: Matrix) -> bool:
-    """Whether the columns have more centres or spreads than a few groups of them would."""
+    """Whether the columns have more centres or spreads than a few groups of them would.
+
+    So have those of which a few are far wider than the rest, since these would decide alone.
+    """
     moments = column_moments(matrix)
     count, mean, squares = (x[moments[2] > 0] for x in moments)
     if len(count) < 2 or np.median(count) < 8:
         return False
     variance = squares / np.maximum(count - 1, 1)
+    if variance.max() > _WIDE**2 * np.median(variance):
+        return True
     for values, noise in (mean, variance / count), (np.log(variance), 4 / count):
         needed = _distinct(values, np.sqrt(noise))
         if needed > min(len(values) / 2, 12) or (needed > 4 and _smooth(values, noise)):

@@ -17,7 +17,7 @@ from lbmx.search.task import Task
 _FINE, _FINEST = 48, 192  # clusters on a side: at first, and after doubling
 _FINE_STEPS = 12
 _JUDGED = 0.7  # share of the fine fit's clusters, past which too few finer levels remain
-_FLAT = 1.5  # with no elbow above this, the fine fit was not fine enough
+_FLAT = 2.0  # the elbow of gains that grow as log K; with none above it, the fit was too coarse
 _FEW, _SHARP = 5, 4.0  # ICL is believed up to this many clusters, or at an elbow this high
 _STRIKING = 6.0  # an elbow that outweighs ICL even where the misfit is slight
 _FINER = 3  # nor may ICL then want more than this many times the elbow's clusters
@@ -115,9 +115,13 @@ def _whitened(task: Task) -> bool:
 
 
 def _plain(task: Task) -> bool:
-    """Whether the model needed no effects, and takes whole numbers for what they are."""
-    encodings = [part.encoding for part in task.encoded]
-    return not any(e.effects.cost or (e.cells == "counts" and located(e.family)) for e in encodings)
+    """Whether the model needed no effects or shared variance, and takes counts for counts."""
+    return not any(
+        e.effects.cost
+        or ("variance", "shared") in e.family.scope
+        or (e.cells == "counts" and located(e.family))
+        for e in (part.encoding for part in task.encoded)
+    )
 
 
 def choose_level(search: Search) -> Level | None:
