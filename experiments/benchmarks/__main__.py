@@ -21,6 +21,7 @@ from experiments.benchmarks import (
     linked,
     peers,
     quality,
+    tables,
     timing,
     wholes,
 )
@@ -31,6 +32,7 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *DEFAULTS,
+        tables.tables,
         *(peers.fits, peers.searches, peers.huge),
         *(wholes.pipeline, wholes.spectral, wholes.compiled),
         *(footprint.near, footprint.wide, footprint.streaming),
@@ -74,7 +76,7 @@ def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
     if not (shared() / "planted.py").exists():
         parser.error(f"no planted.py in {shared()}: set LBMX_SHARED to the folder of workloads")
     timing.clock = time.process_time if options.cpu_time else time.perf_counter
-    tables = {}
+    found = {}
     for name in options.suites or [*SUITES, *SCRIPTS]:
         print(f"\n{name}", flush=True)
         if name in SCRIPTS:
@@ -82,14 +84,14 @@ def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
             subprocess.run(script + ["--quick"] * options.quick, check=True)
             continue
         with warnings.catch_warnings(action="ignore"):
-            tables[name] = pd.DataFrame(SUITES[name](options))
+            found[name] = pd.DataFrame(SUITES[name](options))
         print(
-            tables[name].to_string(index=False, na_rep="", float_format="{:.4g}".format), flush=True
+            found[name].to_string(index=False, na_rep="", float_format="{:.4g}".format), flush=True
         )
         if options.out:
             options.out.mkdir(parents=True, exist_ok=True)
-            tables[name].to_csv(options.out / f"{name}.csv", index=False)
-    return tables
+            found[name].to_csv(options.out / f"{name}.csv", index=False)
+    return found
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ import lbmx
 from experiments.benchmarks.cases import MODELS, load, shared
 from lbmx.metrics import ari
 
-# Every other set of the workloads' list. The defaults were chosen on these, and not on the rest.
-DEVELOPMENT = "cstr", "ng20", "rnamix", "wine", "digits", "football", "polblogs", "cora"
+# Every other set of the workloads' list. The rest shaped only two defaults, as the manual says.
+FIRST = "cstr", "ng20", "rnamix", "wine", "digits", "football", "polblogs", "cora"
 MISFITS = "negative binomial", "unlike columns", "answers 1 to 5", "Student 1.5", "hubs"
 
 
@@ -35,22 +35,24 @@ def _fit(X: Any, graph: bool, seed: int, **settings: Any) -> Any:
         return model(random_state=seed, **settings).fit(X)
 
 
-def _real_set(name: str, seed: int) -> dict:
-    real = _workloads()
-    X, classes, kind = real["CASES"][name]()
+def scores(X: Any, classes: np.ndarray, kind: str, seed: int) -> dict:
+    """How well the recommended level, the best level and the pipeline agree with the classes."""
     start = time.perf_counter()
     model = _fit(X, kind == "graph", seed)
     seconds = time.perf_counter() - start
     return {
-        "set": name,
-        "half": "development" if name in DEVELOPMENT else "held out",
         "lbmx": ami(classes, model.labels_),
         "best level": max(ami(classes, model.cut(k).labels_) for k in model.levels_["rows"]),
-        "pipeline": ami(classes, real["leiden"](X, kind)),
+        "pipeline": ami(classes, _workloads()["leiden"](X, kind)),
         "first call": seconds,
         "clusters": model.n_clusters_,
         "chosen by": model.criterion_,
     }
+
+
+def _real_set(name: str, seed: int) -> dict:
+    half = "first" if name in FIRST else "second"
+    return {"set": name, "half": half, **scores(*_workloads()["CASES"][name](), seed)}
 
 
 def labelled(options: Namespace) -> Iterator[dict]:
@@ -95,11 +97,11 @@ def misfit(options: Namespace) -> Iterator[dict]:
     for kind in MISFITS[:1] if options.quick else MISFITS:
         cases = [misfit_case(kind, 100 + seed) for seed in range(5)]
         models = [_fit(X, kind == "hubs", seed) for seed, (X, _) in enumerate(cases)]
-        scores = [ari(rows, m.labels_) for (_, rows), m in zip(cases, models, strict=True)]
+        found = [ari(rows, m.labels_) for (_, rows), m in zip(cases, models, strict=True)]
         yield {
             "noise": kind,
-            "least ARI": min(scores),
-            "mean ARI": np.mean(scores),
+            "least ARI": min(found),
+            "mean ARI": np.mean(found),
             "family": models[0].family_.name,
         }
 

@@ -58,7 +58,9 @@ def has_hubs(matrix: Matrix, axis: int, graph: bool) -> bool:
     total, count = total[count > 0], count[count > 0]
     expected = count * matrix.profile.mean
     excess = np.sum((total - expected) ** 2 - expected)
-    if excess <= (0.1 if graph else 0.2) * np.sum(expected**2) + 4 * np.sqrt(2 * np.sum(expected**2)):
+    if excess <= (0.1 if graph else 0.2) * np.sum(expected**2) + 4 * np.sqrt(
+        2 * np.sum(expected**2)
+    ):
         return False
     total, count = _some(total, count)
     rates = np.geomspace(((total + 0.3) / count).min(), ((total + 0.5) / count).max(), _LEVELS)

@@ -13,7 +13,7 @@ from lbmx.search.splits import item_sums
 
 _REFITS = 3  # after each merge
 _CLIFF = 10.0
-_CLEAR = 2.0  # the highest elbow over the median one, from which it stands out
+_CLEAR = 1.5  # the highest elbow over the median one, from which it stands out
 _VOTE = 4  # the power of its elbow with which a level votes
 
 

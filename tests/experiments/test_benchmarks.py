@@ -8,6 +8,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shared")]
 # The first two take too long, and tests/linked covers the others.
 LEFT_OUT = "huge", "searches", "plants", "layers", "one_table", "features", "intervals", "gaps"
 LEFT_OUT += "near", "wide"  # tests/inference/test_padding.py and tests/test_host.py count programs
+LEFT_OUT += ("tables",)  # its data come with the extra `benchmark`
 
 
 @pytest.mark.parametrize("suite", [name for name in SUITES if name not in LEFT_OUT])
