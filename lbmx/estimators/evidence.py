@@ -91,7 +91,7 @@ def _sample(matrix: Matrix) -> np.ma.MaskedArray:
 
 
 def tied(matrix: Matrix) -> bool:
-    """Whether a tenth of the cells repeat their column's least value, or 0, as rescaled zeros do."""
+    """Whether a tenth of the cells are 0, or tie for their column's least, as scaled zeros do."""
     cells = _sample(matrix)
     ties = np.maximum((cells == cells.min(0)).sum(0), (cells == 0).sum(0)).filled(1) - 1
     return bool(ties.sum() > cells.count() / 10)
@@ -112,11 +112,14 @@ def levels_hide_shapes(matrix: Matrix, scaled: bool) -> bool:
     standard = (levels - levels.mean()) / levels.std()
     if abs(np.mean(standard**3)) > 0.5 or np.mean(standard**4) < 2.35:
         return False
-    shapes = (cells - levels[:, None]).filled(0)
-    variances = np.linalg.eigvalsh(shapes.T @ shapes / n)[1:]  # the level's own is 0
-    noise, edge = variances.mean(), (1 + np.sqrt(d / n)) ** 2  # Marchenko and Pastur's
-    hidden = 1.2 * edge * noise < variances[-1] < d * levels.var() / 2
-    return bool(hidden and _smooth(levels, np.full(n, noise / d)))
+    shapes, seen = (cells - levels[:, None]).filled(0), 1.0 - np.ma.getmaskarray(cells)
+    pairs = np.maximum(seen.T @ seen, 1)
+    variances = np.linalg.eigvalsh(shapes.T @ shapes / pairs)
+    noise = variances.sum() / (d - 1)  # the level's own direction has none
+    errors = noise / np.maximum(seen.sum(1), 1)
+    own = d * (levels.var() - errors.mean()) + noise  # as if no cell were missing
+    edge = (1 + np.sqrt(d / pairs.mean())) ** 2  # Marchenko and Pastur's
+    return bool(1.2 * edge * noise < variances[-1] < own / 2 and _smooth(levels, errors))
 
 
 def _distinct(values: np.ndarray, errors: np.ndarray) -> int:

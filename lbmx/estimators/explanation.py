@@ -9,7 +9,7 @@ from lbmx.search.fitting import Outcome
 
 _ELBOW = (
     "The cells vary or go together more than the model allows, so ICL would find too many "
-    "clusters, and the level is the one after which a cluster's gain falls most. For another "
+    "clusters, and the level is one after which a further cluster gains much less. For another "
     "level, use `cut`."
 )
 

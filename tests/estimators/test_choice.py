@@ -4,6 +4,9 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import scale
 
 import lbmx
 from experiments.benchmarks.defaults import misfit_case
@@ -56,6 +59,65 @@ def test_cells_that_follow_a_plain_family_get_it(seed):
 def test_misfit_changes_the_model(kind, expected):
     for seed in range(3):
         assert chosen(misfit_case(kind, seed)[0], kind == "hubs") == expected
+
+
+def shares_its_variance(X):
+    family = prepare(LatentBlockModel(), X, None, False).models[0].choice.family
+    return ("variance", "shared") in family.scope
+
+
+def test_principal_components_keep_their_spreads():
+    scores = PCA(20).fit_transform(load_digits().data)
+    assert chosen(scores) == ("gaussian", "column")
+    assert shares_its_variance(scores)
+    assert chosen(scores + 100) == chosen(scores[:, ::-1]) == ("gaussian", "column", "column_scale")
+
+
+def test_a_few_columns_in_far_larger_units_are_scaled():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(N, D))
+    X[:, :2] *= 100
+    assert chosen(X) == ("gaussian", "column", "column_scale")
+
+
+def test_normalised_counts_are_weights_and_scaled_ones_share_a_variance():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(np.hstack([blocks(rng), blocks(rng)])))
+    assert 0.1 < np.mean(counts == 0) < 0.6
+    logs = np.log1p(100 * counts / counts.sum(1, keepdims=True))
+    assert chosen(logs) == ("poisson", "column_scale")
+    assert shares_its_variance(scale(logs))
+    assert not shares_its_variance(scale(blocks(rng) + rng.normal(size=(N, D))))
+
+
+def test_pixels_are_no_counts():
+    rng = np.random.default_rng(0)
+    lit = rng.random((N, 2 * D)) < 0.2
+    counts = lit * rng.geometric(0.005, lit.shape)
+    assert chosen(counts)[0] == "poisson"
+    assert chosen(np.minimum(counts, 255))[0] == "gaussian"
+
+
+def test_a_level_that_hides_the_groups_is_taken_out_unless_it_is_the_groups():
+    rng = np.random.default_rng(0)
+    rows = np.arange(N) % 3
+    X = 0.7 * (rows[:, None] == np.arange(D) % 3) + rng.normal(size=(N, D))
+    assert "row" in chosen(X + rng.normal(size=(N, 1)))
+    assert "row" in chosen(np.where(rng.random((N, D)) < 0.2, np.nan, X + rng.normal(size=(N, 1))))
+    assert "row" not in chosen(X + rng.exponential(size=(N, 1)))
+    assert "row" not in chosen(X + 2 * rng.integers(2, size=(N, 1)))
+    assert "row" not in chosen(X + 2 * rng.choice(3, (N, 1), p=[1 / 6, 2 / 3, 1 / 6]))
+    assert "row" not in chosen(rng.normal(size=(N, D)) + rng.normal(size=(N, 1)))
+    model = LatentBlockModel(3, random_state=0).fit(X + rng.normal(size=(N, 1)))
+    assert ari(rows, model.labels_) > 0.85
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prepared", [PCA(30), PCA(30, whiten=True), None])
+def test_digits_are_found_however_they_were_prepared(prepared):
+    X, digits = load_digits(return_X_y=True)
+    X = prepared.fit_transform(X) if prepared else scale(X)
+    assert lbmx.metrics.nmi(digits, LatentBlockModel(random_state=0).fit(X).labels_) > 0.65
 
 
 def test_settings_overrule_the_evidence():

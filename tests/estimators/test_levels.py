@@ -67,6 +67,25 @@ def test_elbows_ignore_the_scale_and_are_level_under_a_power_law():
     assert sizes[recommended(elbows(sizes, gains)[:30], 30)] == 7
 
 
+def test_noise_does_not_choose_among_elbows_that_are_alike():
+    curves = np.random.default_rng(0).normal(2.2, 0.1, (50, 24))
+    assert np.ptp(curves.argmax(1)) > 20
+    assert {recommended(curve, 24) for curve in curves} <= set(range(10, 14))
+    assert recommended(curves[0], 5) == 4
+    curves[0, 2] = 4
+    assert recommended(curves[0], 24) == 2
+
+
+@pytest.mark.slow
+def test_icl_does_not_slice_a_narrow_table_without_end():
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, 2 * np.pi, (1500, 1)) + np.linspace(0, 3, 6)
+    X = (np.sin(angles) + rng.normal(0, 0.03, angles.shape)) * np.geomspace(1, 100, 6)
+    model = LatentBlockModel(random_state=0).fit(X)
+    assert model.criterion_ == "elbow"
+    assert model.n_clusters_[0] < 34
+
+
 @pytest.mark.parametrize("name", ["fits", "misfits"])
 def test_levels_are_nested_and_pass_through_the_fit(name, request):
     model = request.getfixturevalue(name)
