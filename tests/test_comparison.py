@@ -89,6 +89,7 @@ def test_mixed_tables_graphs_and_densities():
         lbmx.compare_models(models, count_table())
 
 
+@pytest.mark.slow
 def test_engines_over_seeds(fits, capsys):
     engines = {"_vem & co": "vem", "gibbs": lbmx.engines.Gibbs(burn_in=5, n_draws=20)}
     table = lbmx.compare(

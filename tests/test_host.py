@@ -167,6 +167,7 @@ os.wait()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_script_with_workers_and_a_fork(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run(

@@ -33,6 +33,7 @@ def results(tmp_path):
     return pd.read_csv(out / "clusters.csv"), json.loads((out / "summary.json").read_text())
 
 
+@pytest.mark.slow
 def test_labelled_words(run, tmp_path):
     # A formula stays text in the tables, and broken TeX in the figures.
     rows = [

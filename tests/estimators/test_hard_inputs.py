@@ -84,7 +84,8 @@ def test_degenerate_graphs_are_finite(graph, n_clusters):
 
 def test_a_floored_variance_is_reported():
     with pytest.warns(UserWarning, match="shared_variance=True"):
-        lbm().fit(B + 0.5)
+        lbm(family="gaussian").fit(B + 0.5)
+    assert ("variance", "shared") in lbm().fit(B + 0.5).family_.scope
 
 
 def test_units_change_nothing():
@@ -123,6 +124,7 @@ def test_clusters_left_empty_are_named_and_dropped():
     assert model.labels_.tolist() == HALVES
 
 
+@pytest.mark.slow
 def test_a_range_is_respected():
     X = lbmx.simulate((40, 30), (12, 6), "gaussian", random_state=0).data
     model = lbm((range(10, 21), range(2, 8))).fit(X)

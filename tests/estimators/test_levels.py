@@ -145,6 +145,7 @@ def test_a_range_bounds_the_elbow():
     assert model.n_clusters_ in [(2, 5), (3, 5)]
 
 
+@pytest.mark.slow
 def test_held_out_cells_choose():
     model = LatentBlockModel(criterion="held_out", random_state=0).fit(DRAWN.data)
     assert (model.n_clusters_, model.criterion_) == ((3, 3), "held_out")
@@ -172,6 +173,7 @@ def test_a_family_with_no_closed_forms_has_levels():
         assert model.cut((1, 4)).params_["mean"].shape == (1, 4)
 
 
+@pytest.mark.slow
 def test_ratings_are_predicted_and_recommended():
     rng = np.random.default_rng(0)
     taste = np.where(np.arange(N)[:, None] % 2 == np.arange(D) % 2, 0.7, -0.7)

@@ -133,6 +133,7 @@ def test_short_texts_that_pay_at_no_small_size():
     assert min(agreement(drawn, model, "").values()) > 0.6
 
 
+@pytest.mark.slow
 def test_names_top_words_and_the_plot(ax):
     texts = "$\\x$ $\\x$ pear the the the", "loud loud engine the the the"
     records = [(f"r{i}", f"c{j}", texts[i < 3]) for i in range(8) for j in range(4)]
@@ -156,6 +157,7 @@ def test_saving(model, reloaded):
     pd.testing.assert_frame_equal(reloaded(model).top_words(), model.top_words())
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_the_fit_and_an_interrupt_keeps_the_best(drawn, monkeypatch):
     first, second = (lbmx.TopicBlockModel((3, 2), 2, random_state=3).fit(drawn.data) for _ in "ab")
     assert_array_equal(first.params_["topics"], second.params_["topics"])

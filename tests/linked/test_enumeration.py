@@ -86,6 +86,7 @@ def test_linked_tables_bound_and_icl(web):
     assert model.icl_ == pytest.approx(cells + urn(z) + urn(w), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_linked_tables_sampler(web):
     X, graph, whole, model, pairs = web
     model.set_params(engine=LONG, max_iter=None).fit(X)
@@ -99,6 +100,7 @@ def test_linked_tables_sampler(web):
     check_draws(model.draws_["nodes_labels"], [z for z, _ in pairs], values)
 
 
+@pytest.mark.slow
 def test_features_bound_and_sampler():
     X, x = tiny.cells("bernoulli", "directed"), np.array([-1.0, -0.8, 0.1, 0.3, 1.2, 2.0])
     model = tiny.estimator("directed", family="bernoulli", init=tiny.halves(X, "directed"))

@@ -22,6 +22,7 @@ def fits(X, **settings):
     return [model(3, missing=each, **options).fit(X) for each in ("at_random", "informative")]
 
 
+@pytest.mark.slow
 def test_gaps_that_follow_the_value(tmp_path):
     whole, X = planted(1)
     plain, model = fits(X)

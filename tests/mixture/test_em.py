@@ -83,6 +83,7 @@ def test_a_falling_likelihood_does_not_stop_em():
     assert fit.log_likelihood == pytest.approx(late, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_vmap_over_replicates_equals_a_loop():
     replicates = np.stack([blobs((30, 20, 10), 4, 2.0, seed)[0] for seed in range(3)])
     keys = jax.random.split(KEY, 3)

@@ -72,6 +72,7 @@ def test_every_kind_of_site_at_once(engine):
     np.testing.assert_array_equal(model.predict(drawn.data, covariates=given), model.labels_)
 
 
+@pytest.mark.slow
 def test_a_sum_over_a_vector_covariate_is_scipys():
     """XLA's fused sums get this wrong: see lbmx/xla.py."""
 

@@ -23,6 +23,7 @@ def test_a_script_recovers_its_model(script):
     assert_recovered(*script.main(SHAPE), rtol=0.12, atol=0.06)
 
 
+@pytest.mark.slow
 def test_the_planted_partition():
     assert_recovered(*planted_partition.main(120), atol=0.01)
 

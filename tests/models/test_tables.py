@@ -39,6 +39,7 @@ def draw(family, params, seed=0, **options):
     return lbmx.simulate((90, 60), sizes, family, params, random_state=seed, **options), sizes
 
 
+@pytest.mark.slow
 def test_ordered_categories_keep_their_labels():
     drawn, sizes = draw(*ORDINAL, missing=0.1)
     frame = drawn.data.astype(pd.CategoricalDtype(GRADES, ordered=True))
@@ -69,6 +70,7 @@ def test_categories_are_named_in_the_results():
         model.predict(drawn.data.replace("no", "maybe"))
 
 
+@pytest.mark.slow
 def test_a_mixed_table_beats_each_of_its_sets():
     drawn, sizes = draw(*MIXED, missing=0.05)
     model = LatentBlockModel(sizes, family=SETS, random_state=0).fit(drawn.data)

@@ -259,6 +259,7 @@ def test_print_and_no_scripts_show_the_still_page(reader, opening, nested):
         expect(still.page.get_by_text("What marks each cluster of rows")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_graph_inline_in_a_notebook(opening, graph):
     with opening(lbmx.report(*graph)._repr_html_(), ready=False) as reader:
         reader.page = reader.tab.frame_locator("iframe")

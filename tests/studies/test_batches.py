@@ -49,6 +49,7 @@ def test_a_batch_of_mixtures_ends_where_the_loop_does():
     assert all(fit.batched for fit in against_the_loop(method, matrices("M3", 4)))
 
 
+@pytest.mark.slow
 def test_each_odd_replicate_gets_its_own_result():
     data = matrices("M5", 10)
     data[0][3, 4] = data[5][0, 0] = np.inf
@@ -82,6 +83,7 @@ def test_a_batch_that_fails_says_so_and_loses_nothing(monkeypatch):
     assert [len(fit.labels) for fit in found] == [30, 30]
 
 
+@pytest.mark.slow
 def test_co_clustering_finds_few_informative_columns_among_many():
     methods = {"LBM": METHODS["LBM 2 x 2"], "spherical": METHODS["spherical"]}
     table = studies.run({"M5": studies.DESIGNS["M5"]}, methods, n=30, d=1000)
