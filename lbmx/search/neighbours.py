@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_MOST_TERMS = 2**21  # pairs times blocks, up to which every pair is tried
+_MOST_TERMS = 2**21  # pairs times blocks times statistics, up to which every pair is tried
 _NEAREST = 4
 
 
@@ -15,7 +15,7 @@ def merge_candidates(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarr
     exact costs of all pairs take K^2 L logarithms, and this takes one matrix product.
     """
     size = tables[0].shape[1]
-    if size <= _NEAREST + 1 or size * sum(each[0].size for each in tables) <= 2 * _MOST_TERMS:
+    if size <= _NEAREST + 1 or size * sum(each[1:].size for each in tables) <= 2 * _MOST_TERMS:
         a, b = np.nonzero(np.arange(size)[:, None] < np.arange(size))
         return a, b
     mass = np.sum([each[0].sum(1) for each in tables], 0).clip(1e-30)

@@ -14,6 +14,7 @@ from lbmx.models.sums import projected_statistics
 
 _DEAR = 1e6  # entries, from which saving rounds is worth a slightly rougher embedding
 _SETTLED = 1.01  # the growth of the squared singular values at which the rounds may end
+_WIDE = 512  # columns, past which a Gram matrix is too dear; cells of many levels give thousands
 _CLEAR = 1.3  # a singular value over the least, at which it is no noise
 
 
@@ -68,14 +69,27 @@ def _visit(axes: tuple[int, ...], seen: list[tuple[_Residuals, Any, Any]]) -> tu
     pairs = zip(axes, seen, strict=True)
     blocks = [part.times(axis, tall @ turn) for axis, (part, tall, turn) in pairs]
     joined = libraries(blocks[0])[0].hstack(blocks) if len(blocks) > 1 else blocks[0]
-    return joined, joined.T @ joined
+    return joined, joined.T @ joined if joined.shape[1] <= _WIDE else None
 
 
 _visit_on_device = jit(0)(_visit)
 
 
-def _principal(gram: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _sketch(wide: np.ndarray, count: int) -> np.ndarray:
+    """An orthonormal basis that about holds the leading right singular vectors."""
+    basis = np.random.default_rng(0).standard_normal((wide.shape[1], count), wide.dtype)
+    for _ in range(2):
+        basis = np.linalg.qr(wide.T @ np.linalg.qr(wide @ basis)[0])[0]
+    return basis
+
+
+def _principal(joined: Any, gram: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
     """What turns a matrix into its leading left singular vectors, and their singular values."""
+    if gram is None:
+        basis = _sketch(wide := np.asarray(joined), width + 16)
+        narrow = wide @ basis
+        turn, singular = _principal(narrow, narrow.T @ narrow, width)
+        return basis @ turn, singular
     values, vectors = np.linalg.eigh(np.asarray(gram, float))
     values, vectors = values[::-1][:width], vectors[:, ::-1][:, :width]
     singular = np.sqrt(np.where(values > max(1e-6 * values[0], 1e-12), values, 0))
@@ -90,7 +104,7 @@ def embed(
     rng: np.random.Generator,
     near: np.ndarray | None = None,
 ) -> list[np.ndarray]:
-    """For each side, (n, directions, at least `rank`) coordinates, scaled by singular values.
+    """For each side, (n, directions, `rank` or more) coordinates, scaled by singular values.
 
     Subspace iteration visits the sets in turn; with several statistics or terms it is the
     orthogonal iteration of a Tucker model. Where a set meets itself, its columns take a turn of
@@ -105,6 +119,10 @@ def embed(
         links.setdefault(a, []).append((part, 0, b))
         links.setdefault(b, []).append((part, 1, a))
 
+    def span(role: int) -> int:
+        """A short set has no more directions than items."""
+        return min(width, lengths[max(role, ~role)]) if role else width
+
     def random(role: int) -> np.ndarray:
         return rng.standard_normal((lengths[max(role, ~role)], width), np.float32)
 
@@ -116,9 +134,9 @@ def embed(
         first *= 0.1 / np.sqrt(len(first))  # so that no direction is missing altogether
         first[:, : near.shape[1]] += near / np.maximum(np.linalg.norm(near, axis=0), 1e-30)
     # As tall as a visit of the first set will make it, so that one program serves every round.
-    depth = sum(len(part.mixing) for part, *_ in links[0]) if large else 1
-    first = np.pad(first, ((0, 0), (0, (depth - 1) * width)))
-    bases = {0: (first, np.eye(depth * width, width, dtype=np.float32))}
+    joint = sum(len(part.mixing) * span(by) for part, _, by in links[0]) if large else width
+    first = np.pad(first, ((0, 0), (0, max(joint - width, 0))))
+    bases = {0: (first, np.eye(first.shape[1], width, dtype=np.float32))}
     # A random start overlaps the signal by 1 / sqrt(n), so the rounds grow with log n.
     for _ in range(max(4, round(1.5 * np.log(max(lengths)) - 8))):
         for role in sorted(links, key=lambda role: role == 0):
@@ -127,14 +145,15 @@ def embed(
                 joined, gram = (_visit_on_device if large else _visit)(axes, seen)
             else:
                 gram = (joined := random(role)).T @ joined
-            turn, singular[role] = _principal(gram, width)
+            turn, singular[role] = _principal(joined, gram, span(role))
             bases[role] = joined, turn
         before, energy = energy, float((singular[0][:rank] ** 2).sum())
         # From a random start, a direction may yet rise out of the noise, unless all have done so.
-        risen = singular[0][max(rank - 2, 0)] > _CLEAR * singular[0][-1]
+        risen = singular[0][: max(rank - 1, 1)][-1] > _CLEAR * singular[0][-1]
         if dear and energy < _SETTLED * before and (near is not None or risen):
             break
     points = {role: np.asarray(x) @ (turn * singular[role]) for role, (x, turn) in bases.items()}
+    points = {role: np.pad(x, ((0, 0), (0, width - x.shape[1]))) for role, x in points.items()}
     pairs = zip(problem.ends, problem.symmetric, strict=True)
     directed = {a for (a, b), symmetric in pairs if a == b and not symmetric}
     return [
