@@ -27,9 +27,8 @@ def read_arff(path: Path, options: Options) -> Table:
     frame = pd.DataFrame(records)
     for name, kind in zip(meta.names(), meta.types(), strict=True):
         if kind == "nominal":
-            values = pd.Categorical(
-                frame[name].str.decode("ascii"), pd.unique(pd.Series(meta[name][1]))
-            )
+            levels, cells = pd.unique(pd.Series(meta[name][1])), frame[name].str.decode("ascii")
+            values = pd.Categorical(cells.where(cells.isin(levels)), levels)  # "?" is a gap
             frame[name] = values.rename_categories(_restore)
     return from_frame(frame.rename(columns=_restore))
 
