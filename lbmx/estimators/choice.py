@@ -26,7 +26,6 @@ class Choice:
     effects: tuple[str, ...] = ()
     limits: np.ndarray | None = None
     wild: int = 0  # the number of cells that lie far from all the others
-    grouped: bool = False  # whether there are surely two clusters or more
 
 
 def choose(matrix: Matrix, graph: bool, sized: bool, robust: bool) -> Choice:
@@ -36,8 +35,11 @@ def choose(matrix: Matrix, graph: bool, sized: bool, robust: bool) -> Choice:
     if profile.binary:
         if profile.mean < 0.2 and any(evidence.has_hubs(matrix, axis, graph) for axis in axes):
             reason = "the cells are 0 or 1, and some rows or columns are hubs, with far more ones"
-            grouped = graph and evidence.has_communities(matrix)
-            return Choice(families.poisson(), (reason,), _SIZES, grouped=grouped)
+            return Choice(families.poisson(), (reason,), _SIZES)
+        wide = 0 in axes and not graph and matrix.shape[1] > _NARROW and profile.mean < 0.5
+        if wide and evidence.has_hubs(matrix, 1, graph) and evidence.has_own_levels(matrix, 0):
+            reason = "the cells are 0 or 1, and each row and column has its own share of ones"
+            return Choice(families.poisson(), (reason,), _SIZES)
         return Choice(families.bernoulli(), ("the cells are 0 or 1",))
     mostly_zero = profile.nonzero < profile.observed / 3
     doubt = evidence.saturating if mostly_zero else evidence.not_counts
@@ -71,7 +73,7 @@ def _measures(matrix: Matrix, graph: bool, robust: bool, reason: str, stepped: b
         reason, shared = f"{reason} with many ties", True
     else:
         shared = stepped
-    choice = Choice(families.gaussian(shared_variance=shared), (reason,))
+    choice = plain = Choice(families.gaussian(shared_variance=shared), (reason,))
     if (
         profile.nonzero < profile.observed / 2 and (graph or d > _NARROW)
     ) or profile.high == profile.low:
@@ -81,10 +83,6 @@ def _measures(matrix: Matrix, graph: bool, robust: bool, reason: str, stepped: b
         if "row" in names and not graph:
             own = "most are missing, and each row has a level of its own, as raters do"
             return Choice(families.gaussian(shared_variance=True), (reason, own), names)
-
-    if not (stepped or graph) and evidence.are_components(matrix):
-        rotated = "the columns look like principal components, whose spreads should be kept"
-        return Choice(families.gaussian(shared_variance=True), (reason, rotated), ("column",))
 
     median, spread, common = evidence.spreads(matrix)
     floor = np.median(spread) if common else 0
@@ -98,6 +96,11 @@ def _measures(matrix: Matrix, graph: bool, robust: bool, reason: str, stepped: b
         far = f"{under + over:,} of them lie" if under + over > 1 else "one of them lies"
         tails = "their tails are heavy" if heavy else f"{far} far out"
         choice = replace(choice, reasons=(reason, tails), limits=limits, wild=under + over)
+    if not (stepped or graph) and evidence.are_components(matrix):
+        choice = plain if choice.wild > _FEW_WILD else choice  # a component may mark a small group
+        rotated = "the columns look like principal components, whose spreads should be kept"
+        family, reasons = families.gaussian(shared_variance=True), (*choice.reasons, rotated)
+        return replace(choice, family=family, reasons=reasons, effects=("column",))
     if not graph:
         if choice.wild > _FEW_WILD:
             choice = replace(choice, family=families.gaussian(shared_variance=True))

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from itertools import product
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.linalg import eigs
 from scipy.special import logsumexp, pdtrc, softmax
 
 from lbmx.data.matrix import Matrix
@@ -13,6 +11,7 @@ from lbmx.models.effects import at_cells, column_moments, dispersions
 
 _ITEMS, _COLUMNS, _CELLS = 1000, 400, 2**22  # the most that a sample holds
 _WIDE = 10.0  # a column's spread over the median one, from which it has units of its own
+_COMPARED = 6  # the fewest rows and columns on which overdispersion is measured
 _LEVELS = 96  # on which a row's or a column's own level is tried
 
 
@@ -205,7 +204,7 @@ def overdispersion(matrix: Matrix) -> float:
     heaviest = np.argsort(-matrix.margins[1][0], kind="stable")[:_COLUMNS]
     cells = np.nan_to_num(matrix.some_rows(_ITEMS, heaviest))
     cells = cells[cells[:, ::2].any(1) & cells[:, 1::2].any(1)]
-    if min(cells.shape) < 6:
+    if min(cells.shape) < _COMPARED:
         return 1.0
     finding, testing = cells[:, ::2], cells[:, 1::2]
     roots = np.sqrt(finding / finding.sum(1, keepdims=True))
@@ -230,6 +229,8 @@ def not_counts(matrix: Matrix) -> str | None:
     if judged.any() and np.mean(ratio < 0.8 - 4 / np.sqrt(count[judged])) > 0.1:
         return "vary less than counts of their size do"
     table = profile.low > 0 and matrix.shape[1] <= 50 < matrix.shape[0]
+    if table and matrix.shape[1] < _COMPARED:
+        return "are never 0, in too few columns to show that they vary as counts do"
     if table and not 0.6 < overdispersion(matrix) < 3:
         return "are never 0, and do not vary as counts do"
     return None
@@ -250,23 +251,3 @@ def overdispersed(matrix: Matrix) -> float | None:
     if np.average(dispersions(matrix), weights=matrix.margins[1][0] + 1e-30) < 1.5:
         return None
     return found if (found := overdispersion(matrix)) > 1.3 else None
-
-
-def has_communities(matrix: Matrix) -> bool:
-    """Whether a small, undirected graph's Bethe Hessian has a second negative eigenvalue.
-
-    A random graph with the same degrees has one (Saade, Krzakala and Zdeborova 2014). ICL misses
-    such groups in a sparse graph, because it pays for labels that a few links cannot make sure.
-    """
-    if matrix.shape[0] > _ITEMS:
-        return False
-    links = np.nan_to_num(matrix.some_rows(_ITEMS))
-    degrees = links.sum(1)
-    if (links != links.T).any() or degrees.mean() <= 2:
-        return False
-    # The growth rate of walks that never turn back, from Ihara and Bass's smaller matrix.
-    walks = sp.block_array([[links, sp.diags_array(1 - degrees)], [sp.eye_array(len(links)), None]])
-    start = np.r_[degrees + 1, np.ones(len(links))]
-    growth = abs(eigs(walks.tocsr(), 1, v0=start, tol=1e-6, return_eigenvectors=False)[0])
-    hessian = np.diag(degrees + growth - 1) - np.sqrt(growth) * links
-    return bool(np.linalg.eigvalsh(hessian)[1] < -1e-3)

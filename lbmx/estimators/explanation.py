@@ -12,6 +12,10 @@ _ELBOW = (
     "clusters, and the level is one after which a further cluster gains much less. For another "
     "level, use `cut`."
 )
+_RAISED = (
+    "The links are too few for ICL to see every group, so the search began at the number that the "
+    "graph's spectrum shows. For fewer, use `cut`."
+)
 
 
 def _listed(items: Sequence[str], last: str) -> str:
@@ -44,4 +48,6 @@ def explain(parts: Iterable[tuple[str | None, Part, Model]], outcome: Outcome | 
         sentences.append("To overrule that, give `family` or `effects`.")
     if outcome and outcome.criterion == "elbow":
         sentences.append(_ELBOW)
+    if outcome and outcome.raised:
+        sentences.append(_RAISED)
     return " ".join(sentences)

@@ -16,6 +16,7 @@ from lbmx.data.named import NamedMatrix
 from lbmx.data.sharded import MeshPlacement
 from lbmx.data.stacking import Placement
 from lbmx.estimators.choice import choose
+from lbmx.estimators.communities import fewest_groups
 from lbmx.estimators.explanation import explain
 from lbmx.estimators.fitted import Fitted, Part, own_covariates
 from lbmx.estimators.label_sets import LabelSet
@@ -79,9 +80,9 @@ class Prepared:
 
     def advise(self, plan: Plan) -> Plan:
         """Add to a plan what family="auto" found out."""
-        choice, rows = self.models[0].choice, plan.allowed[0]
-        if choice.grouped and plan.criterion == "auto" and len(rows) > 1 and rows[0] == 1:
-            return replace(plan, allowed=(rows[1:],))
+        searching = plan.criterion == "auto" and not plan.grid and len(plan.allowed[0]) > 1
+        if searching and self.graph and self.models[0].cells == "binary":
+            plan = replace(plan, fewest=fewest_groups(self.matrices[0]))
         if plan.criterion == "auto" and not plan.grid and all(model.cells for model in self.models):
             plan = replace(plan, on_proposal=True)
         gaps = self.matrices[0].profile.observed < np.prod(self.shape) / 2

@@ -104,6 +104,11 @@ def _by_type(frame: pd.DataFrame) -> list[ColumnSet]:
             break
         else:
             groups.append((kind, key, [j]))
+    # A constant column has no set of its own, and is harmless in any that has a level to spare.
+    hosts = [g for g in groups if g[0] == "categorical" and 2 <= len(g[1]) < MOST_LEVELS]
+    for constant in [g for g in groups if hosts and g[0] == "categorical" and len(g[1]) < 2]:
+        groups.remove(constant)
+        hosts[0][2][:] = sorted(hosts[0][2] + constant[2])
     sets, kinds = [], [kind for kind, *_ in groups]
     for i, (kind, levels, members) in enumerate(groups):
         if levels is not None and len(levels) < 2:

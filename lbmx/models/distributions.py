@@ -27,9 +27,9 @@ def _moved(cell: Any, row: Any, column: Any, scale: Any) -> Any:
 
 
 def _linked(cell: Any, *_: Any) -> Any:
-    """Poisson rates fitted to zeros and ones are chances. Past 1/2 they bend, to stay under 1."""
+    """Poisson rates fitted to zeros and ones are chances. Past 0.9 they bend, to stay under 1."""
     rate = cell.rate
-    return dist.Bernoulli(jnp.where(rate < 0.5, rate, 1 - 0.25 / jnp.maximum(rate, 0.5)))
+    return dist.Bernoulli(jnp.where(rate < 0.9, rate, 1 - 0.01 / jnp.maximum(rate - 0.8, 0.1)))
 
 
 def _overdispersed(cell: Any, row: Any, column: Any, scale: Any) -> Any:

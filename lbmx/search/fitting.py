@@ -48,6 +48,7 @@ class Plan:
     grid: bool
     averaged: bool = False  # whether predictions of cells will average several fits
     on_proposal: bool = False  # whether the proposal alone chooses the sizes, which is far quicker
+    fewest: int = 1  # groups that a graph surely has, though ICL may not see them
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,7 @@ class Outcome:
     hierarchy: Hierarchy | None = None
     ensemble: list[Solution] = field(default_factory=list)
     chosen: Solution | None = None  # the fit's own solution, where `solution` is another size
+    raised: bool = False  # whether ICL alone would have chosen fewer than the plan's `fewest`
 
 
 @jit(0, 4)
@@ -194,13 +196,14 @@ class _Fit:
                     return Outcome(solution, solution.sizes, criterion="elbow", scores=level.elbows)
                 search.visit([solution.partition])
             search.greedy()
+        raised = search.insist(plan.fewest)
         if search.leader is None:  # the data cannot fill even the fewest clusters allowed
             return self.fixed(search.least)
         if list(plan.chain) == [VEM()] and plan.max_iter is None:
             solution = search.settle(_MAX_ITER, plan.tol)
         else:
             solution = self.from_optimum(search.leader)
-        return Outcome(solution, solution.sizes, criterion=search.criterion)
+        return Outcome(solution, solution.sizes, criterion=search.criterion, raised=raised)
 
     def searched(self, search: Search) -> Outcome:
         try:

@@ -202,6 +202,17 @@ class Search:
                     return
             failures = 0 if gain > margin else failures + (self.best.sizes == before.sizes)
 
+    def insist(self, fewest: int) -> bool:
+        """Start again from `fewest` clusters of the first set if the best has fewer, and say so."""
+        rows = [size for size in self.allowed[0] if size >= min(fewest, self.most[0])]
+        if not self.leader or self.best.sizes[0] >= rows[0] or self.explorer.tick():
+            return False
+        again = Search(self.explorer, (rows, *self.allowed[1:]), self.criterion)
+        again.greedy()
+        if again.leader:  # until now, Ctrl-C would have kept the first search's best
+            vars(self).update(vars(again))
+        return bool(again.leader)
+
     def grid(self, n_init: int | None) -> None:
         for sizes in itertools.product(*self.allowed):
             if not (self.solutions and self.explorer.tick()):

@@ -1,6 +1,5 @@
 """What family="auto" makes of the cells, before any fit."""
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -175,9 +174,42 @@ def test_planted_groups_are_found_and_params_keep_their_keys(kind, key):
         )
 
 
-def test_only_a_graph_with_groups_is_sure_to_have_two():
-    def grouped(X):
-        return prepare(StochasticBlockModel(), X, None, True).models[0].choice.grouped
+def test_a_wild_cell_among_principal_components_is_pulled_in():
+    scores = PCA(20).fit_transform(load_digits().data)
+    scores[5, 0] = 400
+    choice = prepare(LatentBlockModel(), scores, None, False).models[0].choice
+    assert (choice.effects, choice.wild) == (("column",), 1)
 
-    assert grouped(misfit_case("hubs", 0)[0])
-    assert not any(grouped(nx.barabasi_albert_graph(100, 3, seed)) for seed in range(10))
+
+def test_a_few_columns_of_rounded_measurements_are_no_counts():
+    rng = np.random.default_rng(0)
+    assert chosen(np.rint(rng.normal([170, 70, 45], [10, 9, 8], (N, 3))))[0] == "gaussian"
+    assert chosen(rng.poisson([1, 2, 9], (N, 3)))[0] == "poisson"
+
+
+def test_detections_at_unlike_depths_are_clustered_by_their_pattern():
+    rng = np.random.default_rng(0)
+    rows, d = np.arange(N) % 3, 600
+    rates = np.where(rows[:, None] == np.arange(d) % 6, 2.5, 1) * rng.lognormal(-1, 1.2, d)
+    X = rng.poisson(rates * rng.lognormal(0, 0.5, (N, 1))) > 0
+    assert 0.2 < X.mean() < 0.5
+    assert chosen(rng.poisson(rates) > 0) == ("bernoulli",)
+    assert chosen(X) == ("poisson", "row", "column")
+    model = LatentBlockModel((3, 4), random_state=0).fit(X)
+    assert ari(rows, model.labels_) > 0.9
+    chances = model.predict_cells(*np.indices(X.shape).reshape(2, -1))
+    assert chances.max() < 1
+    assert chances.mean() == pytest.approx(X.mean(), abs=0.015)
+
+
+def test_a_constant_category_joins_other_categories():
+    frame = pd.DataFrame(
+        {"veil": "partial", "size": np.arange(N) / 7, "cap": ["flat", "bell"] * 150}
+    )
+    parts = prepare(LatentBlockModel(), frame, None, False).parts
+    assert {part.name: list(part.columns) for part in parts} == {
+        "gaussian": [1],
+        "categorical": [0, 2],
+    }
+    with pytest.raises(ValueError, match="'veil' has one level"):
+        LatentBlockModel().fit(frame.drop(columns="cap"))
