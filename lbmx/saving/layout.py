@@ -77,6 +77,7 @@ _OUTCOME = Record(
     visited=("search/models", [_SOLUTION]),
     interrupted="search/interrupted",
     late="search/out_of_time",
+    raised="search/raised",
     criterion="search/criterion",
     scores="search/level_scores",
     chosen=("search/recommended", _SOLUTION),
