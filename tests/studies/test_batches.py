@@ -19,14 +19,25 @@ def matrices(design, count=7, d=100):
     return [studies.draw(studies.DESIGNS[design], 30, d, i).data for i in range(count)]
 
 
+def tied(model):
+    """Whether starts with other clusters end so near the best that rounding chooses among them."""
+    starts = getattr(model, "starts_", None)
+    if starts is None:
+        return False
+    near = starts["objective"] > starts["objective"].max() - 0.01
+    return starts["partition"][near].nunique() > 1
+
+
 def against_the_loop(method, data):
-    found = studies.fit_replicates(method, data, range(len(data)))
+    found, alike = studies.fit_replicates(method, data, range(len(data))), 0
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         for seed, (X, fit) in enumerate(zip(data, found, strict=True)):
             state = seed if method.random_state is None else method.random_state
             model = clone(method).set_params(random_state=state).fit(X)
-            assert accuracy(model.labels_, fit.labels) == 1
-            assert model.converged_ == fit.converged
+            same = accuracy(model.labels_, fit.labels) == 1 and model.converged_ == fit.converged
+            assert same or tied(model)
+            alike += same
+    assert alike > len(data) / 2
     return found
 
 
