@@ -37,11 +37,11 @@ def _negative_eigenvalues(links: sp.csr_array, most: int) -> int:
         return 0
     # Scaled by its diagonal the Hessian keeps its signs, and is the identity less this matrix.
     scale = sp.diags_array(growth**0.25 / np.sqrt(degrees + growth - 1))
-    start = np.random.default_rng(0).normal(size=n)
+    scaled, start = scale @ links @ scale, np.random.default_rng(0).normal(size=n)
     edge = 1 + min(0.01, n ** (-2 / 3) / 2)  # a random graph's bulk passes 1 by about this much
-    for count in 4, most:
-        count = min(count, most, n - 2)
-        values = eigsh(scale @ links @ scale, count, which="LA", v0=start, tol=1e-3)[0]
+    most = min(most, n - 2)
+    for count in sorted({min(4, most), most}):
+        values = eigsh(scaled, count, which="LA", v0=start, tol=1e-3)[0]
         if values.min() < edge:
             break
     return int((values > edge).sum())
@@ -58,8 +58,7 @@ def fewest_groups(matrix: Matrix) -> int:
     # Where many pairs are missing, the groups might be those of the pairs that were observed.
     if n > (_LARGE if sparse else _SMALL) or matrix.profile.observed < 0.8 * n * (n - 1):
         return 1
-    rows = sp.csr_array(matrix.to_sparse().values > 0).tocoo()
-    ends = matrix.gather(np.c_[rows.row + matrix.first_row, rows.col])
+    rows, columns = (matrix.values > 0).nonzero()  # a graph's diagonal is missing
+    ends = matrix.gather(np.c_[rows + matrix.first_row, columns])
     links = sp.csr_array((np.ones(len(ends)), tuple(ends.T)), (n, n))
-    links = sp.triu(links + links.T, 1, "csr").sign()
-    return max(1, _negative_eigenvalues(links + links.T, _MOST if sparse else 2))
+    return max(1, _negative_eigenvalues((links + links.T).sign(), _MOST if sparse else 2))

@@ -80,10 +80,11 @@ class Prepared:
 
     def advise(self, plan: Plan) -> Plan:
         """Add to a plan what family="auto" found out."""
-        searching = plan.criterion == "auto" and not plan.grid and len(plan.allowed[0]) > 1
-        if searching and self.graph and self.models[0].cells == "binary":
+        automatic = plan.criterion == "auto" and not plan.grid
+        links = self.graph and self.models[0].cells == "binary"
+        if automatic and links and len(plan.allowed[0]) > 1:
             plan = replace(plan, fewest=fewest_groups(self.matrices[0]))
-        if plan.criterion == "auto" and not plan.grid and all(model.cells for model in self.models):
+        if automatic and all(model.cells for model in self.models):
             plan = replace(plan, on_proposal=True)
         gaps = self.matrices[0].profile.observed < np.prod(self.shape) / 2
         rated = gaps and len(self.parts) == 1 and "row" in self.parts[0].encoding.effects.rows
