@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from experiments.benchmarks.defaults import misfit_case
 from lbmx import StochasticBlockModel
 from lbmx.data.matrix import Matrix
 from lbmx.estimators import communities
@@ -38,7 +39,6 @@ def test_planted_groups_are_counted_and_a_random_graph_has_one(seed):
     assert fewest(planted(seed)) == fewest(planted(seed, directed=True)) == 5
     for degree in 1.3, 2, 4, 12:
         assert fewest(nx.gnm_random_graph(400, int(200 * degree), seed)) == 1
-    assert fewest(nx.barabasi_albert_graph(100, 3, seed)) == 1
 
 
 @pytest.mark.parametrize(
@@ -61,6 +61,12 @@ def test_a_graph_with_no_communities_has_one(graph):
 
 def test_a_dense_graph_is_only_known_to_have_two():
     assert fewest(nx.connected_caveman_graph(6, 10)) == 2
+
+
+def test_groups_with_hubs_are_seen():
+    hubs = sp.csr_array(misfit_case("hubs", 0)[0], dtype=float)
+    assert communities.fewest_groups(Matrix(hubs)) > 1
+    assert all(fewest(nx.barabasi_albert_graph(100, 3, seed)) == 1 for seed in range(10))
 
 
 def test_gaps_make_no_groups():

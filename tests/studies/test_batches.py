@@ -21,21 +21,19 @@ def matrices(design, count=7, d=100):
 
 def tied(model):
     """Whether starts with other clusters end so near the best that rounding chooses among them."""
-    starts = getattr(model, "starts_", None)
-    if starts is None:
-        return False
+    starts = model.starts_
     near = starts["objective"] > starts["objective"].max() - 0.01
     return starts["partition"][near].nunique() > 1
 
 
-def against_the_loop(method, data):
+def against_the_loop(method, data, ties=False):
     found, alike = studies.fit_replicates(method, data, range(len(data))), 0
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         for seed, (X, fit) in enumerate(zip(data, found, strict=True)):
             state = seed if method.random_state is None else method.random_state
             model = clone(method).set_params(random_state=state).fit(X)
             same = accuracy(model.labels_, fit.labels) == 1 and model.converged_ == fit.converged
-            assert same or tied(model)
+            assert same or (ties and tied(model))
             alike += same
     assert alike > len(data) / 2
     return found
@@ -44,7 +42,7 @@ def against_the_loop(method, data):
 # In M3 the starts end in many places, so agreement takes the same starts and the same choice.
 @pytest.mark.parametrize("settings", [{}, {"init": "kmeans"}, {"random_state": 4, "tol": 1e-3}])
 def test_a_batch_of_block_models_ends_where_the_loop_does(settings):
-    found = against_the_loop(clone(RANDOM).set_params(**settings), matrices("M3"))
+    found = against_the_loop(clone(RANDOM).set_params(**settings), matrices("M3"), ties=True)
     assert sum(fit.batched for fit in found) >= 5
 
 
