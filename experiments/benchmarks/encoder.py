@@ -18,7 +18,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from lbmx.files.words import read_words
+from lbmx.io.words import read_words
 from lbmx.text import embed_words, load_checkpoint
 
 SHARED = Path(os.environ.get("LBMX_SHARED", Path(__file__).parents[3] / "shared"))

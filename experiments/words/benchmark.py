@@ -18,7 +18,7 @@ from scipy import stats
 from experiments.words.sets import HALVES, draw_sets
 from experiments.words.study import BASE, SHARED
 from lbmx import metrics
-from lbmx.files.words import read_words
+from lbmx.io.words import read_words
 from lbmx.text import Embeddings, Recipe, WordClusterer, cluster_layers
 from lbmx.text.clusterer import RECIPES
 from lbmx.text.store import encode_once

@@ -22,7 +22,7 @@ import pandas as pd
 
 import lbmx
 from lbmx import metrics
-from lbmx.files.words import read_words
+from lbmx.io.words import read_words
 from lbmx.text import Embeddings, Recipe, WordClusterer, cluster_layers, encode
 from lbmx.text.clusterer import RECIPES
 from lbmx.text.steps import REDUCTIONS, cluster

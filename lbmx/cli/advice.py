@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lbmx.estimators.preparation import Prepared
-from lbmx.readers.options import listing, quoted
-from lbmx.readers.pairs import KINDS
+from lbmx.io.options import listing, quoted
+from lbmx.io.tables.pairs import KINDS
 
 _UNLIKE = 100  # a ratio of deviations that only different units explain
 

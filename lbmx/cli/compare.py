@@ -47,7 +47,7 @@ def compare(
     import numpy as np
 
     from lbmx.cli import results
-    from lbmx.files import output
+    from lbmx.io import output
 
     size = flags.cluster_counts(rows, columns)
     chains = [name.split("+") for name in flags.words(",".join(engines or []))]

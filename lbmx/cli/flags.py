@@ -292,7 +292,7 @@ def modelling(
     def settle(matrix: Any) -> tuple[Any, dict[str, Any]]:
         by_column = levels is not None and family.strip().lower() in ("auto", "mixed")
         if levels is not None and by_column:
-            from lbmx.readers.arrange import with_order
+            from lbmx.io.arrange import with_order
 
             matrix = with_order(matrix, _level_names(levels))
         return matrix, {

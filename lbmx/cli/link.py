@@ -21,7 +21,7 @@ def _named(texts: list[str] | None, flag: str, value: str) -> dict[str, str]:
 
 def read_layers(file: Path, reading: dict[str, Any]) -> dict[str | None, Any]:
     """The file's matrix, under None; or each layer of an edge list that has several."""
-    from lbmx.readers.pairs import LayeredError
+    from lbmx.io.tables.pairs import LayeredError
 
     try:
         return {None: lbmx.read(file, **reading)}

@@ -40,7 +40,7 @@ def predict(
     import pandas as pd
 
     from lbmx.cli import results
-    from lbmx.files import matching, output
+    from lbmx.io import matching, output
 
     results.check_destination(out, file, ["rows.csv"])
     if (out / results.MODEL).exists() and (out / "rows.csv").exists():

@@ -15,7 +15,7 @@ from scipy import sparse
 import lbmx
 from lbmx.cli import flags
 from lbmx.data.named import NamedMatrix
-from lbmx.files import output
+from lbmx.io import output
 
 # Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
 MODEL = "model.lbmx"

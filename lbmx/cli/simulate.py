@@ -86,7 +86,7 @@ def simulate(
 
 
 def _shape(text: str) -> tuple[int, ...]:
-    from lbmx.readers.limits import check_shape
+    from lbmx.io.limits import check_shape
 
     match = re.fullmatch(
         r"\s*([1-9]\d*)\s*(?:[xX*,\N{MULTIPLICATION SIGN} ]\s*([1-9]\d*)\s*)?", text
@@ -119,7 +119,7 @@ def _write(drawn: Any, graph: bool, names: Any, parts: Any, out: Path) -> list[s
     import scipy.io
     import scipy.sparse as sp
 
-    from lbmx.files import output
+    from lbmx.io import output
 
     data, (n, d) = drawn.data, drawn.data.shape[:2]
     if data.ndim > 2:

@@ -65,8 +65,8 @@ def words(
 
     import os
 
-    from lbmx.files.output import check_writable, staged
-    from lbmx.files.words import read_words
+    from lbmx.io.output import check_writable, staged
+    from lbmx.io.words import read_words
     from lbmx.reporting import report
     from lbmx.text import WordClusterer
     from lbmx.text.store import encode_once
@@ -116,7 +116,7 @@ def _write(
     import pandas as pd
 
     from lbmx import metrics
-    from lbmx.files.output import write_csv, write_json
+    from lbmx.io.output import write_csv, write_json
     from lbmx.text import cluster_layers, plots
 
     result, reduction = table.assign(cluster=fitted.labels_), fitted.reduction_

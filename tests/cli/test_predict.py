@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 
 import lbmx
-from lbmx.files.matching import new_rows
+from lbmx.io.matching import new_rows
 
 
 @pytest.fixture

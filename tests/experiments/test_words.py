@@ -7,7 +7,7 @@ from scipy.stats import ttest_rel
 
 from experiments.benchmarks import encoder, multiway
 from experiments.words import benchmark, sets, study
-from lbmx.files.words import read_words
+from lbmx.io.words import read_words
 from tests.text.tiny import WORDS, topic_rows, write_checkpoint, write_table
 
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import lbmx
-from lbmx.readers import limits, source
+from lbmx.io import limits, source
 
 X = np.array([[1.0, 0, 2], [0, 3, 0], [4, 0, 0], [0, 0, 5]])
 ROWS, COLUMNS, CLASSES = list("wxyz"), list("abc"), list("ppqq")

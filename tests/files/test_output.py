@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from lbmx import storage
-from lbmx.files import output
+from lbmx.io import output
 
 
 def contents(folder):

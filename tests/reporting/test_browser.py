@@ -13,7 +13,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import lbmx
-from lbmx.files.output import write_csv
+from lbmx.io.output import write_csv
 from lbmx.reporting import payload
 from lbmx.text import Embeddings, WordClusterer
 from tests.fitted_models import imitation

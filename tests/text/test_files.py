@@ -5,7 +5,7 @@ import csv
 import pandas as pd
 import pytest
 
-from lbmx.files.words import read_words
+from lbmx.io.words import read_words
 
 CLEAN = pd.DataFrame(
     [

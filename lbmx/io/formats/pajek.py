@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import cells, limits
-from lbmx.readers.edges import adjacency, between_modes
-from lbmx.readers.options import Options, listing, quoted
-from lbmx.readers.source import read_text
+from lbmx.io import limits
+from lbmx.io.edges import adjacency, between_modes
+from lbmx.io.options import Options, listing, quoted
+from lbmx.io.source import read_text
+from lbmx.io.tables import cells
 
 Section = tuple[str, list[str], list[tuple[int, str]]]  # its kind, its arguments, numbered lines
 _LINKS = "arcs", "edges", "arcslist", "edgeslist", "matrix"

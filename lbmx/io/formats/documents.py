@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import limits
-from lbmx.readers.options import Options
-from lbmx.readers.pairs import KINDS
-from lbmx.readers.source import names_beside, parsing, read_text
-from lbmx.readers.wide import as_classes
+from lbmx.io import limits
+from lbmx.io.options import Options
+from lbmx.io.source import names_beside, parsing, read_text
+from lbmx.io.tables.pairs import KINDS
+from lbmx.io.tables.wide import as_classes
 
 
 def read_svmlight(path: Path, options: Options) -> NamedMatrix:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers.options import choose, listing
+from lbmx.io.options import choose, listing
 
 _GENES = "Gene Expression"
 

@@ -9,13 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import ambiguous, cells, limits, vocabulary
-from lbmx.readers.cells import Kind
-from lbmx.readers.declared import Declared
-from lbmx.readers.edges import adjacency
-from lbmx.readers.header import are_names
-from lbmx.readers.options import Options, listing, locate_one, quoted
-from lbmx.readers.table import Table
+from lbmx.io import limits
+from lbmx.io.edges import adjacency
+from lbmx.io.formats.declared import Declared
+from lbmx.io.options import Options, listing, locate_one, quoted
+from lbmx.io.tables import ambiguous, cells, vocabulary
+from lbmx.io.tables.cells import Kind
+from lbmx.io.tables.header import are_names
+from lbmx.io.tables.table import Table
 
 KINDS = {"edges": "an edge list", "long": "a long table", "svmlight": "svmlight"}
 _LAYERS, _MOST_LAYERS = ("layer", "relation"), 50

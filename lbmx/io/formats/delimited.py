@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lbmx.readers import cells, limits
-from lbmx.readers.declared import find_declared
-from lbmx.readers.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Start, find_start, is_comment
-from lbmx.readers.options import Options
-from lbmx.readers.source import parsing, read_text
-from lbmx.readers.table import Table, from_grid
+from lbmx.io import limits
+from lbmx.io.formats.declared import find_declared
+from lbmx.io.options import Options
+from lbmx.io.source import parsing, read_text
+from lbmx.io.tables import cells
+from lbmx.io.tables.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Start, find_start, is_comment
+from lbmx.io.tables.table import Table, from_grid
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _UNIT = "\x1f"

@@ -12,8 +12,8 @@ from lbmx.data.intake import take_columns
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.sets import levels_of
-from lbmx.readers.options import listing
-from lbmx.readers.pairs import KINDS
+from lbmx.io.options import listing
+from lbmx.io.tables.pairs import KINDS
 
 
 def reading_options(fitted: Fitted, options: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import limits
+from lbmx.io import limits
 
 
 def adjacency(

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import arrange
-from lbmx.readers.market import find_matrix
-from lbmx.readers.options import Options, locate
-from lbmx.readers.pairs import KINDS, find_layout, read_pairs, without_counter
-from lbmx.readers.source import is_gzip, names_beside, opening
-from lbmx.readers.table import Table
-from lbmx.readers.wide import read_wide
+from lbmx.io import arrange
+from lbmx.io.formats.market import find_matrix
+from lbmx.io.options import Options, locate
+from lbmx.io.source import is_gzip, names_beside, opening
+from lbmx.io.tables.pairs import KINDS, find_layout, read_pairs, without_counter
+from lbmx.io.tables.table import Table
+from lbmx.io.tables.wide import read_wide
 
 __all__ = ["read"]
 
@@ -46,7 +46,7 @@ _FORMATS = {
     ".npy": _Format("arrays.read_npy", set()),
     ".npz": _Format("arrays.read_npz", {"select"}),
     ".mat": _Format("arrays.read_mat", {"select"}),
-    ".h5ad": _Format("annotated.read_h5ad", {"select"}),
+    ".h5ad": _Format("h5ad.read_h5ad", {"select"}),
     ".gml": _Format("networks.read_gml", _NETWORK | {"encoding"}, gzip=True),
     ".graphml": _Format("networks.read_graphml", _NETWORK, gzip=True),
     ".adjlist": _Format("networks.read_adjlist", {"encoding"}, gzip=True),
@@ -222,7 +222,7 @@ def _read(path: Path, options: Options) -> NamedMatrix:
         raise ValueError(f"{suffix} files are not read through gzip; unpack it first")
     options.refuse(_TEXT.takes - form.takes, f"{suffix or 'text'} files")
     module, function = form.reader.split(".")
-    found = getattr(import_module(f"{__name__}.{module}"), function)(path, options)
+    found = getattr(import_module(f"lbmx.io.formats.{module}"), function)(path, options)
 
     if isinstance(found, Table):
         # In any other format, `select` has already chosen the table.

@@ -12,10 +12,11 @@ import scipy.io
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import cells, limits
-from lbmx.readers.options import Options, choose, listing
-from lbmx.readers.source import parsing
-from lbmx.readers.wide import as_classes
+from lbmx.io import limits
+from lbmx.io.options import Options, choose, listing
+from lbmx.io.source import parsing
+from lbmx.io.tables import cells
+from lbmx.io.tables.wide import as_classes
 
 # A variable's shape, and whether it holds "numbers", a "sparse" matrix, "text" or "other" things.
 Declared = tuple[tuple[int, ...], str]

@@ -11,10 +11,10 @@ import scipy.io
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import limits
-from lbmx.readers.features import one_kind
-from lbmx.readers.options import Options, listing, quoted
-from lbmx.readers.source import names_beside, parsing, read_bytes
+from lbmx.io import limits
+from lbmx.io.formats.features import one_kind
+from lbmx.io.options import Options, listing, quoted
+from lbmx.io.source import names_beside, parsing, read_bytes
 
 _VALUE = rb"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+|(?i:nan|inf(?:inity)?))"
 

@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from lbmx.readers import cells
-from lbmx.readers.cells import Kind
+from lbmx.io.tables import cells
+from lbmx.io.tables.cells import Kind
 
 
 def settle_blanks(

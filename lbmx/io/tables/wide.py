@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import ambiguous, cells, limits, vocabulary
-from lbmx.readers.blanks import settle_blanks
-from lbmx.readers.categories import find_categories, has_units
-from lbmx.readers.cells import Kind
-from lbmx.readers.header import SAMPLE_COLUMNS
-from lbmx.readers.options import Options, listing, locate, locate_one
-from lbmx.readers.subheaders import check_one_header
-from lbmx.readers.table import Table
+from lbmx.io import limits
+from lbmx.io.options import Options, listing, locate, locate_one
+from lbmx.io.tables import ambiguous, cells, vocabulary
+from lbmx.io.tables.blanks import settle_blanks
+from lbmx.io.tables.categories import find_categories, has_units
+from lbmx.io.tables.cells import Kind
+from lbmx.io.tables.header import SAMPLE_COLUMNS
+from lbmx.io.tables.subheaders import check_one_header
+from lbmx.io.tables.table import Table
 
 
 def read_wide(table: Table, options: Options) -> NamedMatrix:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lbmx.readers import cells, vocabulary
-from lbmx.readers.cells import Kind
-from lbmx.readers.options import Options, listing
+from lbmx.io.options import Options, listing
+from lbmx.io.tables import cells, vocabulary
+from lbmx.io.tables.cells import Kind
 
 # The layout is judged on this many rows, and this many of their columns.
 SAMPLE_ROWS = 200

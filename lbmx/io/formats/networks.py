@@ -13,11 +13,11 @@ import networkx as nx
 import numpy as np
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import cells, vocabulary
-from lbmx.readers.edges import adjacency, between_modes
-from lbmx.readers.options import Options, listing
-from lbmx.readers.source import parsing, read_bytes, read_text
-from lbmx.readers.wide import as_classes
+from lbmx.io.edges import adjacency, between_modes
+from lbmx.io.options import Options, listing
+from lbmx.io.source import parsing, read_bytes, read_text
+from lbmx.io.tables import cells, vocabulary
+from lbmx.io.tables.wide import as_classes
 
 _WEIGHTS = "weight", "edge_weight", "value"
 _BOOKKEEPING = "id", "key", "networkx_key"

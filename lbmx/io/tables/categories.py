@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from lbmx.readers import cells
-from lbmx.readers.cells import Kind
-from lbmx.readers.options import Options, listing, quoted
-from lbmx.readers.table import Table
+from lbmx.io.options import Options, listing, quoted
+from lbmx.io.tables import cells
+from lbmx.io.tables.cells import Kind
+from lbmx.io.tables.table import Table
 
 _WITH_UNIT = re.compile(r"[-+(]?[$€£<>~]? ?[\d.,]+ ?(?:[^\W\d]{0,3}|[^\w]|[^\W\d]+/\w+)")
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from lbmx.readers import cells
-from lbmx.readers.declared import Declared
-from lbmx.readers.header import Start, are_names
-from lbmx.readers.options import quoted
+from lbmx.io.formats.declared import Declared
+from lbmx.io.options import quoted
+from lbmx.io.tables import cells
+from lbmx.io.tables.header import Start, are_names
 
 
 @dataclass(frozen=True)

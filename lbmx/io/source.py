@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lbmx.readers import limits
+from lbmx.io import limits
 
 
 @contextmanager

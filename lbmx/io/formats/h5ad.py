@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import cells, limits
-from lbmx.readers.features import one_kind
-from lbmx.readers.options import Options, choose, listing
-from lbmx.readers.source import parsing, require
-from lbmx.readers.wide import as_classes
+from lbmx.io import limits
+from lbmx.io.formats.features import one_kind
+from lbmx.io.options import Options, choose, listing
+from lbmx.io.source import parsing, require
+from lbmx.io.tables import cells
+from lbmx.io.tables.wide import as_classes
 
 _KIND = "an AnnData file"
 

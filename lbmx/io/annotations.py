@@ -11,7 +11,7 @@ from lbmx.data.named import NamedMatrix
 from lbmx.diagnostics.markers import column_scores
 from lbmx.estimators.features import has_effects, relative_means
 from lbmx.estimators.fitted import Fitted
-from lbmx.readers.options import listing
+from lbmx.io.options import listing
 from lbmx.views.blocks import fitted_of
 
 _MARKERS = 100  # for each cluster

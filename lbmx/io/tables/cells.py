@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lbmx.readers.options import quoted
+from lbmx.io.options import quoted
 
 MISSING = ("", "NA", "N/A", "NaN", "NULL", "?", "#N/A", "<NA>")
 _MISSING = {word.casefold() for word in MISSING}

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers.options import Options, listing, locate, locate_one
-from lbmx.readers.source import parsing
-from lbmx.readers.wide import as_classes
+from lbmx.io.options import Options, listing, locate, locate_one
+from lbmx.io.source import parsing
+from lbmx.io.tables.wide import as_classes
 
 
 def checked(matrix: NamedMatrix) -> NamedMatrix:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 from scipy.io import arff
 
-from lbmx.readers.options import Options
-from lbmx.readers.source import parsing, read_text
-from lbmx.readers.table import Table, from_frame
+from lbmx.io.options import Options
+from lbmx.io.source import parsing, read_text
+from lbmx.io.tables.table import Table, from_frame
 
 
 def read_arff(path: Path, options: Options) -> Table:

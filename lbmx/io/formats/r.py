@@ -12,11 +12,12 @@ import pandas as pd
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.readers import cells, limits
-from lbmx.readers.options import Options, choose, listing
-from lbmx.readers.source import parsing, read_bytes, require
-from lbmx.readers.table import Table, from_frame
-from lbmx.readers.wide import as_classes
+from lbmx.io import limits
+from lbmx.io.options import Options, choose, listing
+from lbmx.io.source import parsing, read_bytes, require
+from lbmx.io.tables import cells
+from lbmx.io.tables.table import Table, from_frame
+from lbmx.io.tables.wide import as_classes
 
 _KIND = "a file of R's"
 
@@ -154,7 +155,7 @@ def _graph(parts: list, options: Options, note: str) -> NamedMatrix:
     """igraph keeps its size, direction and edges' two ends first, and its attributes ninth."""
     import networkx as nx
 
-    from lbmx.readers.networks import from_graph
+    from lbmx.io.formats.networks import from_graph
 
     def records(attributes: Any, count: int) -> Iterator[dict]:
         columns = {str(key): x for key, x in (attributes or {}).items() if len(x) == count}

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from lbmx.readers import limits
-from lbmx.readers.options import Options, quoted
-from lbmx.readers.source import parsing, require
-from lbmx.readers.table import Table, from_frame
+from lbmx.io import limits
+from lbmx.io.options import Options, quoted
+from lbmx.io.source import parsing, require
+from lbmx.io.tables.table import Table, from_frame
 
 
 def read_parquet(path: Path, options: Options) -> Table:

@@ -6,11 +6,11 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from lbmx.readers import cells
-from lbmx.readers.cells import Kind
-from lbmx.readers.header import SAMPLE_COLUMNS, SAMPLE_ROWS, are_names
-from lbmx.readers.options import Options
-from lbmx.readers.table import Table
+from lbmx.io.options import Options
+from lbmx.io.tables import cells
+from lbmx.io.tables.cells import Kind
+from lbmx.io.tables.header import SAMPLE_COLUMNS, SAMPLE_ROWS, are_names
+from lbmx.io.tables.table import Table
 
 
 def check_one_header(table: Table, options: Options) -> None:

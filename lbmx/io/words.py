@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lbmx.readers.source import parsing, read_bytes, read_text
+from lbmx.io.source import parsing, read_bytes, read_text
 from lbmx.text.spans import locate_in_table
 
 Records = list[tuple[int, list[str]]]

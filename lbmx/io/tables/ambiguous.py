@@ -7,10 +7,10 @@ from itertools import combinations, pairwise
 import numpy as np
 import pandas as pd
 
-from lbmx.readers import cells, vocabulary
-from lbmx.readers.cells import Kind
-from lbmx.readers.header import SAMPLE_COLUMNS
-from lbmx.readers.table import Table
+from lbmx.io.tables import cells, vocabulary
+from lbmx.io.tables.cells import Kind
+from lbmx.io.tables.header import SAMPLE_COLUMNS
+from lbmx.io.tables.table import Table
 
 LAYOUTS = (
     "use --graph for an edge list, --layout long for rows, columns and values, or --layout table "

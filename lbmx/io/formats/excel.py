@@ -11,11 +11,11 @@ from zipfile import ZipFile
 import openpyxl
 import pandas as pd
 
-from lbmx.readers import limits
-from lbmx.readers.header import SAMPLE_ROWS, find_start
-from lbmx.readers.options import Options, choose
-from lbmx.readers.source import parsing, read_bytes
-from lbmx.readers.table import Table, from_grid
+from lbmx.io import limits
+from lbmx.io.options import Options, choose
+from lbmx.io.source import parsing, read_bytes
+from lbmx.io.tables.header import SAMPLE_ROWS, find_start
+from lbmx.io.tables.table import Table, from_grid
 
 _KIND = "an Excel workbook"
 
