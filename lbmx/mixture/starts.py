@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from lbmx.data.eigen import top_eigenpairs
 from lbmx.search.kmeans import candidates, find_centres, nearness
 
 
@@ -18,11 +19,11 @@ def starting_labels(
     """
     n, d = X.shape
     if d > n:
-        values, vectors = jnp.linalg.eigh(X @ X.T)
+        values, vectors = top_eigenpairs(X @ X.T, n)
         components = vectors * jnp.sqrt(jnp.maximum(values, 0))
     else:
-        components = X @ jnp.linalg.eigh(X.T @ X)[1]
-    leading = jnp.arange(min(n, d), 0, -1) < n_clusters
+        components = X @ top_eigenpairs(X.T @ X, d)[1]
+    leading = jnp.arange(min(n, d)) < n_clusters - 1
 
     def start(key: Array, kind: Array) -> Array:
         rows = components * (leading | (kind != 0))

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
+from lbmx.data.eigen import random_start, resolution, top_eigenpairs
 from lbmx.multiway.blocks import Multiway, divide, standardise, unit_columns
-from lbmx.multiway.eigen import random_start, resolution, top_eigenpairs
 from lbmx.multiway.grams import Grams
 from lbmx.multiway.result import Reduction, check_components, pure, summarise
 from lbmx.multiway.weighted import block_scores
@@ -33,7 +33,7 @@ def _deflate_apart(
     total = grams.traces.sum()
     shares = divide(grams.traces, total)
     floor = resolution(blocks.dtype)
-    start = random_start(blocks.n_rows, 1, blocks.dtype)
+    start = random_start(blocks.n_rows, 1, grams.traces)
 
     def component(state: tuple, k: Array) -> tuple[tuple, tuple]:
         # Q = I - regressors scores', and scores = S sources.
@@ -46,7 +46,7 @@ def _deflate_apart(
             return deflated, images - scores @ overlap, overlap
 
         values, vectors = top_eigenpairs(
-            lambda vectors: jnp.tensordot(shares, through(vectors)[1], 1), start, 1
+            lambda vectors: jnp.tensordot(shares, through(vectors)[1], 1), 1, start
         )
         deflated, score, overlap = through(vectors[:, :1])
         source = deflated - sources @ overlap
@@ -161,7 +161,7 @@ def ccswa(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
     grams = Grams(blocks := standardise(X, scale=scale))
     check_components(blocks, n_components)
     floor = resolution(blocks.dtype)
-    start = random_start(blocks.n_rows, 1, blocks.dtype)
+    start = random_start(blocks.n_rows, 1, grams.traces)
 
     def component(axes: Array, k: Array) -> tuple[Array, Any]:
         def deflate(vectors: Array) -> Array:
@@ -171,7 +171,7 @@ def ccswa(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
             count, vectors, _, saliences = state
             weights = divide(saliences, saliences.sum())
             total = grams.weighted(weights)
-            _, vectors = top_eigenpairs(lambda v: deflate(total(deflate(v))), vectors, 1)
+            _, vectors = top_eigenpairs(lambda v: deflate(total(deflate(v))), 1, vectors)
             axis = deflate(vectors[:, :1])
             return count + 1, vectors, weights, jnp.maximum(axis.T @ grams.each(axis), 0).ravel()
 

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lbmx.data.eigen import Operator, random_start, resolution, top_eigenpairs
 from lbmx.multiway.blocks import Blocks, divide
-from lbmx.multiway.eigen import Operator, random_start, resolution, top_eigenpairs
 
 _RV_OPERATIONS = 3e11
 
@@ -43,10 +43,10 @@ class Grams:
         """The largest eigenvalue of each."""
 
         def top(matrix: Array) -> Array:
-            start = random_start(len(matrix), 1, matrix.dtype)
+            start = random_start(len(matrix), 1, matrix)
             # An eigenvalue's error is of the order of its residual squared.
             tol = resolution(matrix.dtype) ** 0.5 / 10
-            return top_eigenpairs(lambda vectors: matrix @ vectors, start, 1, tol)[0][0]
+            return top_eigenpairs(lambda vectors: matrix @ vectors, 1, start, tol=tol)[0][0]
 
         def from_block(x: Array) -> Array:
             matrix = x.T @ x if x.shape[0] > x.shape[1] else x @ x.T

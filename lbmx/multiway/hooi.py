@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lbmx.data.eigen import random_start, resolution, top_eigenpairs, top_left_vectors
 from lbmx.multiway.blocks import Blocks, Multiway, divide, standardise
-from lbmx.multiway.eigen import random_start, resolution, top_eigenpairs, top_left_vectors
 from lbmx.multiway.result import Reduction, check_components, check_count, pure, signs, summarise
 
 
@@ -25,8 +25,8 @@ def feature_basis(tensor: Float[Array, "b n width"], k: int) -> Float[Array, "wi
     def covariance(vectors: Array) -> Array:
         return ((tensor @ vectors).mT @ tensor).sum(0).T
 
-    start = random_start(tensor.shape[2], k, tensor.dtype)
-    return top_eigenpairs(covariance, start, k, tol=1e-3)[1][:, :k]
+    start = random_start(tensor.shape[2], k, tensor)
+    return top_eigenpairs(covariance, k, start, tol=1e-3)[1][:, :k]
 
 
 def relative_error(tensor: Array, rows: Array, slices: Float[Array, "b p width"]) -> Array:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
+from lbmx.data.eigen import resolution, top_left_vectors
 from lbmx.multiway.blocks import Multiway, divide, standardise, unit_columns
-from lbmx.multiway.eigen import resolution, top_left_vectors
 from lbmx.multiway.hooi import feature_basis, relative_error, unit_tensor
 from lbmx.multiway.result import Reduction, check_count, pure, signs, summarise
 

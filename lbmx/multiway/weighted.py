@@ -5,8 +5,8 @@ from dataclasses import replace
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from lbmx.data.eigen import random_start, resolution, top_eigenpairs
 from lbmx.multiway.blocks import Multiway, divide, standardise
-from lbmx.multiway.eigen import random_start, resolution, top_eigenpairs
 from lbmx.multiway.grams import Grams, cosines
 from lbmx.multiway.result import Reduction, check_components, pure, summarise
 
@@ -17,8 +17,8 @@ def _weighted_pca(
     blocks = grams.blocks
     check_components(blocks, n_components)
     shares = weights * grams.traces
-    start = random_start(blocks.n_rows, n_components, blocks.dtype)
-    _, rows = top_eigenpairs(grams.weighted(divide(shares, shares.sum())), start, n_components)
+    start = random_start(blocks.n_rows, n_components, shares)
+    _, rows = top_eigenpairs(grams.weighted(divide(shares, shares.sum())), n_components, start)
     # Gram matrices square the condition number. One step on the data itself restores the small
     # components, and tells them from rounding.
     roots = blocks.by_column(jnp.sqrt(weights))[:, None]
@@ -121,7 +121,7 @@ def statis(
     products = grams.inner_products()
     sizes = divide(grams.traces, grams.traces.max())
     agreement = cosines(products) if cosine else products * jnp.outer(sizes, sizes)
-    weights = jnp.abs(jnp.linalg.eigh(agreement)[1][:, -1])
+    weights = jnp.abs(top_eigenpairs(agreement, 1)[1][:, 0])
     return _weighted_pca(grams, weights / weights.sum(), n_components, cosines(products))
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from lbmx.data.eigen import top_eigenpairs
+
 # Whatever compares all pairs of words takes a sample, so that its cost is bounded.
 _MOST_PAIRED = 2000
 # The share of the neighbours' mean variance that is added in every direction.
@@ -38,7 +40,7 @@ def neighbour_projection(
     # Among a few words there may be no similar pair, and then no direction is favoured.
     whitening = axes / np.sqrt(variances / variances.mean() + _RIDGE) if variances.any() else axes
     white = (scores - scores.mean(0)) @ whitening
-    return whitening @ np.linalg.eigh(white.T @ white)[1][:, ::-1][:, :n_components]
+    return whitening @ top_eigenpairs(white.T @ white, n_components)[1]
 
 
 def _least_cosines(layers: np.ndarray, rows: np.ndarray) -> np.ndarray:
