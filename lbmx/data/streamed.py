@@ -3,7 +3,7 @@
 import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 from jax import Array, lax
+from jax.experimental.buffer_callback import buffer_callback
 
 from lbmx.data import memory
 from lbmx.data.arrays import pytree, static
@@ -180,9 +181,18 @@ class Streamed:
             found = found.reshape(length, self.depth, *batch.shape[:-2], -1)
             return np.ascontiguousarray(np.moveaxis(found, (0, 1), (-3, -2)))[..., None].view("u1")
 
+        def in_place(_: Any, out: Any, raw: Any) -> None:
+            np.asarray(out)[...] = on_host(raw)
+
         shape = jax.ShapeDtypeStruct((length, self.depth, other.shape[1], dtype.itemsize), "u1")
         raw = lax.bitcast_convert_type(other, jnp.uint8)
-        found = jax.pure_callback(on_host, shape, raw, vmap_method="expand_dims")
+        # `pure_callback` has one of the CPU's threads copy its operand, and then waits for ever if
+        # they all run programs, as the only one does on one core. A buffer needs no copy.
+        found = lax.platform_dependent(
+            raw,
+            cpu=buffer_callback(in_place, shape, vmap_method="expand_dims"),
+            default=partial(jax.pure_callback, on_host, shape, vmap_method="expand_dims"),
+        )
         return lax.bitcast_convert_type(found, dtype)
 
     def line(self, *_: Any) -> Array:

@@ -1,6 +1,7 @@
 """What sets each cluster apart."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data.arrays import one_hot
+from lbmx.data.matrix import Matrix
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.estimators.features import feature_labels, features, is_shifted
 from lbmx.estimators.fitted import Part
 from lbmx.estimators.sets import levels_of
 from lbmx.inference.engines.base import at_least
+from lbmx.models.effects import at_cells
 from lbmx.models.terms import item_scores
 
 _LEAST_EFFECT = 0.2  # what Cohen calls small
@@ -78,6 +81,14 @@ def typical(
     return pd.concat(frames, ignore_index=True)
 
 
+def _scaled(rows: np.ndarray, piece: Matrix) -> np.ndarray:
+    return piece.stored * at_cells(piece, 0, rows)
+
+
+def _shifted(rows: np.ndarray, scales: np.ndarray, piece: Matrix) -> np.ndarray:
+    return piece.stored - at_cells(piece, 0, rows) * at_cells(piece, 1, scales)
+
+
 def _moments(
     model: BlockModel, X: Any
 ) -> Iterator[tuple[Part, int, str, np.ndarray, np.ndarray, np.ndarray]]:
@@ -91,19 +102,18 @@ def _moments(
     for part, side, matrix in zip(fitted.parts, fitted.sides, prepared.matrices, strict=True):
         if part.encoding.sizes:
             sizes = part.encoding.smoothed_sizes(matrix.shape)[0]
-            matrix = matrix.holding(matrix.stored * (sizes.mean() / sizes)[matrix.positions()[0]])
+            matrix = matrix.map(partial(_scaled, sizes.mean() / sizes))
         elif is_shifted(part) and "row" in part.encoding.effects.rows and not matrix.zeros:
-            (i, j), effects = matrix.positions(), part.encoding.effects
             scales = np.broadcast_to(part.encoding.scale, matrix.shape[1])
-            matrix = matrix.holding(matrix.stored - effects.rows["row"][i] * scales[j])
+            matrix = matrix.map(partial(_shifted, part.encoding.effects.rows["row"], scales))
         for label, (layer, offset) in zip(
             feature_labels(part.family), features(part.family, matrix), strict=True
         ):
             centre = 0.0 if layer.zeros else layer.profile.mean  # keeps the squares' digits
-            layer = layer.holding(layer.stored - np.float64(centre))
+            layer = layer.map(partial(lambda by, x: x.stored - by, np.float64(centre)))
             totals, counts = layer.sums(1, marks)
             means = totals / np.maximum(counts, 1)
-            squares = layer.holding(layer.stored**2).sums(1, marks)[0] - totals * means
+            squares = layer.map(lambda x: x.stored**2).sums(1, marks)[0] - totals * means
             yield part, side, label, counts, means + centre + offset, np.maximum(squares, 0)
 
 
@@ -181,7 +191,7 @@ def _specificity(
     if not part.encoding.sizes and (matrix.profile.low < 0 or matrix.profile.binary):
         return {}
     marks = one_hot(model.labels_, fitted.solution.sizes[0]).astype(float)
-    having = matrix.holding(np.sign(matrix.stored)).sums(1, marks)[0]
+    having = matrix.map(lambda x: np.sign(x.stored)).sums(1, marks)[0]
     anywhere, having = having.sum(1, keepdims=True), having @ unions
     counts, others = np.maximum(counts, 1), np.maximum(others, 1)
     # Half a count on either side, so that a column that is absent elsewhere is finitely specific.

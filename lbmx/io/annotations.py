@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from lbmx.data.named import NamedMatrix
+from lbmx.data.streamed import streams
 from lbmx.diagnostics.markers import column_scores
 from lbmx.estimators.features import has_effects, relative_means
 from lbmx.estimators.fitted import Fitted
@@ -15,6 +17,7 @@ from lbmx.io.options import listing
 from lbmx.views.blocks import fitted_of
 
 _MARKERS = 100  # for each cluster
+_CELLS = 2**22  # that are read at once
 
 
 def _places(fitted: Fitted, axis: int, given: pd.Index) -> np.ndarray:
@@ -45,11 +48,23 @@ def _spread(values: np.ndarray, places: np.ndarray, length: int, fill: Any = np.
     return whole
 
 
+def _part(cells: Any, places: list[np.ndarray]) -> Any:
+    """The fitted cells, read a few lines at a time, so that the others may stay in their file."""
+    if streams(cells) and all(map(np.array_equal, places, map(np.arange, cells.shape))):
+        return cells
+    axis = int(getattr(cells, "format", None) == "csc")
+    lines, step = np.sort(places[axis]), max(1, _CELLS // cells.shape[1 - axis])
+    runs = np.split(lines, range(step, len(lines), step))
+    parts = [(cells[:, run].T if axis else cells[run])[:, places[1 - axis]] for run in runs]
+    whole = sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.vstack(parts)
+    whole = whole[np.searchsorted(lines, places[axis])]
+    return whole.T if axis else whole
+
+
 def _fitted_cells(model: Any, cells: Any, places: list[np.ndarray]) -> NamedMatrix:
     if cells is None or min(map(np.min, places)) < 0:
         raise ValueError("`adata` lacks some of the fitted cells.")
-    cells = cells.to_memory() if hasattr(cells, "to_memory") else cells[:]
-    X = NamedMatrix(cells[:, places[1]][places[0]])
+    X = NamedMatrix(_part(cells, places))
     rows = model._rows(X, None, values_only=True)
     for old, new in zip(model._fitted.parts, rows.parts, strict=True):
         if old.encoding.sizes and not np.allclose(

@@ -1,5 +1,8 @@
 """Cells that stay in their file give what they give in memory."""
 
+import os
+import subprocess
+import sys
 import warnings
 
 import anndata
@@ -109,3 +112,33 @@ def test_with_no_cpu_backend_the_file_is_loaded(on_disk, monkeypatch):
     assert streamed.streams(data)
     monkeypatch.setattr(type(jax.config), "jax_platforms", "cuda")
     assert not streamed.streams(data)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_products_end_on_one_core():
+    """A product that waits for its operand runs on the one thread, which a copy would need too."""
+    script = """
+import os
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+import jax, jax.numpy as jnp, numpy as np
+from lbmx.data.matrix import Matrix
+from lbmx.data.streamed import Layers, Streamed
+cells = Streamed(Layers(Matrix(np.ones((200_000, 2))), lambda piece: [piece.values]), 1, 1)
+product = jax.jit(lambda x: cells.product(1, x))
+slow = jax.jit(lambda x: jnp.cos(jnp.sort(x, 0)))
+assert (product(slow(np.zeros((200_000, 8)))) == 200_000).all()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+@pytest.mark.parametrize(("X", "kind"), [(COUNTS, "csr"), (COUNTS, "csc"), (BLOCKS - 0.5, "dense")])
+def test_annotate_leaves_the_cells_in_their_file(on_disk, monkeypatch, X, kind):
+    monkeypatch.setattr("lbmx.io.annotations._CELLS", 500)
+    held, backed = anndata.AnnData(X), on_disk(X, kind)
+    monkeypatch.setattr(type(backed.X), "to_memory", None, raising=False)
+    for part in held, held[::-2, 5:]:
+        model = lbmx.LatentBlockModel(1, random_state=0).fit(part.copy())
+        for each in held, backed:
+            lbmx.annotate(model, each)
+        np.testing.assert_allclose(backed.obsm["X_lbmx"], held.obsm["X_lbmx"], atol=1e-6)
+        assert "lbmx_markers" in backed.uns
