@@ -3,12 +3,14 @@
 Names are compared as text, so that 7 from Python is the "7" of a file.
 """
 
-import warnings
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+_ID = re.compile(r"(?i:id|index|unnamed: 0|level_0)|(?P<suffix>.+(?i:[_ .]id)|.*[a-z]I[dD])")
 
 
 def _text(name: Any) -> str:
@@ -183,7 +185,7 @@ def find_names(names: Any, length: int, given: Any, count: int, of: Any) -> np.n
 
 
 def positions(names: pd.Index, chosen: Any, what: str) -> np.ndarray:
-    """Whole numbers, slices and masks are positions; anything else is a name."""
+    """Slices and masks are positions, and so are whole numbers unless the names are such."""
     if len(names) and isinstance(names[0], tuple):
         if isinstance(chosen, tuple) and chosen in names:
             return _find(names, np.fromiter([chosen], object), what).reshape(())
@@ -196,14 +198,12 @@ def positions(names: pd.Index, chosen: Any, what: str) -> np.ndarray:
         if chosen.size and chosen.dtype.kind not in "biu":
             return _find(names, chosen.ravel(), what).reshape(chosen.shape)
         chosen = chosen if chosen.size else chosen.astype(int)
-    doubt = _also_names(names, chosen)
+    if not isinstance(chosen, slice) and chosen.dtype != bool and _are_names(names, chosen, what):
+        return _find(names, chosen.ravel(), what).reshape(chosen.shape)
     try:
-        found = np.arange(len(names))[chosen]
+        return np.arange(len(names))[chosen]
     except IndexError as error:
-        raise ValueError(f"In {what}, {error}. {doubt}".strip()) from None
-    if doubt:
-        warnings.warn(f"In {what}: {doubt}", stacklevel=5)
-    return found
+        raise ValueError(f"In {what}, {error}.") from None
 
 
 def _find(names: pd.Index, wanted: np.ndarray, what: str) -> np.ndarray:
@@ -218,18 +218,30 @@ def _find(names: pd.Index, wanted: np.ndarray, what: str) -> np.ndarray:
     return found
 
 
-def _also_names(names: pd.Index, chosen: Any) -> str:
-    """What to say if all these numbers are names as well, and not their own positions'."""
-    if isinstance(chosen, slice) or chosen.dtype == bool or not chosen.size:
-        return ""
-    if isinstance(names, pd.RangeIndex) or not _text(names[0]).lstrip("-").isdecimal():
-        return ""
-    numbers, texts = np.unique(chosen), _texts(names)
-    asked = _texts(numbers)
-    inside = numbers[0] >= 0 and numbers[-1] < len(names)
-    if not asked.isin(texts).all() or (inside and texts[numbers].equals(asked)):
-        return ""
-    return (
-        f"Whole numbers are taken as positions, though {numbers[0]} is also a name. To go by "
-        f"name, give them as text: {str(numbers[0])!r}."
-    )
+def _are_names(names: pd.Index, numbers: np.ndarray, what: str) -> bool:
+    """Whether whole numbers name items, as they do where every item has one for a name."""
+    if names.dtype.kind != "O":
+        return names.dtype.kind in "iuf" and not _count_from_zero(names) and not (names % 1).any()
+    texts, asked = _texts(names), np.unique(numbers)
+    if texts.str.fullmatch(r"-?[0-9]+").all():
+        return not texts.equals(_texts(range(len(names))))
+    moved = asked.size and _texts(asked).isin(texts).all()
+    if moved and not _texts(asked).equals(texts[asked.clip(0, len(names) - 1)]):
+        raise ValueError(
+            f"In {what}, {asked[0]} could be a position or a name. Give names, as text: "
+            f"{str(asked[0])!r}."
+        )
+    return False
+
+
+def check_no_ids(data: Any) -> None:
+    """Refuse a DataFrame in which a column of ids would be fitted as a variable."""
+    for j, name in enumerate(data.columns if isinstance(data, pd.DataFrame) else ()):
+        if called := _ID.fullmatch(str(name)):
+            column = data.iloc[:, j]
+            whole = column.dtype.kind in "iuf" and not (column % 1).any()
+            if whole and (called["suffix"] or (column.is_unique and len(column) > 2)):
+                raise ValueError(
+                    f"The column {name!r} holds ids, not a variable. Make it the index, with "
+                    f"X.set_index({name!r}), or drop it. To fit it as it is, rename it."
+                )

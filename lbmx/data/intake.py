@@ -28,6 +28,9 @@ def as_pandas(X: Any) -> Any:
     def convert(column: nw.Series) -> Any:  # one by one, since `to_pandas` would need pyarrow
         if isinstance(column.dtype, nw.Enum):
             return pd.Categorical(column.to_list(), list(column.dtype.categories), ordered=True)
+        if column.null_count() and not (column.dtype.is_numeric() or column.dtype.is_temporal()):
+            gappy = pd.Series(column.to_list())  # Arrow's `to_numpy` gives a null some level
+            return gappy.astype("boolean") if column.dtype == nw.Boolean else gappy
         return column.to_numpy()
 
     return pd.DataFrame({column.name: convert(column) for column in table.iter_columns()})

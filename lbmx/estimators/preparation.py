@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lbmx.data.alignment import check_names, check_nodes, covariates_by_name
+from lbmx.data.alignment import check_names, check_no_ids, check_nodes, covariates_by_name
 from lbmx.data.graphs import asymmetric_pair, without_loops
 from lbmx.data.hosts import all_names, spans_processes
 from lbmx.data.intake import as_covariates, as_named, finite_covariates, name_cell, take_columns
@@ -183,6 +183,8 @@ def check_undirected(family: Family, covariates: Mapping[str, np.ndarray]) -> No
 
 def prepare(model: Any, X: Any, covariates: Mapping[str, Any] | None, graph: bool) -> Prepared:
     named, entries, symmetric = as_named(X, backed=not graph), [], False
+    if named is not X and not graph:
+        check_no_ids(named.data)
     covariates = covariates_by_name(covariates, named.row_names, named.column_names)
     sets: list[ColumnSet] = column_sets(named, model.family)
     if graph and sets[0].name is not None:

@@ -57,12 +57,39 @@ def test_names_are_saved_looked_up_and_checked(tmp_path, kind):
 @pytest.mark.parametrize("names", [[4, 3, 2, 1, 0], list("43210")])
 def test_whole_numbers_that_are_names_too(names):
     names = pd.Index(names)
-    with pytest.warns(UserWarning, match="positions.*as text: '0'"):
-        assert alignment.positions(names, [0], "`rows`") == 0
+    assert alignment.positions(names, [0, 1], "`rows`").tolist() == [4, 3]
     assert alignment.positions(names, ["0"], "`rows`") == 4
-    assert alignment.positions(names, [2], "`rows`") == 2
-    with pytest.raises(ValueError, match="as text: '70'"):
-        alignment.positions(pd.Index([50, 70]), [70], "`rows`")
+    assert alignment.positions(names, slice(2), "`rows`").tolist() == [0, 1]
+    assert alignment.positions(pd.Index([50.0, 70.0]), [70], "`rows`") == 1
+    with pytest.raises(ValueError, match="There is no '1'"):
+        alignment.positions(pd.Index([50, 70]), [1], "`rows`")
+
+
+def test_whole_numbers_among_other_names():
+    names = pd.Index(["oak", "2", "ash", "3"])
+    assert alignment.positions(names, [0, 2], "`rows`").tolist() == [0, 2]
+    assert alignment.positions(names, [3], "`rows`") == 3
+    with pytest.raises(ValueError, match=r"position or a name.*'2'"):
+        alignment.positions(names, [2], "`rows`")
+
+
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [("ID", [7, 3, 9, 4, 5]), ("Unnamed: 0", range(5)), ("userId", [7.0, 7, 8, 8, 9])],
+)
+def test_a_column_of_ids_is_no_variable(name, ids):
+    with pytest.raises(ValueError, match=f"set_index.'{name}'"):
+        lbmx.LatentBlockModel(2).fit(pd.DataFrame(X).assign(**{name: ids}))
+    alignment.check_no_ids(pd.DataFrame({"id": [0, 1, 0], "acid": [1, 2, 3], "index": [0.5, 1, 2]}))
+
+
+def test_nulls_in_arrow_stay_missing():
+    pa = pytest.importorskip("pyarrow")
+    words = pa.array(["hi", None, "lo"])
+    table = pa.table({"a": words.dictionary_encode(), "b": words, "c": [True, None, False]})
+    frame = as_named(table).data
+    assert frame.isna().to_numpy().tolist() == [[False] * 3, [True] * 3, [False] * 3]
+    assert (list(frame.iloc[2]), frame["c"].dtype.kind) == (["lo", "lo", False], "b")
 
 
 def test_known_labels_go_by_name():
