@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lbmx import studies
-from lbmx.io.output import check_writable
+from lbmx.io.destination import check_writable
 
 
 @dataclass(frozen=True)

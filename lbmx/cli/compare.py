@@ -48,11 +48,12 @@ def compare(
 
     from lbmx.cli import results
     from lbmx.io import output
+    from lbmx.io.destination import Destination
 
     size = flags.cluster_counts(rows, columns)
     chains = [name.split("+") for name in flags.words(",".join(engines or []))]
     if out is not None:
-        results.check_destination(out, file, [TABLE, LATEX, FIGURE])
+        destination = Destination.checked(out, "compare", [TABLE, LATEX, FIGURE], file)
     matrix, settings = modelling(lbmx.read(file, **reading))
     if matrix.graph:
         size, settings["directed"] = flags.node_count(size, file), matrix.directed
@@ -74,7 +75,7 @@ def compare(
 
         figure = Figure((6.4, 4.2), layout="constrained")
         lbmx.plot.engines(table, ax=figure.add_subplot())
-        with output.staged(out) as folder:
+        with destination.writing() as folder:
             output.write_csv(figures, folder / TABLE)
             figures.to_latex(folder / LATEX)
             figure.savefig(folder / FIGURE, dpi=200)

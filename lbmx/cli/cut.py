@@ -33,8 +33,8 @@ def cut(
     from lbmx.cli import results
     from lbmx.reporting import texts
 
-    results.check_destination(out, data)
-    if out.resolve() == (model if model.is_dir() else model.parent).resolve():
+    destination = results.destination(out, data)
+    if (out / results.MODEL).resolve() in (model.resolve(), (model / results.MODEL).resolve()):
         raise ValueError(f"{out} holds the fit, whose results would be lost; choose another --out")
     fitted = open_block_model(model, lbmx.MultipartiteBlockModel)
     if isinstance(fitted, lbmx.MultipartiteBlockModel) and (columns or data):
@@ -46,4 +46,4 @@ def cut(
         matrix = None if data is None else lbmx.read(data, **reading)
     summary = results.summarise(level, matrix, str(data or model)) | {"warnings": noted}
     echo(f"Cut {model} at {texts.clusters(level)}.")
-    results.write(out, level, matrix, summary)
+    results.write(destination, level, matrix, summary)

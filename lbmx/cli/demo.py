@@ -13,7 +13,7 @@ def demo(out: flags.Out = Path("lbmx-demo"), seed: flags.Seed = 0) -> None:
 
     from lbmx.cli import results
 
-    results.check_destination(out)
+    destination = results.destination(out)
     digits = load_digits()
     matrix = lbmx.NamedMatrix(
         digits.data,
@@ -23,4 +23,4 @@ def demo(out: flags.Out = Path("lbmx-demo"), seed: flags.Seed = 0) -> None:
     )
     model = lbmx.LatentBlockModel(random_state=seed)
     with results.noting_warnings() as noted:
-        results.fit_and_write(model, matrix, "scikit-learn's digits", out, noted)
+        results.fit_and_write(model, matrix, "scikit-learn's digits", destination, noted)

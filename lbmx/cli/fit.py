@@ -33,7 +33,7 @@ def fit(
     from lbmx.cli import results
 
     counts = flags.cluster_counts(rows, columns)
-    results.check_destination(out, file)
+    destination = results.destination(out, file, row_features, column_features)
     with results.noting_warnings() as noted:
         layers = read_layers(file, reading)
         X, settings = modelling(next(iter(layers.values())))
@@ -51,4 +51,4 @@ def fit(
             X = {("nodes", "nodes", name): layer for name, layer in layers.items()}
             model = lbmx.MultipartiteBlockModel(flags.node_count(counts, file), **settings)
             given = {"features": {"nodes": by_row}}
-        results.fit_and_write(model, X, str(file), out, noted, **given)
+        results.fit_and_write(model, X, str(file), destination, noted, **given)

@@ -32,14 +32,16 @@ def read_layers(file: Path, reading: dict[str, Any]) -> dict[str | None, Any]:
     return {name: lbmx.read(file, **reading | {"select": name}) for name in names}
 
 
-def _tables(arguments: list[str], reading: dict[str, Any]) -> dict[tuple, tuple[Path, Any]]:
+def _named_file(text: str) -> tuple[Any, Path]:
+    """The sets' names, if they are given, and the file."""
+    named = None if Path(text).exists() else re.fullmatch(r"([^=:]+(?::[^=:]+){1,2})=(.+)", text)
+    return (tuple(named[1].split(":")), Path(named[2])) if named else (None, Path(text))
+
+
+def _tables(files: list[tuple], reading: dict[str, Any]) -> dict[tuple, tuple[Path, Any]]:
     """By key, each table beside its file. Files with no sets named share their rows."""
     found: list[tuple[Any, Path, Any, Any]] = []
-    for text in arguments:
-        named = (
-            None if Path(text).exists() else re.fullmatch(r"([^=:]+(?::[^=:]+){1,2})=(.+)", text)
-        )
-        key, file = (tuple(named[1].split(":")), Path(named[2])) if named else (None, Path(text))
+    for key, file in files:
         own = reading
         if key and key[0] == key[1]:
             own = {k: x for k, x in reading.items() if k not in _TABLE_FLAGS} | {"graph": True}
@@ -95,15 +97,14 @@ def link(
         k: flags.cluster_count(x, "--clusters")
         for k, x in _named(clusters, "--clusters", "K").items()
     }
+    files = [_named_file(text) for text in tables]
+    explained = {k: Path(x) for k, x in _named(features, "--features", "FILE").items()}
+    destination = results.destination(out, *(file for _, file in files), *explained.values())
     with results.noting_warnings() as noted:
-        read = _tables(tables, reading)
-        for file, _ in read.values():
-            results.check_destination(out, file)
+        read = _tables(files, reading)
         own = {key: modelling(matrix) for key, (_, matrix) in read.items()}
         model = lbmx.MultipartiteBlockModel(sizes, **fitting, **next(iter(own.values()))[1])
-        given = {
-            k: flags.features(Path(x)) for k, x in _named(features, "--features", "FILE").items()
-        }
+        given = {name: flags.features(file) for name, file in explained.items()}
         name = ", ".join(dict.fromkeys(file.name for file, _ in read.values()))
         X = {key: matrix for key, (matrix, _) in own.items()}
-        results.fit_and_write(model, X, name, out, noted, features=given)
+        results.fit_and_write(model, X, name, destination, noted, features=given)

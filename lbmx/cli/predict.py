@@ -41,10 +41,9 @@ def predict(
 
     from lbmx.cli import results
     from lbmx.io import matching, output
+    from lbmx.io.destination import Destination
 
-    results.check_destination(out, file, ["rows.csv"])
-    if (out / results.MODEL).exists() and (out / "rows.csv").exists():
-        raise ValueError(f"{out} holds a fit, whose rows.csv would be lost; choose another --out")
+    destination = Destination.checked(out, "predict", ["rows.csv"], model, file, features)
     fitted = open_block_model(model)
     matrix = lbmx.read(file, **matching.reading_options(fitted._fitted, reading))
     rows = matching.new_rows(fitted._fitted, matrix)
@@ -57,7 +56,7 @@ def predict(
             "probability": memberships.max(1),
         }
     )
-    with output.staged(out) as folder:
+    with destination.writing() as folder:
         output.write_csv(table, folder / "rows.csv", results.PROBABILITY)
     echo(f"Read {file}: {results.describe(matrix)}.")
     if scores := results.scores(rows.classes, memberships.argmax(1)):

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import lbmx
 from lbmx.cli import flags
 from lbmx.data.named import NamedMatrix
 from lbmx.io import output
+from lbmx.io.destination import Destination
 
 # Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
 MODEL = "model.lbmx"
@@ -26,13 +27,9 @@ Data = NamedMatrix | dict[tuple, NamedMatrix]
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
-def check_destination(out: Path, source: Path | None = None, files: Iterable[str] = FILES) -> None:
-    output.check_writable(out)
-    for name in files:
-        if (out / name).is_dir():
-            raise IsADirectoryError(f"cannot write {out / name}: it is a folder")
-        if source is not None and (out / name).resolve() == source.resolve():
-            raise ValueError(f"the results would replace the input, {source}; choose another --out")
+def destination(out: Path, *inputs: Path | None) -> Destination:
+    """The folder for a fit's results, once it is seen that they can be written there."""
+    return Destination.checked(out, "fit", FILES, *inputs)
 
 
 @contextmanager
@@ -68,7 +65,7 @@ def announce(model: Any, matrix: Data, name: str) -> None:
 
 
 def fit_and_write(
-    model: Any, matrix: Data, name: str, out: Path, noted: list[str], **given: Any
+    model: Any, matrix: Data, name: str, out: Destination, noted: list[str], **given: Any
 ) -> None:
     """Ctrl-C during a search writes the best model so far."""
     from lbmx.reporting import texts
@@ -116,7 +113,7 @@ def describe(matrix: Data) -> str:
     return ", ".join(parts) + (f" ({matrix.source})" if matrix.source else "")
 
 
-def write(out: Path, model: Any, matrix: Data | None, summary: dict[str, Any]) -> None:
+def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, Any]) -> None:
     """Write every result file. Without the data, the report has only the blocks."""
     facts = {"Input": summary["input"], "Read as": summary["read_as"]}
     if matrix is None:
@@ -126,7 +123,7 @@ def write(out: Path, model: Any, matrix: Data | None, summary: dict[str, Any]) -
     if summary["scores"]:
         facts["Against the known classes"] = agreement(summary["scores"])
     title, noted = Path(summary["input"]).name or summary["input"], summary["warnings"]
-    with output.staged(out, stale=FILES) as folder:
+    with out.writing() as folder:
         if isinstance(model, lbmx.MultipartiteBlockModel):
             output.write_csv(model.item_table(), folder / "items.csv", PROBABILITY)
         else:
@@ -145,7 +142,7 @@ def write(out: Path, model: Any, matrix: Data | None, summary: dict[str, Any]) -
         written = [file for file in FILES if (folder / file).exists()]
     if summary["scores"]:
         typer.echo(f"Against the known classes: {agreement(summary['scores'])}.")
-    typer.echo(f"Wrote {', '.join(written)} in {out}")
+    typer.echo(f"Wrote {', '.join(written)} in {out.folder}")
 
 
 def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:

@@ -53,9 +53,10 @@ def simulate(
     and truth.json.
     """
     from lbmx.cli import results
+    from lbmx.io.destination import Destination
 
     size, params = None if shape is None else _shape(shape), _params(param or [])
-    results.check_destination(out, files=FILES)
+    destination = Destination.checked(out, "simulate", FILES, model)
     if model is not None:
         if rows or columns or family or levels or params or directed or missing:
             raise ValueError("--model settles everything but --shape and --seed")
@@ -80,7 +81,7 @@ def simulate(
             missing=missing,
             random_state=seed,
         )
-    written = _write(drawn, graph, names, places, out)
+    written = _write(drawn, graph, names, places, destination)
     echo(f"Drew {results.describe(lbmx.NamedMatrix(drawn.data, graph=graph))}.")
     echo(f"Wrote {', '.join(written)} in {out}")
 
@@ -114,7 +115,7 @@ def _params(texts: list[str]) -> dict[str, Any]:
     return params
 
 
-def _write(drawn: Any, graph: bool, names: Any, parts: Any, out: Path) -> list[str]:
+def _write(drawn: Any, graph: bool, names: Any, parts: Any, out: Any) -> list[str]:
     import pandas as pd
     import scipy.io
     import scipy.sparse as sp
@@ -142,7 +143,7 @@ def _write(drawn: Any, graph: bool, names: Any, parts: Any, out: Path) -> list[s
         columns = pd.DataFrame({"cluster": columns})
     columns.insert(0, "name", column_names)
     truth = {name: getattr(drawn, name) for name in ("params", "row_weights", "column_weights")}
-    with output.staged(out, stale=FILES) as folder:
+    with out.writing() as folder:
         if sp.issparse(data):
             scipy.io.mmwrite(folder / "data.mtx", data, symmetry="general")
         else:

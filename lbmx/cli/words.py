@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from lbmx.text import Embeddings, WordClusterer
 
 _TABLES = "clusters.csv", "components.csv", "layers.csv"
-_HIERARCHY = "levels.csv", "hierarchy.csv"
+_FIGURES = "nmi_by_layer.png", "factor_map.png", "top_words.png", "layer_contributions.png"
+FILES = *_TABLES, *_FIGURES, "levels.csv", "hierarchy.csv", "summary.json", "report.html"
 _MOST_WORDS_SHOWN = 8
 
 
@@ -65,7 +66,8 @@ def words(
 
     import os
 
-    from lbmx.io.output import check_writable, staged
+    from lbmx.io.destination import Destination
+    from lbmx.io.signatures import holds_embeddings
     from lbmx.io.words import read_words
     from lbmx.reporting import report
     from lbmx.text import WordClusterer
@@ -73,10 +75,10 @@ def words(
 
     # Without PyTorch, transformers announces that it has no models, which lbmx does not use.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    destination, kept = Destination.checked(out, "words", FILES, file), out / "embeddings.npz"
+    if os.path.lexists(kept) and not holds_embeddings(kept):
+        raise FileExistsError(f"{kept} is in the way; move it, or choose another --out")
     table = read_words(file, label, encoding)
-    check_writable(out)
-    if any((out / name).exists() and file.samefile(out / name) for name in _TABLES + _HIERARCHY):
-        raise ValueError(f"the results would overwrite {file}; choose another --out")
     estimator = WordClusterer(
         clusters if clusters == "auto" else int(clusters),
         model=model,
@@ -88,12 +90,12 @@ def words(
         random_state=seed,
     )
     estimator.check(len(table))
-    kept, spans = out / "embeddings.npz", table[["start", "end"]].to_numpy()
+    spans = table[["start", "end"]].to_numpy()
     embeddings, reused = encode_once(kept, list(table["sentence"]), spans, model, pooling)
     if reused:
         echo(f"Reusing the embeddings in {kept}.")
     estimator.fit(embeddings)
-    with staged(out, stale=_HIERARCHY) as folder:
+    with destination.writing() as folder:
         summary = _write(folder, table, embeddings, estimator)
         report(estimator, table, folder / "report.html", title=file.name)
 
@@ -157,13 +159,14 @@ def _write(
         write_csv(table[["word"]].assign(**cuts), folder / "hierarchy.csv")
     groups = classes.fillna("(no label)") if labelled else classes.map("cluster {}".format)
     curves = {"one layer": layers["nmi"], f"its {count} principal components": layers["nmi_pca"]}
-    for name, figure in {
-        "nmi_by_layer": plots.nmi_by_layer(curves, scores["nmi"] if scores else None, against),
-        "factor_map": plots.factor_map(reduction, list(table["word"]), groups),
-        "top_words": plots.top_words(reduction, list(table["word"]), groups),
-        "layer_contributions": plots.layer_contributions(reduction, layers["nmi"], against),
-    }.items():
-        figure.savefig(folder / f"{name}.png", dpi=120)
+    figures = (
+        plots.nmi_by_layer(curves, scores["nmi"] if scores else None, against),
+        plots.factor_map(reduction, list(table["word"]), groups),
+        plots.top_words(reduction, list(table["word"]), groups),
+        plots.layer_contributions(reduction, layers["nmi"], against),
+    )
+    for name, figure in zip(_FIGURES, figures, strict=True):
+        figure.savefig(folder / name, dpi=120)
 
     summary = {
         "n_words": len(table),

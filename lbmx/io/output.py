@@ -1,77 +1,13 @@
-"""Write a command's result files so that a failure leaves earlier results whole."""
+"""Tables and summaries, written so that other programs take them as they are meant."""
 
 import json
-import os
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from lbmx.storage import scratch_folder
-
 # What a spreadsheet would run as a formula. A signed number is harmless, and stays a number.
 _FORMULA = r"(?![-+]\d*\.?\d+(?:[eE][-+]?\d+)?$)\s*[-+=@]|\t"
-
-
-def check_writable(folder: str | Path) -> None:
-    """Raise OSError now if results could not be written to `folder` later. Creates nothing."""
-    folder = Path(folder)
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not existing.is_dir():
-        raise NotADirectoryError(f"cannot write results to {folder}: {existing} is not a folder")
-    try:
-        with tempfile.TemporaryFile(dir=existing):
-            pass
-    except OSError as error:
-        raise OSError(f"cannot write results to {folder}: {error.strerror}") from error
-
-
-@contextmanager
-def _naming(folder: Path) -> Iterator[None]:
-    """An error names the user's folder, and not the hidden one inside it."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno is None or isinstance(error, BrokenPipeError):
-            raise
-        raise type(error)(f"cannot write results to {folder}: {error.strerror}") from error
-
-
-@contextmanager
-def staged(folder: str | Path, stale: Iterable[str] = ()) -> Iterator[Path]:
-    """Yield an empty folder, whose files move into `folder` once the block ends without error.
-
-    `stale` names files of an earlier run, which are removed unless this one writes them again,
-    so that the folder never mixes two results. Other files are left alone.
-    """
-    folder = Path(folder)
-    with _naming(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    # Inside the folder, hence on its file system, where a rename needs no space.
-    with _naming(folder), scratch_folder(folder) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        new.mkdir()
-        old.mkdir()
-        yield new
-        written = sorted(path.name for path in new.iterdir())
-        for name in written:
-            if (folder / name).is_dir():
-                raise IsADirectoryError(f"cannot write {folder / name}: it is a folder")
-        earlier = [name for name in {*written, *stale} if (folder / name).is_file()]
-        moves = [(folder / name, old / name) for name in earlier]
-        moves += [(new / name, folder / name) for name in written]
-        done = []
-        try:
-            for source, target in moves:
-                source.replace(target)
-                done.append((source, target))
-        except BaseException:
-            for source, target in reversed(done):
-                target.replace(source)
-            raise
 
 
 def write_csv(table: pd.DataFrame, path: str | Path, float_format: str | None = None) -> None:

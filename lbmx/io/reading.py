@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from lbmx import atomic
 from lbmx.data.named import NamedMatrix
 from lbmx.io import arrange
 from lbmx.io.formats.market import find_matrix
@@ -186,6 +187,7 @@ def read(
         encoding=encoding,
     )
     path = Path(path).expanduser()
+    atomic.restore(path if path.is_dir() else path.parent)
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder")
     try:

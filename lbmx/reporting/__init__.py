@@ -14,10 +14,10 @@ from typing import Any
 import jinja2
 
 import lbmx
+from lbmx.atomic import replacing
 from lbmx.reporting import drawings, payload, texts
 from lbmx.reporting.scenes import SURE
 from lbmx.reporting.stories import story
-from lbmx.storage import replacing
 from lbmx.views import panel
 from lbmx.views.blocks import block_panels
 

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from lbmx import storage
+from lbmx import atomic, storage
 from lbmx.models.family import Family
 from lbmx.saving.documents import Reader, Writer
 from lbmx.saving.version1 import migrate
@@ -63,6 +63,7 @@ def load(path: str | Path, family: Any = None) -> Any:
     (20, 2)
     """
     path = Path(path).expanduser()
+    atomic.restore(path.parent)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder, not a saved model")
     if not path.exists():

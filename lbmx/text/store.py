@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from lbmx.storage import replacing
+from lbmx.atomic import replacing
 from lbmx.text.checkpoint import read_architecture
 from lbmx.text.embedding import Embeddings, encode
 

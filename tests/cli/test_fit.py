@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import lbmx
+from lbmx.cli import results
 from lbmx.search.greedy import Search
 from tests.fitted_models import cliques, count_table, mixed_table
 
@@ -101,8 +102,8 @@ def edges(tmp_path):
 
 
 def test_a_graph(run, edges, tmp_path):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "columns.csv").write_text("of an earlier fit")
+    with results.destination(tmp_path / "out").writing() as earlier:
+        (earlier / "columns.csv").write_text("of an earlier fit")
 
     said = run("fit", edges)
     assert "warning: 1 repeated edge(s) count once" in said.splitlines()

@@ -9,7 +9,9 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from lbmx.cli import app, cache, flags
+from lbmx.cli import app, cache, flags, results
+from lbmx.cli.simulate import FILES as SIMULATED
+from lbmx.cli.words import FILES as WORDS
 
 
 def python(code, **environment):
@@ -94,15 +96,15 @@ def test_errors_are_one_line_and_leave_results_whole(tmp_path, monkeypatch, argu
     (tmp_path / "good.csv").write_text("a,b,c,d\n1,2,3,4\n0,5,6,7\n")
     (tmp_path / "cut.csv").write_text("a,b,c,d\n1,2,3,4\n0,5")
     (tmp_path / "edges.csv").write_text("from,to\na,b\nb,c\n")
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "rows.csv").write_text("earlier")
+    with results.destination(tmp_path / "out").writing() as earlier:
+        (earlier / "rows.csv").write_text("earlier")
 
     result = CliRunner().invoke(app, ["fit", *arguments.split()])
     assert result.exit_code == 1
     (line,) = result.output.splitlines()
     assert line.startswith("error: ")
     assert message in line
-    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
+    assert [path.read_text() for path in (tmp_path / "out").glob("[!.]*")] == ["earlier"]
 
 
 def test_ctrl_c_during_a_garbage_collection_is_not_lost():
@@ -136,3 +138,27 @@ def test_the_librarys_advice_is_given_in_flags(tmp_path, monkeypatch, cells, arg
     result = CliRunner().invoke(app, ["fit", "x.csv", "--out", "out", *arguments.split()])
     assert advice in result.output
     assert not re.search(r"`|\w='|pandas|lbmx\.|n_samples", result.output)
+
+
+@pytest.mark.parametrize(
+    ("command", "names"),
+    [
+        ("fit x.csv", results.FILES),
+        ("demo", results.FILES),
+        ("link x.csv y.csv", results.FILES),
+        ("cut fit --rows 2", results.FILES),
+        ("predict fit x.csv", ["rows.csv"]),
+        ("compare x.csv", ["comparison.csv", "comparison.tex", "comparison.png"]),
+        ("simulate --shape 9x9", SIMULATED),
+        ("words x.csv", [*WORDS, "embeddings.npz"]),
+    ],
+)
+def test_no_command_touches_a_users_file(tmp_path, monkeypatch, command, names):
+    """No input exists, so the refusal comes before any work."""
+    monkeypatch.chdir(tmp_path)
+    for name in names:
+        (tmp_path / name).write_text("mine")
+        result = CliRunner().invoke(app, [*command.split(), "--out", "."])
+        assert (result.exit_code, f"{name} is in the way" in result.output) == (1, True)
+        assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+        (tmp_path / name).unlink()

@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 
 import lbmx
+from lbmx.cli import results
 from lbmx.io.matching import new_rows
 
 
@@ -78,9 +79,9 @@ def test_files_that_do_not_match(predict, counts, change, message):
 
 
 def test_a_fit_s_folder_is_a_model_but_no_destination(run, counts, tmp_path):
-    (tmp_path / "fit").mkdir()
-    counts.model.save(tmp_path / "fit/model.lbmx")
-    (tmp_path / "fit/rows.csv").write_text("of the fit")
+    with results.destination(tmp_path / "fit").writing() as folder:
+        counts.model.save(folder / "model.lbmx")
+        (folder / "rows.csv").write_text("of the fit")
     counts.X.assign(kind=["a", "b", "c"] * 14).to_csv(tmp_path / "new.csv")
     command = "predict", tmp_path / "fit", tmp_path / "new.csv", "--label", "kind"
     assert "accuracy 1.000" in run(*command)

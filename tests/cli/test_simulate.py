@@ -24,7 +24,7 @@ def test_a_matrix_then_a_sparse_graph(run, tmp_path):
     assert list(matrix.row_names) == list(rows["name"])
 
     run("simulate", "--shape", 2000, "--rows", 2, "--param", "probability=[[.01,0],[0,.01]]")
-    left = {path.name for path in (tmp_path / "out").iterdir()}
+    left = {path.name for path in (tmp_path / "out").glob("[!.]*")}
     assert left == {"data.mtx", "true_rows.csv", "truth.json"}
     ends = lbmx.read(tmp_path / "out/data.mtx", graph=True).data.nonzero()
     labels = truth(tmp_path, "rows")["cluster"].to_numpy()

@@ -101,4 +101,4 @@ def test_a_mistake_is_named_and_writes_nothing(run, tmp_path, flags, message):
 def test_the_input_is_never_overwritten(run, tmp_path):
     (tmp_path / "out").mkdir()
     file = write_table(tmp_path / "out/clusters.csv", topic_rows())
-    assert "would overwrite" in run(file, status=1)
+    assert "would replace the input" in run(file, status=1)
