@@ -13,9 +13,9 @@ import pytest
 
 import lbmx
 from lbmx.estimators.fitted import Fitted, Part
-from lbmx.models.closed_forms import Units
-from lbmx.models.encoding import Encoding
-from lbmx.search.fitting import Outcome
+from lbmx.families.closed_forms import Units
+from lbmx.model.encoding import Encoding
+from lbmx.selection.fitting import Outcome
 
 # Names that a spreadsheet, a browser or matplotlib would take for more than text.
 AWKWARD = ["=1+1", "<script>alert(1)</script>", r"$\nosuch{x}$", "_under & 'quoted'"]

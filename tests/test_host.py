@@ -151,7 +151,7 @@ def mine():
     return dist.Laplace(numpyro.sample("location", dist.Normal(0.0, SPREAD)), 1.0)
 
 assert pickle.loads(pickle.dumps(mine)) == mine
-count = joblib.delayed(lbmx.models.family.Family.n_params)
+count = joblib.delayed(lbmx.families.family.Family.n_params)
 print(*joblib.Parallel(2)([count(mine, 2, 3, False)]), flush=True)
 
 mine.sites, lbmx.data.compiling.jit()(abs)(1.0)

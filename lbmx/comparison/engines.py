@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lbmx import metrics
+from lbmx.arguments import as_generator, at_least
 from lbmx.comparison.held_out import hold_out
 from lbmx.comparison.runs import Timed, fit_each
 from lbmx.comparison.table import Comparison
@@ -15,8 +16,6 @@ from lbmx.data.intake import as_named
 from lbmx.engines import BY_NAME, as_chain
 from lbmx.estimators.lbm import LatentBlockModel
 from lbmx.estimators.sbm import StochasticBlockModel
-from lbmx.estimators.settings import as_generator
-from lbmx.inference.engines.base import at_least
 
 _SPREAD = "elbo", "icl", "held_out", "nmi", "ari", "ess_per_second", "run_time"
 

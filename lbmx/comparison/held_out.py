@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from lbmx.data.graphs import asymmetric_pair, without_loops
+from lbmx.data.holdout import hide
 from lbmx.data.intake import as_matrix, is_text
 from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
-from lbmx.estimators.holdout import hide
 
 
 @dataclass(frozen=True, eq=False)

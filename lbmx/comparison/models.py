@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from lbmx.arguments import as_generator
 from lbmx.comparison.held_out import hold_out
 from lbmx.comparison.runs import fit_each
 from lbmx.comparison.table import Comparison
 from lbmx.data.intake import as_named
 from lbmx.estimators.base import BlockModel, Covariates
-from lbmx.estimators.settings import as_generator
 
 
 def _check(models: Any) -> None:

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from lbmx.arguments import as_generator, at_least
 from lbmx.diagnostics.cells import CellSample, sample_cells
 from lbmx.estimators.base import BlockModel, Covariates
-from lbmx.estimators.sets import levels_of
-from lbmx.estimators.settings import as_generator
-from lbmx.inference.engines.base import at_least
+from lbmx.model.column_sets import levels_of
 from lbmx.progress import progress
 
 _CHECKED, _MOST_RESIDUALS = 100_000, 1_000_000  # cells

@@ -16,8 +16,8 @@ from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.estimators.features import level_features
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.prediction import _at_cells
-from lbmx.models import cellwise
-from lbmx.models.family import Family, Params, per_block
+from lbmx.families import cellwise
+from lbmx.families.family import Family, Params, per_block
 
 _BATCH = 20  # replicates at a time
 _LEAST_LINES = 50  # that a sample keeps on a short side

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.arguments import at_least
 from lbmx.data.arrays import one_hot
 from lbmx.data.matrix import Matrix
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.estimators.features import feature_labels, features, is_shifted
 from lbmx.estimators.fitted import Part
-from lbmx.estimators.sets import levels_of
-from lbmx.inference.engines.base import at_least
-from lbmx.models.effects import at_cells
-from lbmx.models.terms import item_scores
+from lbmx.model.column_sets import levels_of
+from lbmx.model.effects import at_cells
+from lbmx.model.solvers.updates import item_scores
 
 _LEAST_EFFECT = 0.2  # what Cohen calls small
 _FEW = 10  # observed cells

@@ -10,15 +10,14 @@ import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.arguments import as_generator, at_least
 from lbmx.data.intake import as_covariates
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.base import BlockModel, Covariates
-from lbmx.estimators.sets import levels_of
-from lbmx.estimators.settings import as_generator
-from lbmx.inference.engines.base import at_least
 from lbmx.inference.partitions import best_match, confusion
+from lbmx.model.column_sets import levels_of
 from lbmx.progress import progress
-from lbmx.search.merges import BlockSums
+from lbmx.selection.merges import BlockSums
 
 
 def solution_plane(model: BlockModel) -> pd.DataFrame:

@@ -12,7 +12,8 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from lbmx.estimators import prediction, settings, tables
+from lbmx.arguments import as_generator
+from lbmx.estimators import prediction, tables
 from lbmx.estimators.doubts import check_memory, doubts
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.label_sets import LabelSet, make_fit, make_plan
@@ -21,9 +22,9 @@ from lbmx.estimators.recommending import recommend
 from lbmx.estimators.searched import SearchedModel
 from lbmx.estimators.simulation import Simulation, replicate
 from lbmx.estimators.warnings import about_cells
-from lbmx.models.proportions import Proportions
-from lbmx.search.fitting import Plan
-from lbmx.search.task import Task, make_task
+from lbmx.model.proportions import Proportions
+from lbmx.selection.fitting import Plan
+from lbmx.selection.task import Task, make_task
 
 Covariates = Mapping[str, Any] | None
 
@@ -247,7 +248,7 @@ class BlockModel(ClusterMixin, SearchedModel):
             The `data`, with the labels and the parameters that they were drawn from.
         """
         check_is_fitted(self)
-        return replicate(self._fitted, shape, covariates, settings.as_generator(random_state))
+        return replicate(self._fitted, shape, covariates, as_generator(random_state))
 
     def row_table(self) -> pd.DataFrame:
         """Each row's name, cluster, and probability of being in it, in input order.

@@ -7,8 +7,8 @@ import numpy as np
 from lbmx import families
 from lbmx.data.matrix import Matrix
 from lbmx.estimators import evidence
-from lbmx.models.effects import clipped
-from lbmx.models.family import Family
+from lbmx.families.family import Family
+from lbmx.model.effects import clipped
 
 _SIZES = "row", "column"
 _WILD = 6.0  # robust deviations from its column's median, past which a cell is an outlier

@@ -10,8 +10,8 @@ from lbmx.data.intake import name_cell
 from lbmx.engines import as_chain
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.preparation import Prepared
-from lbmx.estimators.sets import levels_of
-from lbmx.models import cellwise
+from lbmx.families import cellwise
+from lbmx.model.column_sets import levels_of
 
 # Mean counts above which rounding begins to hide blocks that are three deviations apart.
 _LARGE_COUNTS = {"float32": 1e6, "float64": 1e11}

@@ -7,21 +7,21 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.arguments import at_least
 from lbmx.data.alignment import check_names
+from lbmx.data.curves import as_times, unit_times
 from lbmx.data.slices import Slices, as_slices
-from lbmx.estimators.basis import as_times, unit_times
 from lbmx.estimators.label_sets import make_fit
 from lbmx.estimators.searched import Tick
 from lbmx.estimators.three_way import Given, ThreeWay, ThreeWayModel, rough
-from lbmx.inference.engines.base import at_least
-from lbmx.models.closed_forms import Units
-from lbmx.models.encoding import Encoded, Encoding
-from lbmx.models.inflated import InflatedCells, stand_ins
-from lbmx.models.proportions import Proportions
-from lbmx.models.terms import item_scores
-from lbmx.search import fitting
-from lbmx.search.periods import Periods
-from lbmx.search.task import Task, Term, make_task
+from lbmx.families.closed_forms import Units
+from lbmx.model.cells.inflated import InflatedCells, stand_ins
+from lbmx.model.encoding import Encoded, Encoding
+from lbmx.model.proportions import Proportions
+from lbmx.model.solvers.updates import item_scores
+from lbmx.selection import fitting
+from lbmx.selection.periods import Periods
+from lbmx.selection.task import Task, Term, make_task
 
 
 def _term(data: Slices, times: np.ndarray) -> Term:
@@ -135,7 +135,7 @@ class DynamicBlockModel(ThreeWayModel):
         """The search leaves the curves free at each time. The networks come in the final run."""
         found = fitting.fit(task, rough(plan), rng, tick)
         if (last := plan.chain[-1]).name in ("vem", "cem"):
-            from lbmx.inference.engines.smoothing import Smoothing  # it imports flax
+            from lbmx.engines.smoothing import Smoothing  # it imports flax
 
             final = Smoothing(width=self.width, hard=last.name == "cem", max_iter=last.max_iter)
             plan = replace(plan, chain=[*plan.chain, final])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp, pdtrc, softmax
 
 from lbmx.data.matrix import Matrix
-from lbmx.models.effects import at_cells, column_moments, dispersions
+from lbmx.model.effects import at_cells, column_moments, dispersions
 
 _ITEMS, _COLUMNS, _CELLS = 1000, 400, 2**22  # the most that a sample holds
 _WIDE = 10.0  # a column's spread over the median one, from which it has units of its own

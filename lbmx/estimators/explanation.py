@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from lbmx.estimators.fitted import Part
 from lbmx.estimators.modelling import Model
-from lbmx.models.distributions import located
-from lbmx.search.fitting import Outcome
+from lbmx.model.distributions import located
+from lbmx.selection.fitting import Outcome
 
 _ELBOW = (
     "The cells vary or go together more than the model allows, so ICL would find too many "

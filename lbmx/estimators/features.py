@@ -8,10 +8,10 @@ from lbmx.data.arrays import one_hot
 from lbmx.data.matrix import Matrix
 from lbmx.estimators.fitted import Fitted, Part
 from lbmx.estimators.preparation import Prepared
-from lbmx.estimators.sets import levels_of
-from lbmx.models.distributions import located
-from lbmx.models.effects import scaled, shifts
-from lbmx.models.family import Family
+from lbmx.families.family import Family
+from lbmx.model.column_sets import levels_of
+from lbmx.model.distributions import located
+from lbmx.model.effects import scaled, shifts
 
 
 def is_numeric(levels: tuple) -> bool:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lbmx.estimators.design import Design
-from lbmx.models import gaps
-from lbmx.models.encoding import Encoding
-from lbmx.models.family import Family, Params
-from lbmx.search.fitting import Outcome
-from lbmx.search.solution import Solution
+from lbmx.families.family import Family, Params
+from lbmx.model import gaps
+from lbmx.model.design import Design
+from lbmx.model.encoding import Encoding
+from lbmx.selection.fitting import Outcome
+from lbmx.selection.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)

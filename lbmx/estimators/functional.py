@@ -7,17 +7,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.arguments import at_least, one_of
+from lbmx.data.curves import BASES, Smoother, as_times, make_basis
 from lbmx.data.intake import as_matrix, as_named, name_cell
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.base import Covariates
-from lbmx.estimators.basis import BASES, Smoother, as_times, make_basis
 from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.lbm import LatentBlockModel
 from lbmx.estimators.preparation import Prepared
-from lbmx.estimators.settings import one_of
 from lbmx.estimators.simulation import Simulation
 from lbmx.families import multivariate_gaussian
-from lbmx.inference.engines.base import at_least
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

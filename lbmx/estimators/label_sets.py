@@ -10,12 +10,12 @@ import numpy as np
 from lbmx.data.alignment import by_name
 from lbmx.engines import as_chain
 from lbmx.estimators import settings
-from lbmx.estimators.design import Design
-from lbmx.models.label_priors import LabelPrior, Logit
-from lbmx.models.proportions import Proportions
-from lbmx.search.fitting import Plan
-from lbmx.search.solution import Solution
-from lbmx.search.task import Task, Term, make_task
+from lbmx.model.design import Design
+from lbmx.model.label_priors import LabelPrior, Logit
+from lbmx.model.proportions import Proportions
+from lbmx.selection.fitting import Plan
+from lbmx.selection.solution import Solution
+from lbmx.selection.task import Task, Term, make_task
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from lbmx.data.holdout import hide
 from lbmx.estimators import prediction
 from lbmx.estimators.fitted import Fitted, Learnt
-from lbmx.estimators.holdout import hide
 from lbmx.estimators.label_sets import make_fit
 from lbmx.estimators.preparation import Prepared
-from lbmx.search import fitting
-from lbmx.search.moves import Sizes
-from lbmx.search.solution import Solution
-from lbmx.search.task import Task
+from lbmx.selection import fitting
+from lbmx.selection.moves import Sizes
+from lbmx.selection.solution import Solution
+from lbmx.selection.task import Task
 
 
 def visited(fitted: Learnt) -> dict[Sizes, Solution]:

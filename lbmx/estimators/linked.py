@@ -20,9 +20,9 @@ from lbmx.estimators.explanation import explain
 from lbmx.estimators.fitted import Fitted, Learnt, Part, Shape
 from lbmx.estimators.label_sets import LabelSet
 from lbmx.estimators.preparation import Prepared
-from lbmx.models.embedding import embed_encoding
-from lbmx.search.fitting import Outcome
-from lbmx.search.task import Term
+from lbmx.model.embedding import embed_encoding
+from lbmx.selection.fitting import Outcome
+from lbmx.selection.task import Term
 
 Key = tuple  # two sets, and perhaps a layer's name
 

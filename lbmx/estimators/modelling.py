@@ -9,15 +9,15 @@ import numpy as np
 from lbmx import families
 from lbmx.data.matrix import Matrix
 from lbmx.estimators.choice import Choice, choose
-from lbmx.models.categorical import Bernoulli
-from lbmx.models.distributions import located
-from lbmx.models.effects import NAMES, Effects, dispersions, learn_levels, price
-from lbmx.models.encoding import Encoding, learn_encoding
-from lbmx.models.family import Family
-from lbmx.models.gaussian import Gaussian
-from lbmx.models.held import LogitBernoulli, learn_sites
-from lbmx.models.poisson import Poisson
-from lbmx.search.criteria import NAMES as CRITERIA
+from lbmx.families._categorical import Bernoulli
+from lbmx.families._gaussian import Gaussian
+from lbmx.families._poisson import Poisson
+from lbmx.families.family import Family
+from lbmx.model.distributions import located
+from lbmx.model.effects import NAMES, Effects, dispersions, learn_levels, price
+from lbmx.model.encoding import Encoding, learn_encoding
+from lbmx.model.held import LogitBernoulli, learn_sites
+from lbmx.selection.criteria import NAMES as CRITERIA
 
 _BY_TYPE = "bernoulli", "poisson", "gaussian"
 

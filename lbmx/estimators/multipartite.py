@@ -33,9 +33,9 @@ from lbmx.estimators.sbm import StochasticBlockModel
 from lbmx.estimators.searched import SearchedModel
 from lbmx.estimators.settings import check_settings
 from lbmx.estimators.warnings import about_cells
-from lbmx.models.proportions import Proportions
-from lbmx.search.fitting import Plan
-from lbmx.search.task import Task, make_task
+from lbmx.model.proportions import Proportions
+from lbmx.selection.fitting import Plan
+from lbmx.selection.task import Task, make_task
 
 _BY_TABLE = "family", "effects", "degree_corrected", "directed", "unstored", "missing"
 _BY_SET = "n_clusters", "init", "proportions"

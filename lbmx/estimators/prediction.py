@@ -23,10 +23,10 @@ from lbmx.estimators.features import (
 )
 from lbmx.estimators.fitted import Fitted, Learnt, Part
 from lbmx.estimators.preparation import Prepared
-from lbmx.estimators.sets import check_cells, levels_of, read_cells
-from lbmx.models import cellwise
-from lbmx.models.encoding import encode
-from lbmx.models.terms import item_scores
+from lbmx.families import cellwise
+from lbmx.model.column_sets import check_cells, levels_of, read_cells
+from lbmx.model.encoding import encode
+from lbmx.model.solvers.updates import item_scores
 
 _MOST_IMPUTED = 2**28  # cells of a dense result
 

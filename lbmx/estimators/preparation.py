@@ -21,14 +21,14 @@ from lbmx.estimators.explanation import explain
 from lbmx.estimators.fitted import Fitted, Part, own_covariates
 from lbmx.estimators.label_sets import LabelSet
 from lbmx.estimators.modelling import Model, make_model
-from lbmx.estimators.sets import ColumnSet, check_cells, column_sets, read_cells
-from lbmx.models import gaps
-from lbmx.models.embedding import Sources, places
-from lbmx.models.encoding import encode, learn_encoding
-from lbmx.models.family import SUPPLIED, Family
-from lbmx.models.held import LogitBernoulli
-from lbmx.search.fitting import Outcome, Plan
-from lbmx.search.task import Term
+from lbmx.families.family import SUPPLIED, Family
+from lbmx.model import gaps
+from lbmx.model.column_sets import ColumnSet, check_cells, column_sets, read_cells
+from lbmx.model.embedding import Sources, places
+from lbmx.model.encoding import encode, learn_encoding
+from lbmx.model.held import LogitBernoulli
+from lbmx.selection.fitting import Outcome, Plan
+from lbmx.selection.task import Term
 
 
 @dataclass(frozen=True, eq=False)

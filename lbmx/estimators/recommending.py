@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lbmx.arguments import at_least
 from lbmx.data.alignment import positions
 from lbmx.data.matrix import Matrix
 from lbmx.estimators import prediction
 from lbmx.estimators.features import is_numeric, is_ordered
 from lbmx.estimators.fitted import Fitted
-from lbmx.estimators.sets import levels_of
-from lbmx.inference.engines.base import at_least
+from lbmx.model.column_sets import levels_of
 
 _CELLS = 2**20  # predicted at a time
 

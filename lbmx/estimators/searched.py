@@ -14,15 +14,16 @@ import numpy as np
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.arguments import as_generator
 from lbmx.data.arrays import one_host_thread, own_settings
 from lbmx.data.hosts import exchange, spans_processes
 from lbmx.estimators import levels, settings, tables
 from lbmx.estimators.warnings import about_search
 from lbmx.progress import progress
 from lbmx.saving import SavedEstimator
-from lbmx.search import fitting
-from lbmx.search.criteria import NAMES
-from lbmx.search.task import Task
+from lbmx.selection import fitting
+from lbmx.selection.criteria import NAMES
+from lbmx.selection.task import Task
 
 Tick = Callable[[str], object]
 
@@ -98,7 +99,7 @@ class SearchedModel(SavedEstimator, ABC):
 
     def _fit(self, *data: Any) -> Self:
         settings.check_settings(self)
-        rng = settings.as_generator(self.random_state)
+        rng = as_generator(self.random_state)
         if self.random_state is None and spans_processes(self.mesh):
             rng = np.random.default_rng(exchange(rng.integers(2**63, size=1))[0])
         with self._precision(), one_host_thread(), progress(self.verbose) as report:

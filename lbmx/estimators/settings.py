@@ -6,20 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from lbmx.arguments import at_least, one_of
 from lbmx.engines import as_chain
-from lbmx.inference.engines.base import at_least
-from lbmx.models.label_priors import LabelPrior
-from lbmx.search.criteria import NAMES
-from lbmx.search.starts import KINDS
+from lbmx.model.label_priors import LabelPrior
+from lbmx.selection.criteria import NAMES
+from lbmx.selection.starts import KINDS
 
 _NUMBER = int | float | np.floating | np.integer
-
-
-def one_of(name: str, value: Any, options: Sequence[Any]) -> None:
-    if not any(
-        value is option or (isinstance(value, str) and value == option) for option in options
-    ):
-        raise ValueError(f"`{name}` must be one of {list(options)}; got {value!r}.")
 
 
 def check_settings(model: Any) -> None:
@@ -66,12 +59,6 @@ def check_engines(model: Any, name: str, supported: Sequence[str]) -> None:
                 f"{name} does not support the engine {engine.name or type(engine).__name__!r}; "
                 f"it takes {list(supported)}."
             )
-
-
-def as_generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    return np.random.default_rng(random_state)
 
 
 def by_side(value: Any, sets: Sequence[str | None], name: str) -> list[Any]:

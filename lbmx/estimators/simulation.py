@@ -10,23 +10,23 @@ import pandas as pd
 import scipy.sparse as sp
 from numpyro import handlers
 
+from lbmx import programs
+from lbmx.arguments import as_generator, at_least
 from lbmx.data.arrays import host_precision
 from lbmx.data.compiling import jit
 from lbmx.data.intake import as_covariates
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.fitted import Fitted, own_covariates
 from lbmx.estimators.preparation import check_undirected
-from lbmx.estimators.sets import column_sets, levels_of
-from lbmx.estimators.settings import as_generator, by_side
-from lbmx.families import as_family
-from lbmx.inference.engines.base import at_least
-from lbmx.models import cellwise, programs
-from lbmx.models.categorical import Bernoulli
-from lbmx.models.family import Family, Params, per_block
-from lbmx.models.hurdle import Hurdle
-from lbmx.models.poisson import Poisson
-from lbmx.models.scatter import scatter
-from lbmx.models.sites import using_numpyro
+from lbmx.estimators.settings import by_side
+from lbmx.families import as_family, cellwise
+from lbmx.families._categorical import Bernoulli
+from lbmx.families._hurdle import Hurdle
+from lbmx.families._poisson import Poisson
+from lbmx.families.family import Family, Params, per_block
+from lbmx.families.scatter import scatter
+from lbmx.families.sites import using_numpyro
+from lbmx.model.column_sets import column_sets, levels_of
 
 _MOST_DRAWN = 2**30  # cells drawn one by one
 

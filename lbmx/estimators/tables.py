@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from lbmx.estimators.fitted import Fitted, Learnt
-from lbmx.estimators.sets import levels_of
 from lbmx.inference.sampling import Draws, mixing
+from lbmx.model.column_sets import levels_of
 
 
 def items(fitted: Fitted, axis: int) -> pd.DataFrame:

@@ -14,11 +14,11 @@ from lbmx.estimators.fitted import Fitted, Learnt, Shape
 from lbmx.estimators.label_sets import LabelSet, make_plan
 from lbmx.estimators.searched import SearchedModel
 from lbmx.families import bernoulli
-from lbmx.inference.engines.base import Sampler
-from lbmx.models.augmented import OwnFamily
-from lbmx.models.closed_forms import Units
-from lbmx.models.encoding import Encoding
-from lbmx.search.fitting import Outcome, Plan
+from lbmx.families.closed_forms import Units
+from lbmx.inference.engine import Sampler
+from lbmx.model.encoding import Encoding
+from lbmx.model.solvers.augmented import OwnFamily
+from lbmx.selection.fitting import Outcome, Plan
 
 _COPIES = 6  # of its largest tables, that a fit holds at once
 

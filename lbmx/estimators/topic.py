@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
+from lbmx.arguments import at_least, positive
 from lbmx.data.corpus import Corpus, as_corpus
 from lbmx.data.matrix import Matrix
 from lbmx.data.stacking import Placement
@@ -16,15 +17,14 @@ from lbmx.estimators.searched import Tick
 from lbmx.estimators.settings import allowed_sizes
 from lbmx.estimators.three_way import Given, ThreeWay, ThreeWayModel, rough
 from lbmx.families import bernoulli
-from lbmx.inference.engines.base import at_least
-from lbmx.models.closed_forms import Units, positive
-from lbmx.models.encoding import Encoded, Encoding, encode
-from lbmx.models.proportions import Proportions
-from lbmx.models.terms import item_scores
-from lbmx.models.words import WordCells, grouped_words
-from lbmx.search import fitting
-from lbmx.search.task import Task, Term, make_task
-from lbmx.search.topics import choose_topics, word_groups
+from lbmx.families.closed_forms import Units
+from lbmx.model.cells.words import WordCells, grouped_words
+from lbmx.model.encoding import Encoded, Encoding, encode
+from lbmx.model.proportions import Proportions
+from lbmx.model.solvers.updates import item_scores
+from lbmx.selection import fitting
+from lbmx.selection.task import Task, Term, make_task
+from lbmx.selection.topics import choose_topics, word_groups
 
 _ROUNDS = 3  # of choosing the clusters at given topics, then the topics at given clusters
 

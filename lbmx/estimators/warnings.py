@@ -10,9 +10,9 @@ from lbmx.data.intake import name_cell
 from lbmx.data.matrix import Matrix
 from lbmx.estimators.fitted import Fitted, Learnt
 from lbmx.estimators.preparation import Prepared
-from lbmx.models.cellwise import warning
-from lbmx.models.effects import at_cells
-from lbmx.models.gaps import has_slope
+from lbmx.families.cellwise import warning
+from lbmx.model.effects import at_cells
+from lbmx.model.gaps import has_slope
 
 _CODED = 5  # times the span of a column's limits: a cell further out is seldom a measurement
 

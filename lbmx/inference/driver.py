@@ -13,15 +13,12 @@ from jax import Array, lax
 
 from lbmx.data.compiling import jit, on_cpu
 from lbmx.data.sparse import Sparse
-from lbmx.inference.engines.base import Engine, Sampler
-from lbmx.inference.engines.mean_field import MeanField
-from lbmx.inference.engines.v_bayes import VBayes
-from lbmx.inference.engines.vem import VEM
+from lbmx.inference.engine import Engine, Sampler
 from lbmx.inference.padding import padded_labels, padded_problem, resized_state
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
-from lbmx.models.terms import work
+from lbmx.model.solvers.updates import work
 
 CHUNK = 32  # iterations in one call, at most
 _CHUNK_WORK = 2e9  # about a second, so that Ctrl-C and the progress bar stay responsive
@@ -29,7 +26,7 @@ _WIDTH = 4  # starts side by side
 _HEAVY = 2e7  # work above which a wasted place in a batch costs more than a compilation
 _NARROW, _WIDE = 12, 48  # clusters
 _MOST_MEMBERSHIPS = 2**25  # in one batch
-SOFT_ENGINES = VEM, VBayes, MeanField
+SOFT_ENGINES = "vem", "v-bayes", "mean-field"
 
 
 class Seat(NamedTuple):
@@ -198,7 +195,7 @@ class Driver:
 
     def _seen_by(self, engine: Engine) -> Problem:
         """Hard labels have no place for padding, and a user's engine does not expect it."""
-        return self.padded if type(engine) in SOFT_ENGINES else self.problem
+        return self.padded if vars(type(engine)).get("name") in SOFT_ENGINES else self.problem
 
     def _width(self, count: int, capacity: tuple[int, ...]) -> int:
         """How many of `count` starts go side by side."""

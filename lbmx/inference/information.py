@@ -7,12 +7,12 @@ import numpy as np
 import scipy.linalg
 
 from lbmx.data.compiling import jit
+from lbmx.families.family import Family, Params, per_block
 from lbmx.inference.problem import Problem
 from lbmx.inference.sampling import Draws
 from lbmx.inference.state import State
-from lbmx.models.blocks import coordinates
-from lbmx.models.family import Family, Params, per_block
-from lbmx.models.newton import positions
+from lbmx.model.solvers.blocks import coordinates
+from lbmx.model.solvers.newton import positions
 
 _MOST_MISSING = 0.99  # of the information in any direction; more is Monte Carlo noise
 _RIDGE = 1e-6

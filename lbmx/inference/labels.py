@@ -9,7 +9,7 @@ from jax.scipy.special import entr
 
 from lbmx.data.arrays import einsum
 from lbmx.inference.state import State
-from lbmx.models.label_priors import BARRED
+from lbmx.model.label_priors import BARRED
 
 if TYPE_CHECKING:
     from lbmx.inference.problem import Problem

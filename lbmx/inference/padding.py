@@ -11,8 +11,8 @@ import numpy as np
 from lbmx.data.operators import small
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
-from lbmx.models.cells import IndicatorCells, ProductCells
-from lbmx.models.proportions import Proportions
+from lbmx.model.cells.products import IndicatorCells, ProductCells
+from lbmx.model.proportions import Proportions
 
 _NO_CLUSTER = 2**30
 

@@ -9,11 +9,11 @@ from jax import Array
 from lbmx.data.arrays import pytree, static
 from lbmx.inference import labels
 from lbmx.inference.state import State
-from lbmx.models.blocks import block_weights
-from lbmx.models.chunked import Cells
-from lbmx.models.label_priors import BARRED
-from lbmx.models.proportions import Prior
-from lbmx.models.terms import FIRST_STEPS, NumericalBlocks, solver, walked
+from lbmx.model.cells.chunks import Cells
+from lbmx.model.label_priors import BARRED
+from lbmx.model.proportions import Prior
+from lbmx.model.solvers.blocks import block_weights
+from lbmx.model.solvers.updates import FIRST_STEPS, NumericalBlocks, solver, walked
 
 
 class Contact(NamedTuple):

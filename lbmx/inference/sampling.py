@@ -10,11 +10,11 @@ from jax import Array
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from lbmx.inference.driver import Driver, Run
-from lbmx.inference.engines.base import Engine, Sampler
+from lbmx.inference.engine import Engine, Sampler
 from lbmx.inference.partitions import Partition, best_match, confusion
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
-from lbmx.models.terms import solver, take_blocks
+from lbmx.model.solvers.updates import solver, take_blocks
 
 _R_HAT = 1.1
 _GOOD_R_HAT = 1.04

@@ -8,7 +8,7 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from lbmx.data.arrays import pytree
-from lbmx.models.family import Params
+from lbmx.families.family import Params
 
 
 @pytree

@@ -11,9 +11,9 @@ import scipy.sparse as sp
 from lbmx.data.intake import take_columns
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.fitted import Fitted
-from lbmx.estimators.sets import levels_of
 from lbmx.io.options import listing
 from lbmx.io.tables.pairs import KINDS
+from lbmx.model.column_sets import levels_of
 
 
 def reading_options(fitted: Fitted, options: dict[str, Any]) -> dict[str, Any]:

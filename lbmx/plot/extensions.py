@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
 import lbmx
-from lbmx.estimators.settings import one_of
+from lbmx.arguments import one_of
 from lbmx.plot.common import PLAIN, axes, fitted_of, whole_numbers
 from lbmx.views.panel import distinct, short
 

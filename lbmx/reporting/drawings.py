@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from lbmx.estimators.sets import levels_of
+from lbmx.model.column_sets import levels_of
 from lbmx.reporting.scenes import Scene
 from lbmx.views.blocks import deciding, visited
 from lbmx.views.cells import binned, class_strip, has_own_units, heading, means

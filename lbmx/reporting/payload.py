@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lbmx.estimators.sets import levels_of
+from lbmx.model.column_sets import levels_of
 from lbmx.reporting import texts
 from lbmx.reporting.scenes import SURE, Scene, Sheet, Side
 from lbmx.views.cells import binned, flat, has_own_units, means

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx import atomic, storage
-from lbmx.models.family import Family
+from lbmx.families.family import Family
 from lbmx.saving.documents import Reader, Writer
 from lbmx.saving.version1 import migrate
 

@@ -16,7 +16,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from lbmx.models.family import Family
+from lbmx.families.family import Family
 from lbmx.saving.layout import CODE, KINDS, Model, Record
 from lbmx.saving.values import VALUES
 

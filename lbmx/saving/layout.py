@@ -38,7 +38,7 @@ _DRAWS = Record(
     "inference.sampling.Draws", params="parameters", weights="label_weights", labels="labels"
 )
 _SOLUTION = Record(
-    "search.solution.Solution",
+    "selection.solution.Solution",
     memberships="memberships",
     weights="label_weights",
     params="parameters",
@@ -51,7 +51,7 @@ _SOLUTION = Record(
     spread=("uncertainty", _DRAWS),
 )
 _START = Record(
-    "search.fitting.Start",
+    "selection.fitting.Start",
     partition=Record(
         "inference.partitions.Partition", labels="labels", sizes="clusters", origin="start"
     ),
@@ -60,7 +60,7 @@ _START = Record(
     converged="converged",
 )
 _HIERARCHY = Record(
-    "search.hierarchy.Hierarchy",
+    "selection.hierarchy.Hierarchy",
     labels="finest_labels",
     merges="merges",
     levels="levels",
@@ -70,7 +70,7 @@ _HIERARCHY = Record(
     params="parameters",
 )
 _OUTCOME = Record(
-    "search.fitting.Outcome",
+    "selection.fitting.Outcome",
     solution=_SOLUTION,
     asked="search/asked",
     starts=("search/starts", [_START]),
@@ -86,15 +86,15 @@ _OUTCOME = Record(
     ensemble=("averaged", [_SOLUTION]),
 )
 _ENCODING = Record(
-    "models.encoding.Encoding",
+    "model.encoding.Encoding",
     family="family",
-    units=Record("models.closed_forms.Units", centre="centre", scale="scale"),
+    units=Record("families.closed_forms.Units", centre="centre", scale="scale"),
     sizes="degrees",
     floors="degree_floors",
     root="degree_unit",
     sized="degree_axes",
     effects=Record(
-        "models.effects.Effects",
+        "model.effects.Effects",
         rows="row_effects",
         columns="column_effects",
         cost="effects_cost",
@@ -136,7 +136,7 @@ _CURVES = Record(
     **_FITTED.places,
     times="times",
     smoother=Record(
-        "estimators.basis.Smoother",
+        "data.curves.Smoother",
         basis="curves/basis",
         mean="curves/mean",
         covariance="curves/covariance",
@@ -174,7 +174,7 @@ KINDS: dict[str, Record] = {
         "text.hierarchy.Hierarchy", labels="labels", merged="coarser_labels", splits="splits"
     ),
     "design": Record(
-        "estimators.design.Design",
+        "model.design.Design",
         features="features",
         levels="levels",
         gapped="with_gaps",
@@ -184,26 +184,26 @@ KINDS: dict[str, Record] = {
     ),
     # Families
     "family": Record(
-        "models.family.Family", declaration="distribution", scope="scope", covariates="covariates"
+        "families.family.Family", declaration="distribution", scope="scope", covariates="covariates"
     ),
-    "gaussian": Record("models.gaussian.Gaussian"),
-    "bernoulli": Record("models.categorical.Bernoulli"),
-    "poisson": Record("models.poisson.Poisson"),
-    "negative_binomial": Record("models.robust.NegativeBinomial"),
-    "student_t": Record("models.robust.StudentT"),
-    "hurdle": Record("models.hurdle.Hurdle"),
-    "logit_bernoulli": Record("models.held.LogitBernoulli"),
-    "categorical": Record("models.categorical.Categorical"),
-    "ordinal": Record("models.ordinal.Ordinal"),
-    "full_gaussian": Record("models.multivariate.FullGaussian"),
-    "diagonal_gaussian": Record("models.multivariate.DiagonalGaussian"),
-    "low_rank_gaussian": Record("models.multivariate.LowRankGaussian"),
+    "gaussian": Record("families._gaussian.Gaussian"),
+    "bernoulli": Record("families._categorical.Bernoulli"),
+    "poisson": Record("families._poisson.Poisson"),
+    "negative_binomial": Record("families._heavy_tails.NegativeBinomial"),
+    "student_t": Record("families._heavy_tails.StudentT"),
+    "hurdle": Record("families._hurdle.Hurdle"),
+    "logit_bernoulli": Record("model.held.LogitBernoulli"),
+    "categorical": Record("families._categorical.Categorical"),
+    "ordinal": Record("families._ordinal.Ordinal"),
+    "full_gaussian": Record("families._multivariate.FullGaussian"),
+    "diagonal_gaussian": Record("families._multivariate.DiagonalGaussian"),
+    "low_rank_gaussian": Record("families._multivariate.LowRankGaussian"),
     # Engines
-    "vem": Record("inference.engines.vem.VEM"),
-    "cem": Record("inference.engines.cem.CEM"),
-    "sem-gibbs": Record("inference.engines.sem_gibbs.SEMGibbs"),
-    "sgd-gibbs": Record("inference.engines.sgd_gibbs.SGDGibbs"),
-    "gibbs": Record("inference.engines.gibbs.Gibbs"),
-    "v-bayes": Record("inference.engines.v_bayes.VBayes"),
-    "mean-field": Record("inference.engines.mean_field.MeanField"),
+    "vem": Record("engines.vem.VEM"),
+    "cem": Record("engines.cem.CEM"),
+    "sem-gibbs": Record("engines.sem_gibbs.SEMGibbs"),
+    "sgd-gibbs": Record("engines.sgd_gibbs.SGDGibbs"),
+    "gibbs": Record("engines.gibbs.Gibbs"),
+    "v-bayes": Record("engines.v_bayes.VBayes"),
+    "mean-field": Record("engines.mean_field.MeanField"),
 }

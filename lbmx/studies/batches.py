@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from lbmx.arguments import as_generator
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Dense
@@ -19,18 +20,18 @@ from lbmx.data.stacking import Placement, stack_statistics
 from lbmx.engines import as_chain
 from lbmx.estimators.lbm import LatentBlockModel
 from lbmx.estimators.preparation import Prepared, prepare
-from lbmx.estimators.settings import as_generator, check_settings
+from lbmx.estimators.settings import check_settings
+from lbmx.families._gaussian import Gaussian
 from lbmx.inference.driver import SOFT_ENGINES, advance_batch, start_batch, start_inputs
-from lbmx.inference.engines.base import Engine, Sampler
+from lbmx.inference.engine import Engine, Sampler
 from lbmx.inference.padding import padded_problem
 from lbmx.inference.problem import Problem
 from lbmx.mixture import GaussianMixture, fit_mixture
-from lbmx.models.gaussian import Gaussian
-from lbmx.search import kmeans
-from lbmx.search.fitting import _MAX_ITER, _PLAIN_STARTS, Plan
-from lbmx.search.moves import Explorer
-from lbmx.search.starts import KINDS
-from lbmx.search.task import Task
+from lbmx.selection import kmeans
+from lbmx.selection.fitting import _MAX_ITER, _PLAIN_STARTS, Plan
+from lbmx.selection.moves import Explorer
+from lbmx.selection.starts import KINDS
+from lbmx.selection.task import Task
 from lbmx.studies.stacking import over, stacked
 
 # Row labels and whether the run converged; or None, for a replicate that is left to `fit`.
@@ -147,7 +148,7 @@ def _block_models(model: LatentBlockModel, matrices: Sequence[Any], seeds: Seque
     for place, (explorer, starts) in posed.items():
         starts = explorer.lift(replace(x, labels=tuple(islice(labels, len(sizes)))) for x in starts)
         problem = explorer.task.problem
-        if type(plan.chain[0]) in SOFT_ENGINES:  # as in `fit`, so that it rounds alike
+        if plan.chain[0].name in SOFT_ENGINES:  # as in `fit`, so that it rounds alike
             problem = padded_problem(problem)
         each = (start_inputs(problem, start, sizes) for start in starts)
         inputs[place] = (

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
+from lbmx.arguments import at_least
 from lbmx.estimators.simulation import Simulation
-from lbmx.inference.engines.base import at_least
 
 
 class Sample(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from lbmx.inference.engines.base import at_least
+from lbmx.arguments import at_least
 from lbmx.metrics import accuracy
 from lbmx.progress import progress
 from lbmx.studies.batches import batchable

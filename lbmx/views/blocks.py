@@ -8,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from lbmx.estimators.base import BlockModel
 from lbmx.estimators.fitted import Fitted, Part
-from lbmx.estimators.sets import levels_of
-from lbmx.models.family import Params
+from lbmx.families.family import Params
+from lbmx.model.column_sets import levels_of
 from lbmx.views.panel import Panel, edges
 
 

@@ -13,8 +13,8 @@ from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.features import check_relative, is_shifted
 from lbmx.estimators.fitted import Fitted, Part
-from lbmx.estimators.sets import levels_of, read_cells
-from lbmx.models.effects import scaled, shifts
+from lbmx.model.column_sets import levels_of, read_cells
+from lbmx.model.effects import scaled, shifts
 from lbmx.views.panel import Panel, edges
 
 _PIECE = 2**21  # stored cells at a time

@@ -11,7 +11,7 @@ import pytest
 
 import lbmx
 from lbmx.cli import results
-from lbmx.search.greedy import Search
+from lbmx.selection.greedy import Search
 from tests.fitted_models import cliques, count_table, mixed_table
 
 

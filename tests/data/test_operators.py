@@ -78,7 +78,7 @@ def test_the_accelerators_product_equals_scipy_over_several_slabs(monkeypatch):
 
 @pytest.mark.parametrize(("family", "structure"), [("gaussian", "matrix"), ("poisson", "directed")])
 def test_dense_sparse_and_masked_storage_fit_alike(family, structure, monkeypatch):
-    monkeypatch.setattr("lbmx.models.encoding.best_storage", lambda matrix: matrix)
+    monkeypatch.setattr("lbmx.model.encoding.best_storage", lambda matrix: matrix)
     X = tiny.cells(family, structure)
     X[3, 0] = 0
     seen = np.nonzero(~np.isnan(X) & (structure == "matrix" or ~np.eye(6, dtype=bool)))

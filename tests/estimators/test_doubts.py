@@ -9,8 +9,8 @@ import scipy.sparse as sp
 import lbmx
 from lbmx.data import memory
 from lbmx.data.intake import as_matrix
-from lbmx.models import cellwise
-from lbmx.search.neighbours import merge_candidates
+from lbmx.families import cellwise
+from lbmx.selection.pairs import merge_candidates
 from tests import tiny
 
 

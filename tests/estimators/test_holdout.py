@@ -6,8 +6,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 from lbmx.data.graphs import without_loops
+from lbmx.data.holdout import hide
 from lbmx.data.matrix import Matrix
-from lbmx.estimators.holdout import hide
 
 
 @pytest.mark.parametrize("symmetric", [False, True])

@@ -15,7 +15,7 @@ import lbmx
 from experiments.benchmarks.defaults import misfit_case
 from lbmx import LatentBlockModel, StochasticBlockModel
 from lbmx.metrics import ari
-from lbmx.search.descent import elbows, recommended
+from lbmx.selection.descent import elbows, recommended
 
 N, D = 300, 60
 COUNTS, GROUPS = misfit_case("negative binomial", 0)

@@ -159,7 +159,7 @@ def test_an_interrupted_search_leaves_its_best(drawn, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("lbmx.search.greedy.Search._neighbours", interrupt)
+    monkeypatch.setattr("lbmx.selection.greedy.Search._neighbours", interrupt)
     model = poisson("auto")
     with pytest.raises(KeyboardInterrupt):
         model.fit(drawn.data)

@@ -7,8 +7,8 @@ from scipy import stats
 
 from lbmx.data.corpus import as_corpus
 from lbmx.data.slices import as_slices
-from lbmx.models.inflated import InflatedCells
-from lbmx.models.words import WordCells
+from lbmx.model.cells.inflated import InflatedCells
+from lbmx.model.cells.words import WordCells
 
 COUNT, DRAWS, THINNING = 1000, 9, 15
 

@@ -15,7 +15,7 @@ from experiments.extensions.recovery import agreement, count_errors, draw_counts
 from lbmx.data.slices import as_slices
 from lbmx.engines import Gibbs
 from lbmx.extensions import simulate_dynamic
-from lbmx.models import flows
+from lbmx.model import neural_curves as flows
 from tests import oracle
 from tests.linked.test_features import ENGINES
 

@@ -5,7 +5,7 @@ from sklearn.base import clone
 
 import lbmx
 from experiments.extensions.recovery import agreement, curve_errors, draw_curves, planted
-from lbmx.estimators.basis import Smoother, make_basis
+from lbmx.data.curves import Smoother, make_basis
 from lbmx.extensions import simulate_curves
 from lbmx.views.cells import picture
 

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import lbmx
 from lbmx.families import multivariate_gaussian
-from lbmx.models.closed_forms import Units
+from lbmx.families.closed_forms import Units
 
 FORMS = ("full", "diagonal", "low-rank")
 CENTRE, SCALE = np.array([1e3, -5.0, 0.0]), 10.0

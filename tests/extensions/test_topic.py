@@ -11,7 +11,7 @@ import lbmx
 from experiments.extensions.recovery import agreement, draw_texts, text_errors
 from lbmx.engines import Gibbs
 from lbmx.extensions import simulate_texts
-from lbmx.search.greedy import Search
+from lbmx.selection.greedy import Search
 from tests import oracle
 from tests.linked.test_features import ENGINES
 

@@ -90,6 +90,6 @@ def test_labels_and_parameters_are_recovered(engine, name, structure, storage):
     X = sp.csr_array(drawn.data) if storage == "sparse" else drawn.data
     model = tiny.estimator(structure, family=family, engine=engine, init="mixed", n_init=2)
     with pytest.MonkeyPatch.context() as patch:  # keep the storage, however dense the cells are
-        patch.setattr("lbmx.models.encoding.best_storage", lambda matrix: matrix)
+        patch.setattr("lbmx.model.encoding.best_storage", lambda matrix: matrix)
         model.fit(X)
     assert_recovered(drawn, model, atol=0.08)

@@ -27,7 +27,7 @@ def test_buckets_hold_their_length_and_waste_little():
     ],
 )
 def test_a_padded_fit_is_the_plain_one(family, structure, engine, store, monkeypatch):
-    monkeypatch.setattr("lbmx.models.encoding.best_storage", lambda matrix: matrix)
+    monkeypatch.setattr("lbmx.model.encoding.best_storage", lambda matrix: matrix)
     X = tiny.cells(family, structure)
     settings = {"family": family, "engine": engine, "init": tiny.halves(X, structure)}
     known = np.where(np.arange(len(X)) == 1, 1, -1)

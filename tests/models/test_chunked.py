@@ -12,9 +12,10 @@ from scipy import stats
 
 import lbmx
 from lbmx.data.compiling import jit
-from lbmx.models import metropolis, stored
-from lbmx.models.blocks import Blocks
-from lbmx.models.densities import log_density
+from lbmx.families.densities import log_density
+from lbmx.model.cells import sparse_chunks as stored
+from lbmx.model.solvers import metropolis
+from lbmx.model.solvers.blocks import Blocks
 
 
 @lbmx.family
@@ -63,7 +64,7 @@ def cells_of(X, **settings):
 def test_tiles_skip_only_what_has_no_weight_and_keep_gradients(unstored, monkeypatch):
     for name, value in {"_LEAST_CELLS": 0, "_DENSEST": 9, "_SLAB": 300, "_TABLE": 700}.items():
         monkeypatch.setattr(stored, name, value)
-    monkeypatch.setattr("lbmx.models.chunked._WIDEST", 27)
+    monkeypatch.setattr("lbmx.model.cells.chunks._WIDEST", 27)
     rng = np.random.default_rng(0)
     means = np.outer(rng.lognormal(0, 1, 53), rng.lognormal(0, 1, 37))
     X = np.where(rng.random((53, 37)) < 0.1, np.nan, rng.poisson(means))

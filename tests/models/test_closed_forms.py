@@ -11,8 +11,8 @@ import lbmx
 from lbmx import families
 from lbmx.data.arrays import host_precision
 from lbmx.data.matrix import Matrix
-from lbmx.models.closed_forms import Units
-from lbmx.models.ordinal import bos_probabilities
+from lbmx.families._ordinal import bos_probabilities
+from lbmx.families.closed_forms import Units
 from tests import oracle, tiny
 
 CASES = {

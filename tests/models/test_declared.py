@@ -12,7 +12,7 @@ from scipy import stats
 
 import lbmx
 from lbmx.engines import BY_NAME
-from lbmx.models.cells import IndicatorCells
+from lbmx.model.cells.products import IndicatorCells
 from tests import tiny
 from tests.recovery import assert_recovered
 
@@ -136,7 +136,7 @@ def test_a_density_with_no_curvature(engine):
 
 @pytest.mark.parametrize("unstored", ["zero", pytest.param("missing", marks=slow)])
 def test_chunks_give_the_elbo_of_scipy_whatever_their_size(unstored, monkeypatch):
-    monkeypatch.setattr("lbmx.models.chunked._WIDEST", 13)  # windows of 11 rows, of 43
+    monkeypatch.setattr("lbmx.model.cells.chunks._WIDEST", 13)  # windows of 11 rows, of 43
     rng = np.random.default_rng(0)
     dense = rng.laplace(1.5 * np.equal(*np.indices((43, 29)) % 2)) * (rng.random((43, 29)) < 0.7)
     start = tiny.halves(dense, "matrix")

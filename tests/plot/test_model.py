@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lbmx import diagnostics, plot
 from lbmx.inference.sampling import Draws
-from lbmx.search.fitting import Start
+from lbmx.selection.fitting import Start
 from tests.fitted_models import with_outcome, with_search
 
 

@@ -1,0 +1,50 @@
+"""The built-in families. Each function takes a family's settings and returns the family."""
+
+from collections.abc import Callable
+
+from lbmx.families._categorical import bernoulli, categorical
+from lbmx.families._gaussian import gaussian
+from lbmx.families._heavy_tails import negative_binomial, student_t
+from lbmx.families._hurdle import hurdle
+from lbmx.families._multivariate import multivariate_gaussian
+from lbmx.families._ordinal import ordinal
+from lbmx.families._poisson import poisson
+from lbmx.families.family import Family
+
+__all__ = [
+    "Family",
+    "bernoulli",
+    "categorical",
+    "gaussian",
+    "hurdle",
+    "multivariate_gaussian",
+    "negative_binomial",
+    "ordinal",
+    "poisson",
+    "student_t",
+]
+
+BY_NAME: dict[str, Callable[..., Family]] = {
+    make.__name__: make
+    for make in (
+        gaussian,
+        bernoulli,
+        poisson,
+        categorical,
+        ordinal,
+        multivariate_gaussian,
+        negative_binomial,
+        student_t,
+        hurdle,
+    )
+}
+
+
+def as_family(choice: object) -> Family:
+    """The family that a name or a family object stands for."""
+    if isinstance(choice, Family):
+        return choice
+    if isinstance(choice, str) and choice in BY_NAME:
+        return BY_NAME[choice]()
+    hint = " Put @lbmx.family above a declaration." if callable(choice) else ""
+    raise ValueError(f"`family` must be one of {list(BY_NAME)} or a family; got {choice!r}.{hint}")

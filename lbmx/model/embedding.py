@@ -1,0 +1,97 @@
+"""A table among larger label sets: the items that it lacks have no cells in it."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Int
+
+from lbmx.data.arrays import pytree
+from lbmx.data.operators import Operator
+from lbmx.model.cells.chunks import Cells, ChunkedCells
+from lbmx.model.encoding import Encoding
+
+# For the rows and for the columns, where each item of the set is in the table; -1 if it is not.
+Sources = tuple[np.ndarray, np.ndarray]
+
+
+def places(sources: np.ndarray) -> np.ndarray:
+    """Where each of a table's items is in its set."""
+    return np.argsort(sources)[np.count_nonzero(sources < 0) :]
+
+
+def in_place(sources: Sources) -> bool:
+    return all(np.array_equal(each, np.arange(len(each))) for each in sources)
+
+
+@pytree
+class Embedded:
+    """An operator with its items moved, and zeros for the absent; in a window, NaN."""
+
+    inner: Operator
+    sources: tuple[Int[Array, " n"], Int[Array, " d"]]
+    places: tuple[Array, ...]
+
+    @property
+    def depth(self) -> int:
+        return self.inner.depth
+
+    @property
+    def entries(self) -> int:
+        return self.inner.entries
+
+    def product(self, axis: int, other: Array) -> Array:
+        found, sources = self.inner.product(axis, other[self.places[1 - axis]]), self.sources[axis]
+        return jnp.where(sources[:, None, None] < 0, 0, found[sources])
+
+    def line(self, axis: int, index: Array, other: Array) -> Array:
+        source = self.sources[axis][index]
+        found = self.inner.line(axis, jnp.maximum(source, 0), other[self.places[1 - axis]])
+        return jnp.where(source < 0, 0, found)
+
+    def window(self, axis: int, start: Array, count: int, fill: float) -> Array:
+        def item(source: Array) -> Array:
+            own = self.inner.window(axis, jnp.maximum(source, 0), 1, fill)[0]
+            return jnp.where((source < 0) | (across < 0), jnp.nan, own[:, across])
+
+        across = self.sources[1 - axis]
+        return lax.map(item, lax.dynamic_slice_in_dim(self.sources[axis], start, count))
+
+    def signs(self) -> "Embedded":
+        return replace(self, inner=self.inner.signs())
+
+
+def embed_cells(cells: Cells, sources: Sources) -> Cells:
+    moved: Any = jax.device_put((sources, tuple(map(places, sources))))
+    sizes: Any = tuple(x[at] for x, at in zip(cells.sizes, sources, strict=True))
+    cells = replace(cells, operator=Embedded(cells.operator, *moved), sizes=sizes)
+    if isinstance(cells, ChunkedCells):
+        inputs = {
+            name: x[sources[0] if len(x) > 1 else slice(1)][
+                :, sources[1] if x.shape[1] > 1 else slice(1)
+            ]
+            for name, x in cells.covariates.items()
+        }
+        return replace(cells, covariates=inputs)
+    sizes = tuple(x * (at >= 0) for x, at in zip(sizes, sources, strict=True))
+    return replace(cells, sizes=sizes)
+
+
+def embed_encoding(encoding: Encoding, sources: Sources) -> Encoding:
+    """For prediction: an absent item gets the mean of the others' sizes and effects."""
+
+    def spread(values: np.ndarray, axis: int) -> np.ndarray:
+        return np.concatenate([values, values.mean(0, keepdims=True)])[sources[axis]]
+
+    effects, sizes = encoding.effects, encoding.sizes
+    effects = replace(
+        effects,
+        rows={name: spread(x, 0) for name, x in effects.rows.items()},
+        columns={name: spread(x, 1) for name, x in effects.columns.items()},
+        limits=None if effects.limits is None else spread(effects.limits.T, 1).T,
+    )
+    sizes = sizes and (spread(sizes[0], 0), spread(sizes[1], 1))
+    return replace(encoding, effects=effects, sizes=sizes)

@@ -1,0 +1,112 @@
+"""Stand-ins with closed forms, on which the starts and moves of any other family are made.
+
+A proposal only proposes partitions. The declared family refits them, and alone decides among them.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.special import ndtri
+
+from lbmx.data.compiling import jit
+from lbmx.data.matrix import Matrix
+from lbmx.data.stacking import Placement
+from lbmx.families._categorical import bernoulli, categorical
+from lbmx.families._gaussian import gaussian
+from lbmx.families._poisson import poisson
+from lbmx.families.categories import Levelled
+from lbmx.families.family import Family
+from lbmx.model.cells.chunks import Cells, ChunkedCells
+from lbmx.model.encoding import Encoded, encode, learn_encoding
+from lbmx.model.solvers.blocks import Blocks
+from lbmx.model.solvers.newton import central, maximise
+
+_MOST_SCORES = 2**28  # numbers
+_WINDOW = 2**18
+
+
+def proposal_parts(matrix: Matrix, encoded: Encoded, placement: Placement) -> list[Cells]:
+    """Cells with closed forms whose log-likelihoods, added, see what the family can see."""
+    family, profile, cells = encoded.encoding.family, matrix.profile, encoded.cells
+
+    def part(matrix: Matrix, family: Family, corrected: bool = False) -> Cells:
+        return encode(matrix, learn_encoding(matrix, family, corrected), {}, placement).cells
+
+    free = sum(site.size for site in family.sites)
+    if family.closed_forms:
+        return [cells]
+    matrix = encoded.encoding.adjusted(matrix)
+    if isinstance(family.declaration, Levelled):
+        return [part(matrix, categorical(family.declaration.n_levels))]
+    if (
+        type(cells) is ChunkedCells
+        and family.covariates
+        and 0 < free * matrix.shape[0] * matrix.shape[1] <= _MOST_SCORES
+    ):
+        shared = gaussian(shared_variance=True)
+        return [part(matrix.like(scores), shared) for scores in _scores(cells, placement.symmetric)]
+    if matrix.cell_shape:
+        layers = np.moveaxis(matrix.values.reshape(*matrix.values.shape[:2], -1), 2, 0)
+        return [part(_normal_scores(matrix.like(layer)), gaussian()) for layer in layers]
+    corrected = encoded.encoding.sizes is not None
+    if profile.binary and not corrected:
+        return [part(matrix, bernoulli())]
+    if corrected or (profile.counts and family.discrete):
+        parts = [part(matrix, poisson(), corrected)]
+        if not corrected and sum(site.size for site in family.sites if site.scope != "shared") > 1:
+            parts.append(part(matrix.holding(np.sign(matrix.stored)), bernoulli()))
+        return parts
+    return [part(_normal_scores(matrix), gaussian())]
+
+
+def _normal_scores(matrix: Matrix) -> Matrix:
+    """Cells as the normal quantiles of their ranks, so that outliers lose their pull."""
+    flat, sample = matrix.stored.reshape(-1), matrix.sample(20_000)
+    if not sample.size:
+        return matrix
+    levels = (np.arange(200) + 0.5) / 200
+    knots, group = np.unique(np.quantile(sample, levels), return_inverse=True)
+    heights = np.bincount(group, ndtri(levels)) / np.bincount(group)
+    heights -= np.interp(0, knots, heights)  # so that unstored zeros stay zeros
+    scores = np.where(np.isnan(flat), np.nan, np.interp(flat, knots, heights).astype(np.float32))
+    return matrix.holding(scores.reshape(matrix.stored.shape))
+
+
+@jit(1)
+def _pooled_fit(cells: ChunkedCells, symmetric: bool) -> tuple[Array, dict]:
+    everyone = tuple(jnp.ones((len(size), 1)) for size in cells.sizes)
+    blocks = Blocks(cells, everyone, jnp.ones((1, 1)), 1.0, symmetric)
+    params = maximise(blocks, central(blocks, 50), "none", 50)
+    return jax.tree.map(lambda x: x[0, 0], (blocks.free(params), params))
+
+
+@jit(2)
+def _window_scores(
+    cells: ChunkedCells, start: Array, count: int, free: Array, params: dict
+) -> Array:
+    values, inputs, seen = cells.window(0, start, count)
+
+    def log_density(free: Array, value: Array, inputs: dict) -> Array:
+        point = cells.family.constrain(free, params, jnp.asarray(True)).params
+        return cells.family.log_density(point, value, inputs)
+
+    each = jax.vmap(jax.vmap(jax.jacfwd(log_density), (None, 0, 0)), (None, 0, 0))
+    return jnp.where(
+        seen[..., None], jnp.nan_to_num(each(free, values, inputs), posinf=0, neginf=0), jnp.nan
+    )
+
+
+def _scores(cells: ChunkedCells, symmetric: bool) -> list[np.ndarray]:
+    """Each cell's whitened score under one block for all: the pull of its own block."""
+    n, d = map(len, cells.sizes)
+    free, params = _pooled_fit(cells, symmetric)
+    count, scores = max(1, min(n, _WINDOW // d)), np.empty((n, d, len(free)), np.float32)
+    for start in np.minimum(np.arange(0, n, count), n - count):
+        scores[start : start + count] = _window_scores(cells, start, count, free, params)
+    flat = np.nan_to_num(scores.reshape(n * d, -1))
+    scale = np.sqrt((flat**2).mean(0)) + 1e-30
+    values, vectors = np.linalg.eigh((flat / scale).T @ (flat / scale) / len(flat))
+    kept = values >= min(1e-3, values[-1])
+    whitening = vectors[:, kept] / np.sqrt(values[kept] + 1e-30) / scale[:, None]
+    return [np.clip(scores @ direction, -5, 5) for direction in whitening.T]

@@ -1,0 +1,1 @@
+"""How the parameters of blocks are maximised, drawn and integrated."""
