@@ -141,7 +141,7 @@ def test_every_attribute_has_one_place():
         if record := getattr(record, "fitted", record):
             assert not {"$", "settings", "declarations"} & set(keys(record))
     with pytest.raises(NotImplementedError, match=r"differ in \['scale'\]"):
-        keys(Record("models.closed_forms.Units", centre="centre"))
+        keys(Record("families.closed_forms.Units", centre="centre"))
 
 
 def test_the_file_is_read_without_lbmx(counts, path):
