@@ -1,9 +1,11 @@
-"""Simulation studies of clustering error: designs, crossed with methods, sizes and replicates."""
+"""Simulation studies: designs, crossed with their arguments, methods and replicates."""
 
 from lbmx.studies.designs import DESIGNS, Sample, TwoGaussians, draw
+from lbmx.studies.figures import plot
 from lbmx.studies.fits import Fit, fit_replicates
 from lbmx.studies.runner import run
-from lbmx.studies.summary import plot, summarise
+from lbmx.studies.summary import summarise
+from lbmx.studies.tables import table
 
 __all__ = [
     "DESIGNS",
@@ -15,4 +17,5 @@ __all__ = [
     "plot",
     "run",
     "summarise",
+    "table",
 ]

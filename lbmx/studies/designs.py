@@ -1,8 +1,10 @@
 """Designs: functions that draw labelled data, and know the least error that any rule can make."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import partial
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,14 +20,15 @@ class Sample(NamedTuple):
 
     Attributes
     ----------
-    data : (n, d) array, sparse matrix or DataFrame
-        What the methods are given.
+    data : (n, d) array, sparse matrix or DataFrame; or dict
+        What the methods are given. A dict has the matrix as `"X"`, and other arguments of `fit`,
+        such as `covariates` or `row_features`. Each method gets those that it takes.
     labels : (n,) array
         The rows' true classes. No method sees them.
     bayes_error : float
         NaN where it is unknown.
     truth : object
-        Anything else that a study's `measure` needs.
+        Anything else that a study's `measure` needs. Its `column_labels` give `column_error`.
 
     Examples
     --------
@@ -39,7 +42,24 @@ class Sample(NamedTuple):
     truth: Any = None
 
 
-Design = Callable[[np.random.Generator, int, int], tuple | Simulation]
+Design = Callable[..., tuple | Simulation]
+
+
+def unpacked(data: Any) -> tuple[Any, dict[str, Any]]:
+    """The matrix, and the other arguments of `fit`."""
+    arguments = dict(data) if isinstance(data, Mapping) else {"X": data}
+    if "X" not in arguments:
+        raise ValueError(f"Data in a dict need the matrix under 'X'; got {list(arguments)}.")
+    return arguments.pop("X"), arguments
+
+
+def configured(design: Any, arguments: Mapping[str, Any]) -> Design:
+    """The design with these fields, if it is a dataclass, and the others as keyword arguments."""
+    own = {x.name for x in fields(design)} & set(arguments) if is_dataclass(design) else set()
+    others = {name: x for name, x in arguments.items() if name not in own}
+    if others:
+        signature(design).bind(None, 1, 1, **others)  # it raises for one that is not taken
+    return partial(replace(design, **{x: arguments[x] for x in own}) if own else design, **others)
 
 
 def streams(n: int, d: int, replicate: int, random_state: int) -> tuple[np.random.Generator, int]:
@@ -50,7 +70,9 @@ def streams(n: int, d: int, replicate: int, random_state: int) -> tuple[np.rando
     return np.random.default_rng(data), int(methods.generate_state(1)[0] >> 1)
 
 
-def draw(design: Design, n: int, d: int, replicate: int = 0, random_state: int = 0) -> Sample:
+def draw(
+    design: Design, n: int, d: int, replicate: int = 0, random_state: int = 0, **arguments: Any
+) -> Sample:
     """The very sample behind a row of `run`'s table.
 
     Parameters
@@ -63,6 +85,8 @@ def draw(design: Design, n: int, d: int, replicate: int = 0, random_state: int =
         The number of the replicate, from 0.
     random_state : int
         The study's seed, from which every sample and every method's seed follow.
+    **arguments
+        The design's other arguments, at one point of the study's `grid`.
 
     Returns
     -------
@@ -75,7 +99,7 @@ def draw(design: Design, n: int, d: int, replicate: int = 0, random_state: int =
     >>> sample.data.shape, round(sample.bayes_error, 4)
     ((30, 1000), 0.0027)
     """
-    drawn = design(streams(n, d, replicate, random_state)[0], n, d)
+    drawn = configured(design, arguments)(streams(n, d, replicate, random_state)[0], n, d)
     if isinstance(drawn, Simulation):
         drawn = Sample(drawn.data, drawn.row_labels, truth=drawn)
     if not (isinstance(drawn, tuple) and 2 <= len(drawn) <= len(Sample._fields)):
@@ -85,9 +109,9 @@ def draw(design: Design, n: int, d: int, replicate: int = 0, random_state: int =
         )
     data, labels, bayes_error, truth = Sample(*drawn)
     labels, bayes_error = np.asarray(labels), math.nan if bayes_error is None else bayes_error
-    if np.shape(data)[:2] != (n, d) or labels.shape != (n,):
+    if (shape := np.shape(unpacked(data)[0]))[:2] != (n, d) or labels.shape != (n,):
         raise ValueError(
-            f"Asked for {n} rows and {d} columns, the design gave data of shape {np.shape(data)} "
+            f"Asked for {n} rows and {d} columns, the design gave data of shape {shape} "
             f"and labels of shape {labels.shape}."
         )
     if np.ndim(bayes_error) or bayes_error < 0 or bayes_error > 1:
@@ -108,6 +132,8 @@ class TwoGaussians:
     copies : int
         How many times each column appears. There are `ceil(d / copies)` distinct ones, and above 1
         the covariance is singular.
+    separation : float
+        What `shift` is multiplied by.
 
     Examples
     --------
@@ -119,6 +145,7 @@ class TwoGaussians:
     shift: Callable[[int], ArrayLike]
     correlation: float = 0.0
     copies: int = 1
+    separation: float = 1.0
 
     def __post_init__(self) -> None:
         if not callable(self.shift):
@@ -132,7 +159,7 @@ class TwoGaussians:
         mean = np.asarray(self.shift(distinct), float)
         if mean.shape != (distinct,):
             raise ValueError(f"shift({distinct}) must have {distinct} entries; got {mean.shape}.")
-        return mean
+        return mean * self.separation
 
     def bayes_error(self, d: int) -> float:
         """The least error that any rule can reach on this design.

@@ -2,20 +2,22 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from inspect import signature
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from lbmx.studies.batches import fit_batch
+from lbmx.studies.designs import unpacked
 
 _SEEDS = "random_state", "seed"
 
-# From a replicate's number and its fitted model to figures by name.
-Inspect = Callable[[int, Any], Mapping[str, float]]
+# From a replicate's number, its fitted model and its labels to figures by name.
+Inspect = Callable[[int, Any, np.ndarray], Mapping[str, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,7 @@ class Fit:
     failure : str or None
         The exception's type and message.
     measures : dict
-        What the study's `measure` returned for it.
+        The errors of its columns and parameters, and what the study's `measure` returned for it.
 
     Examples
     --------
@@ -62,23 +64,33 @@ def check_method(method: Any, name: str = "The method") -> None:
         )
 
 
-def _unset(function: Callable) -> list[str]:
-    """The arguments through which a function takes its seed."""
+def _parameters(function: Callable) -> list[Parameter]:
     try:
-        arguments = signature(function).parameters.values()
+        return list(signature(function).parameters.values())
     except ValueError:  # a compiled function may have no signature
         return []
-    return [
-        x.name
-        for x in arguments
-        if x.name in _SEEDS and (x.default is None or x.default is x.empty)
-    ]
 
 
-def _apply(method: Any, X: Any, seed: int) -> tuple[Any, Any]:
+def taken(method: Any, names: Collection[str]) -> dict[str, str]:
+    """Of these arguments of `fit`, those that a method takes, each with its keyword there."""
+    if isinstance(method, Pipeline):
+        step, last = method.steps[-1]
+        return {name: f"{step}__{keyword}" for name, keyword in taken(last, names).items()}
+    # An inherited `fit_predict` takes any keyword, and hands it on to `fit`.
+    calls = [getattr(method, x) for x in ("fit_predict", "fit") if hasattr(method, x)]
+    for call in calls if hasattr(method, "fit_predict") else [method]:
+        if all(x.kind is not x.VAR_KEYWORD for x in _parameters(call)):
+            return {x.name: x.name for x in _parameters(call) if x.name in names}
+    return {name: name for name in names}
+
+
+def _apply(method: Any, data: Any, seed: int) -> tuple[Any, Any]:
     """The labels, and the fitted model."""
+    X, given = unpacked(data)
+    arguments = {keyword: given[name] for name, keyword in taken(method, given).items()}
     if not hasattr(method, "fit_predict"):
-        result = method(X, **dict.fromkeys(_unset(method), seed))
+        free = (x.name for x in _parameters(method) if x.default is None or x.default is x.empty)
+        result = method(X, **{name: seed for name in free if name in _SEEDS} | arguments)
         return getattr(result, "labels_", result), result
     if hasattr(method, "get_params"):
         model = clone(method)
@@ -89,19 +101,19 @@ def _apply(method: Any, X: Any, seed: int) -> tuple[Any, Any]:
         for name in _SEEDS:
             if getattr(model, name, 0) is None:
                 object.__setattr__(model, name, seed)  # it may be frozen
-    return model.fit_predict(X), model
+    return model.fit_predict(X, **arguments), model
 
 
-def _fit_one(method: Any, X: Any, seed: int, number: int, inspect: Inspect | None) -> Fit:
+def _fit_one(method: Any, data: Any, seed: int, number: int, inspect: Inspect | None) -> Fit:
     try:
         # A copy, since the next method gets the same sample.
-        labels, model = _apply(method, copy.deepcopy(X), seed)
-        labels, n = np.asarray(labels), np.shape(X)[0]
+        labels, model = _apply(method, copy.deepcopy(data), seed)
+        labels, n = np.asarray(labels), np.shape(unpacked(data)[0])[0]
         if labels.shape != (n,) or (labels != labels).any():
             raise ValueError(
                 f"A method must give {n} labels, none NaN; got an array of shape {labels.shape}."
             )
-        measures = dict(inspect(number, model)) if inspect else {}
+        measures = dict(inspect(number, model, labels)) if inspect else {}
         converged = getattr(model, "converged_", None)
         return Fit(
             labels,
@@ -117,7 +129,7 @@ def each_fit(
 ) -> Iterator[Fit]:
     """The fits in order, each as soon as it is known. A batch has no model to `inspect`."""
     endings: list = [None] * len(matrices)
-    if inspect is None:
+    if inspect is None and not any(isinstance(data, Mapping) for data in matrices):
         own = getattr(method, "random_state", None)
         states = [seed if own is None else copy.deepcopy(own) for seed in seeds]
         try:
@@ -125,12 +137,8 @@ def each_fit(
         except Exception as error:
             message = f"The batch failed, so its replicates are fitted one by one: {error!r}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-    for number, (X, seed, ending) in enumerate(zip(matrices, seeds, endings, strict=True)):
-        yield (
-            Fit(ending[0], ending[1], True)
-            if ending
-            else _fit_one(method, X, seed, number, inspect)
-        )
+    for number, (X, seed, end) in enumerate(zip(matrices, seeds, endings, strict=True)):
+        yield Fit(end[0], end[1], True) if end else _fit_one(method, X, seed, number, inspect)
 
 
 def fit_replicates(method: Any, matrices: Sequence[Any], seeds: Sequence[int]) -> list[Fit]:
@@ -146,7 +154,7 @@ def fit_replicates(method: Any, matrices: Sequence[Any], seeds: Sequence[int]) -
     method : object with `fit_predict`, or function
         A function takes a matrix, and returns the rows' labels or a model with `labels_`.
     matrices : sequence of arrays
-        The data of each replicate.
+        The data of each replicate, as in `Sample`.
     seeds : sequence of int
         One for each matrix. It goes to every `random_state` of an estimator that is None, and to
         a `random_state` or `seed` that a plain object or a function leaves unset.

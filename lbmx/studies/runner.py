@@ -1,9 +1,9 @@
-"""The grid of a study: designs, sizes, replicates and methods, to a tidy table."""
+"""The grid of a study: designs, their arguments, replicates and methods, to a tidy table."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,37 +15,16 @@ from lbmx.arguments import at_least
 from lbmx.metrics import accuracy
 from lbmx.progress import progress
 from lbmx.studies.batches import batchable
-from lbmx.studies.designs import Design, Sample, draw, streams
-from lbmx.studies.fits import Fit, check_method, each_fit
-from lbmx.studies.journal import Journal, Record, Row
-from lbmx.studies.released import fingerprint
+from lbmx.studies.designs import Design, Sample, draw, streams, unpacked
+from lbmx.studies.fingerprints import fingerprint
+from lbmx.studies.fits import Fit, check_method, each_fit, taken
+from lbmx.studies.grids import COLUMNS, Point, drawing, points, title
+from lbmx.studies.journal import Journal, Row
+from lbmx.studies.recovery import recovery, true_columns
 
 Measure = Callable[[Any, Sample], Mapping[str, float]]
 
 _MOST_CELLS = 2**24  # of the replicates held at once
-_TYPES = {
-    "design": str,
-    "n": int,
-    "d": int,
-    "method": str,
-    "replicate": int,
-    "seed": int,
-    "error": float,
-    "bayes_error": float,
-    "clusters": "Int64",
-    "converged": "boolean",
-    "batched": bool,
-    "failure": "string",
-}
-
-
-def _sizes(name: str, given: int | Iterable[int]) -> list[int]:
-    sizes = list(given) if isinstance(given, Iterable) else [given]
-    if not sizes:
-        raise ValueError(f"`{name}` lists no size.")
-    for size in sizes:
-        at_least(1, **{name: size})
-    return list(dict.fromkeys(map(int, sizes)))
 
 
 def _check(designs: Any, methods: Any, measure: Any) -> None:
@@ -61,20 +40,21 @@ def _check(designs: Any, methods: Any, measure: Any) -> None:
         raise TypeError("`measure` must be a function of (model, sample).")
 
 
-def _outcome(fit: Fit, sample: Sample) -> Row:
-    if taken := sorted(set(fit.measures) & set(_TYPES)):
-        raise ValueError(f"`measure` gives {taken}, which the table has already: rename them.")
-    row: Row = {"bayes_error": sample.bayes_error, "batched": fit.batched, "failure": fit.failure}
+def _outcome(fit: Fit, sample: Sample, row: Row) -> Row:
+    if used := sorted(set(fit.measures) & {*COLUMNS, *row}):
+        raise ValueError(f"`measure` gives {used}, which the table has already: rename them.")
+    outcome = {"bayes_error": sample.bayes_error, "batched": fit.batched, "failure": fit.failure}
     if fit.labels is not None:
-        row["error"], row["converged"] = 1 - accuracy(sample.labels, fit.labels), fit.converged
-        row["clusters"] = len(np.unique(fit.labels))
-    return row | dict(fit.measures)
+        outcome["error"] = 1 - accuracy(sample.labels, fit.labels)
+        outcome["converged"], outcome["clusters"] = fit.converged, len(np.unique(fit.labels))
+    return outcome | dict(fit.measures)
 
 
 class _Job(NamedTuple):
     """Replicates that one method fits in one call, and the rows that they will complete."""
 
     method: Any
+    inspected: bool  # whether the fitted models are needed
     samples: list[Sample]
     rows: list[Row]
     keys: list[str]  # in the journal
@@ -82,58 +62,65 @@ class _Job(NamedTuple):
 
 def _finish(job: _Job, measure: Measure | None) -> list[tuple[Row, Row, str]]:
     """What a worker does. Each outcome goes back beside its place in the table and its key."""
-    fits = each_fit(
-        job.method,
-        [sample.data for sample in job.samples],
-        [row["seed"] for row in job.rows],
-        measure and (lambda i, model: measure(model, job.samples[i])),
-    )
-    return list(zip(job.rows, map(_outcome, fits, job.samples), job.keys, strict=True))
+
+    def inspect(number: int, model: Any, labels: np.ndarray) -> dict[str, float]:
+        sample = job.samples[number]
+        return recovery(model, labels, sample.truth) | dict(
+            measure(model, sample) if measure else {}
+        )
+
+    data, seeds = [sample.data for sample in job.samples], [row["seed"] for row in job.rows]
+    fits = each_fit(job.method, data, seeds, inspect if job.inspected else None)
+    return list(zip(job.rows, map(_outcome, fits, job.samples, job.rows), job.keys, strict=True))
 
 
 @dataclass
 class _Study:
     """Only the calling process draws the samples, and reads and writes the journal."""
 
-    designs: Mapping[str, Design]
     methods: Mapping[str, Any]
-    measure: Measure | None
-    records: Mapping[str, Record]
+    measured: bool
+    journal: Journal | None
     random_state: int
     lines: list[Row] = field(default_factory=list)
 
-    def jobs(self, cells: Iterable[tuple[str, int, int]], replicates: int) -> Iterator[_Job]:
-        for design, n, d in cells:
-            width = _MOST_CELLS // (n * d) or 1
+    def jobs(self, grid: list[Point], replicates: int) -> Iterator[_Job]:
+        for place, point in enumerate(grid):
+            width = _MOST_CELLS // (point.n * point.d) or 1
             for start in range(0, replicates, width):
-                yield from self._jobs(design, n, d, range(start, min(start + width, replicates)))
+                yield from self._jobs(place, point, range(start, min(start + width, replicates)))
 
-    def _jobs(self, design: str, n: int, d: int, numbers: range) -> Iterator[_Job]:
+    def _jobs(self, place: int, point: Point, numbers: range) -> Iterator[_Job]:
         """The fits of these replicates that the journal lacks. Those that it has go to `lines`."""
-        try:
-            samples = {i: draw(self.designs[design], n, d, i, self.random_state) for i in numbers}
-        except Exception as error:
-            error.add_note(f"While drawing the design {design}, n = {n}, d = {d}.")
-            raise
-        seeds = {i: streams(n, d, i, self.random_state)[1] for i in numbers}
-        marks = {i: fingerprint(samples[i][:3], seeds[i]) for i in numbers if self.records}
-        for name, method in self.methods.items():
-            record, todo = self.records.get(name), []
-            for i, sample in samples.items():
-                row = {"design": design, "n": n, "d": d, "method": name}
-                row |= {"replicate": i, "seed": seeds[i]}
-                key = record.key(sample, marks[i]) if record else ""
-                if found := record and record.find(key, marks[i]):
+        with drawing(point.labels):
+            samples = [draw(point.design, point.n, point.d, i, self.random_state) for i in numbers]
+        seeds = [streams(point.n, point.d, i, self.random_state)[1] for i in numbers]
+        marks = [
+            fingerprint(*x, seed) if self.journal else ""
+            for x, seed in zip(samples, seeds, strict=True)
+        ]
+        inspected = self.measured or any(true_columns(x.truth) is not None for x in samples)
+        given = {name for sample in samples for name in unpacked(sample.data)[1]}
+        for rank, (name, method) in enumerate(self.methods.items()):
+            if unused := sorted(given - set(taken(method, given))):
+                warnings.warn(
+                    f"The method {name!r} takes no {unused}, and goes without.", stacklevel=2
+                )
+            todo = []
+            for i, sample, seed, mark in zip(numbers, samples, seeds, marks, strict=True):
+                row = point.labels | {"method": name, "replicate": i, "seed": seed}
+                row["_place"], key = (place, rank, i), f"{mark} {name}"
+                if found := self.journal and self.journal.find(name, key, sample, seed):
                     self.lines.append(row | found)
                 else:
                     todo.append((sample, row, key))
-            size = len(numbers) if self.measure is None and batchable(method) else 1
+            size = len(numbers) if batchable(method) and not (inspected or given) else 1
             for at in range(0, len(todo), size):
-                yield _Job(method, *map(list, zip(*todo[at : at + size], strict=True)))
+                yield _Job(method, inspected, *map(list, zip(*todo[at : at + size], strict=True)))
 
     def add(self, row: Row, outcome: Row, key: str) -> None:
-        if self.records and not outcome["failure"]:
-            self.records[row["method"]].add(key, outcome)
+        if self.journal and not outcome["failure"]:
+            self.journal.add(row["method"], key, outcome)
         self.lines.append(row | outcome)
 
 
@@ -141,8 +128,9 @@ def run(
     designs: Mapping[str, Design],
     methods: Mapping[str, Any],
     *,
-    n: int | Iterable[int],
-    d: int | Iterable[int],
+    n: int | Iterable[int] | None = None,
+    d: int | Iterable[int] | None = None,
+    grid: Mapping[str, Any] | None = None,
     replicates: int = 30,
     measure: Measure | None = None,
     journal: str | Path | None = None,
@@ -150,9 +138,9 @@ def run(
     verbose: bool | None = None,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Fit every method to the same samples of every design, at every n and d.
+    """Fit every method to the same samples of every design, at every point of a grid.
 
-    A sample depends only on its design, n, d, replicate and `random_state`; `draw` gives it again.
+    A sample depends only on its design, point, replicate and `random_state`; `draw` gives it again.
 
     Parameters
     ----------
@@ -162,9 +150,12 @@ def run(
         Name -> an object with `fit_predict`, or a function from the data to the rows' labels.
         `fit_replicates` says how each gets its seed, and which run as one batch.
     n, d : int, or several
-        The numbers of rows and of columns. Every n is crossed with every d.
+        The numbers of rows and of columns, unless `grid` has them. Every n is crossed with every d.
+    grid : dict, optional
+        Name -> values, which are crossed too. A name is a keyword argument of every design, or a
+        field such as `TwoGaussians`' `separation`. A dict of values gives each one's label.
     replicates : int
-        The number of samples for each design, n and d.
+        The number of samples for each design and point.
     measure : callable, optional
         `measure(model, sample)` gives more columns, as a dict of numbers. It needs each fitted
         model, so the replicates go one by one. A function's model is what it returned.
@@ -185,7 +176,9 @@ def run(
         A row for each `design`, `n`, `d`, `method` and `replicate`, with the method's `seed`, its
         `error` (the share of rows misassigned under the best matching), the `bayes_error`, the
         number of `clusters` found, `converged` and `batched`. A fit that raised has no error, and
-        its reason in `failure`.
+        its reason in `failure`. Each name in `grid` has a column, and the column `grid` lists them.
+        Where the truth is a simulation, block models have a `column_error`, and the root mean
+        square errors of their matched blocks: `parameter_error`, `mean_error` and the like.
 
     Examples
     --------
@@ -198,30 +191,17 @@ def run(
     _check(designs, methods, measure)
     at_least(1, replicates=replicates)
     at_least(0, random_state=random_state)
-    cells = list(product(designs, _sizes("n", n), _sizes("d", d)))
-    total, records = len(cells) * len(methods) * replicates, {}
-    if journal is not None:
-        kept = Journal(journal)
-        records = {name: Record(kept, name, method, measure) for name, method in methods.items()}
-    study = _Study(designs, methods, measure, records, random_state)
+    cells = points(designs, n, d, {} if grid is None else grid)
+    total = len(cells) * len(methods) * replicates
+    kept = None if journal is None else Journal(journal, methods, measure)
+    study = _Study(methods, measure is not None, kept, random_state)
     workers = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
-    with progress(verbose) as report:
+    with progress(verbose) as report, closing(kept) if kept else nullcontext():
         for done in workers(delayed(_finish)(x, measure) for x in study.jobs(cells, replicates)):
             for row, outcome, key in done:
                 study.add(row, outcome, key)
-                report("{design}, n = {n}, d = {d}".format(**row), len(study.lines), total)
+                report(title(cells[row["_place"][0]].labels), len(study.lines), total)
         report("Done", total, total)
-    places = {place: i for i, place in enumerate(product(cells, methods))}
-    lines = sorted(
-        study.lines,
-        key=lambda x: (places[(x["design"], x["n"], x["d"]), x["method"]], x["replicate"]),
-    )
-    if unchecked := [name for name, record in records.items() if record.unchecked]:
-        warnings.warn(
-            f"The rows of {unchecked} come from a journal of lbmx 0.1, which kept no record of "
-            "your code. If a method or `measure` has been edited since, they are stale: use a new "
-            "journal to refit them.",
-            stacklevel=2,
-        )
-    table = pd.DataFrame(lines)
-    return table.reindex(columns=list(dict.fromkeys([*_TYPES, *table]))).astype(_TYPES)
+    table = pd.DataFrame(sorted(study.lines, key=lambda row: row.pop("_place")))
+    order = dict.fromkeys([*cells[0].labels, *COLUMNS, *table])
+    return table.reindex(columns=list(order)).astype(COLUMNS)

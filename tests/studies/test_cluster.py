@@ -45,10 +45,10 @@ def test_a_study_on_dask_stops_resumes_and_gives_the_table_of_one_process(
         table = studies.run(designs, methods, n=30, d=100, replicates=6, **options)
         return table, [int(line) for line in notes.read_text().split()]
 
-    def add(self, add=journal.Journal.add, **entry):
+    def add(self, *entry, add=journal.Journal.add):
         if len(path.read_text().splitlines()) > 3:
             raise KeyboardInterrupt
-        add(self, **entry)
+        add(self, *entry)
 
     with joblib.parallel_config(backend="dask"):
         with monkeypatch.context() as patch:
