@@ -46,15 +46,16 @@ def compare(
     """
     import numpy as np
 
-    from lbmx.cli import results
+    from lbmx.cli import inputs, results
     from lbmx.io import output
     from lbmx.io.destination import Destination
+    from lbmx.io.options import Options
 
     size = flags.cluster_counts(rows, columns)
     chains = [name.split("+") for name in flags.words(",".join(engines or []))]
     if out is not None:
         destination = Destination.checked(out, "compare", [TABLE, LATEX, FIGURE], file)
-    matrix, settings = modelling(lbmx.read(file, **reading))
+    matrix, settings = modelling(inputs.read_one(file, Options(**reading)))
     if matrix.graph:
         size, settings["directed"] = flags.node_count(size, file), matrix.directed
     estimator = lbmx.StochasticBlockModel if matrix.graph else lbmx.LatentBlockModel

@@ -7,7 +7,6 @@ from typer import Option
 
 import lbmx
 from lbmx.cli import flags
-from lbmx.cli.link import read_layers
 
 
 @flags.groups(fitting=flags.fitting, modelling=flags.modelling, reading=flags.reading)
@@ -30,18 +29,19 @@ def fit(
     Writes report.html, rows.csv, columns.csv, blocks.csv, summary.json and model.lbmx. The file's
     layout is worked out from its content; where that is ambiguous, the error names the flag to add.
     """
-    from lbmx.cli import results
+    from lbmx.cli import inputs, results
+    from lbmx.io.options import Options
 
     counts = flags.cluster_counts(rows, columns)
     destination = results.destination(out, file, row_features, column_features)
     with results.noting_warnings() as noted:
-        layers = read_layers(file, reading)
+        layers = inputs.read_layers(file, Options(**reading))
         X, settings = modelling(next(iter(layers.values())))
         settings |= fitting
-        by_row, by_column = flags.features(row_features), flags.features(column_features)
+        by_row, by_column = inputs.features(row_features), inputs.features(column_features)
         if not X.graph:
             model = lbmx.LatentBlockModel(counts, **settings)
-            given = {"row_features": by_row, "column_features": by_column}
+            given: dict[str, Any] = {"row_features": by_row, "column_features": by_column}
         elif column_features:
             raise ValueError(f"{file} is a graph, whose nodes --features explains")
         elif None in layers:

@@ -34,6 +34,9 @@ Label = Annotated[
 Encoding = Annotated[
     str | None, Option(metavar="NAME", help="Of a text file that is not UTF-8, such as cp1252.")
 ]
+Spellings = Annotated[
+    Literal["merge", "keep"] | None, Option(help="Names that differ only as Oak and oak. do.")
+]
 Levels = Annotated[
     str | None,
     Option(
@@ -91,10 +94,11 @@ _AS_FLAGS = {
 
 def in_flags(message: object) -> str:
     """A message of the library on one line, in the command line's terms."""
-    text = " ".join(str(message).split())
+    # An error in reading has its flags already, and ends with the arguments for Python.
+    text, *arguments = " ".join(str(message).split()).partition(" (in Python: ")
     for argument, flag in _AS_FLAGS.items():
         text = re.sub(argument, flag, text)
-    return text
+    return text + "".join(arguments)
 
 
 def groups(**functions: Callable[..., Any]) -> Callable[[Callable], Callable[..., None]]:
@@ -142,8 +146,19 @@ def reading(
         ),
     ] = None,
     values: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="The values of a long table, or the weights of edges."),
+        list[str] | None,
+        Option(
+            metavar="COLUMN",
+            help="The values of a long table, or the weights of edges. In a plain table, columns "
+            "that are data though they look like ids or classes.",
+        ),
+    ] = None,
+    unstored: Annotated[
+        Literal["zero", "missing"] | None,
+        Option(help="What a sparse file's absent cells are; in ratings they are missing."),
+    ] = None,
+    repeats: Annotated[
+        Literal["sum", "mean", "last"] | None, Option(help="What a repeated pair's values come to.")
     ] = None,
     select: Annotated[
         str | None,
@@ -159,7 +174,8 @@ def reading(
         bool, Option("--no-row-names", help="No column names the rows.")
     ] = False,
     skip_lines: Annotated[
-        str | None, Option(metavar="LINES", help="Lines to leave out, from 1, such as 1-3,40.")
+        list[str] | None,
+        Option(metavar="LINES", help="Lines to leave out, from 1, such as 1-3,40."),
     ] = None,
     categorical: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Keep a column as categories. Repeatable.")
@@ -169,8 +185,12 @@ def reading(
     ] = None,
     blank: Annotated[
         str | None,
-        Option(metavar="missing|zero", help="What a table's empty cells are; missing by default."),
+        Option(metavar="missing|zero", help="What a table's empty cells are."),
     ] = None,
+    totals: Annotated[
+        Literal["drop", "keep"] | None, Option(help="A row or column that could be totals.")
+    ] = None,
+    spellings: Spellings = None,
     separator: Annotated[
         str | None,
         Option(metavar="MARK", help="Between fields: a mark such as ; or ::, tab or space."),
@@ -181,27 +201,10 @@ def reading(
     encoding: Encoding = None,
 ) -> dict[str, Any]:
     """The arguments of `lbmx.read`."""
-    if no_row_names and row_names is not None:
+    given = {name: value for name, value in locals().items() if value is not None}
+    if given.pop("no_row_names") and given.setdefault("row_names", False):
         raise ValueError("--row-names and --no-row-names contradict each other")
-    return {
-        "graph": graph,
-        "directed": directed,
-        "transpose": transpose,
-        "label": label,
-        "drop": drop or (),
-        "layout": layout,
-        "values": values,
-        "select": select,
-        "header": header,
-        "row_names": False if no_row_names else row_names,
-        "skip_lines": line_numbers(skip_lines),
-        "categorical": categorical or (),
-        "missing": missing or (),
-        "blank": blank,
-        "separator": separator,
-        "decimal": decimal,
-        "encoding": encoding,
-    }
+    return given | {"skip_lines": line_numbers(",".join(skip_lines or ()))}
 
 
 def fitting(
@@ -234,10 +237,6 @@ def fitting(
     }
 
 
-def features(file: Path | None) -> Any:
-    return file and lbmx.read(file, layout="table")
-
-
 def modelling(
     family: Annotated[
         str,
@@ -268,10 +267,6 @@ def modelling(
             "matrix, and for a graph with hubs.",
         ),
     ] = None,
-    unstored: Annotated[
-        Literal["zero", "missing"],
-        Option(help="What a sparse file's absent cells are; in ratings they are missing."),
-    ] = "zero",
     informative_gaps: Annotated[
         bool,
         Option(
@@ -290,16 +285,19 @@ def modelling(
     """The data and an estimator's arguments. They need JAX, so they wait for the file."""
 
     def settle(matrix: Any) -> tuple[Any, dict[str, Any]]:
-        by_column = levels is not None and family.strip().lower() in ("auto", "mixed")
-        if levels is not None and by_column:
-            from lbmx.io.arrange import with_order
+        from lbmx.cli import inputs
 
-            matrix = with_order(matrix, _level_names(levels))
+        name = family.strip().lower()
+        by_column = levels is not None and name in ("auto", "mixed")
+        if levels is not None and by_column:
+            matrix = inputs.with_order(matrix, _level_names(levels))
+        if name == "auto" and not (matrix.graph or shared_variance):
+            name = "mixed" if inputs.has_answers_among_measurements(matrix.data) else name
         return matrix, {
-            "family": named_family(family, None if by_column else levels, shared_variance),
+            "family": named_family(name, None if by_column else levels, shared_variance),
             "effects": {"auto": "auto", "none": None}.get(effects.strip().lower(), words(effects)),
             "degree_corrected": degree_corrected,
-            "unstored": unstored,
+            "unstored": "missing" if matrix.unstored == "missing" else "zero",
             "missing": "informative" if informative_gaps else "at_random",
             "max_iter": max_iter,
             "dtype": dtype,
@@ -351,8 +349,8 @@ def cluster_count(text: str, flag: str) -> int | range | str:
     return span if span.stop - span.start > 1 else span.start
 
 
-def line_numbers(text: str | None) -> list[int]:
-    spans = [] if text is None else [_span(part) for part in text.split(",")]
+def line_numbers(text: str) -> list[int]:
+    spans = [_span(part) for part in text.split(",") if text]
     if not all(spans) or sum(span.stop - span.start for span in spans) > _MOST_LINES:
         raise ValueError(
             f"--skip-lines takes up to {_MOST_LINES:,} line numbers, such as 1-3,40, not {text!r}"

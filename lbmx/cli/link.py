@@ -9,7 +9,7 @@ from typer import Argument, Option
 import lbmx
 from lbmx.cli import flags
 
-_TABLE_FLAGS = "row_names", "categorical", "blank"  # which an edge list would refuse
+_BY_TABLE = "family", "unstored"  # the settings in which a file has a say
 
 
 def _named(texts: list[str] | None, flag: str, value: str) -> dict[str, str]:
@@ -17,19 +17,6 @@ def _named(texts: list[str] | None, flag: str, value: str) -> dict[str, str]:
     if bad := [text for text, _, own in pairs if not own]:
         raise ValueError(f"{flag} takes SET={value}, not {bad[0]!r}")
     return {name: own for name, _, own in pairs}
-
-
-def read_layers(file: Path, reading: dict[str, Any]) -> dict[str | None, Any]:
-    """The file's matrix, under None; or each layer of an edge list that has several."""
-    from lbmx.io.tables.pairs import LayeredError
-
-    try:
-        return {None: lbmx.read(file, **reading)}
-    except ValueError as error:
-        if not isinstance(error.__cause__, LayeredError):
-            raise
-        names = error.__cause__.layers
-    return {name: lbmx.read(file, **reading | {"select": name}) for name in names}
 
 
 def _named_file(text: str) -> tuple[Any, Path]:
@@ -40,17 +27,25 @@ def _named_file(text: str) -> tuple[Any, Path]:
 
 def _tables(files: list[tuple], reading: dict[str, Any]) -> dict[tuple, tuple[Path, Any]]:
     """By key, each table beside its file. Files with no sets named share their rows."""
+    from lbmx.cli.inputs import read_layers
+    from lbmx.io.options import Options
+
     found: list[tuple[Any, Path, Any, Any]] = []
-    for key, file in files:
-        own = reading
-        if key and key[0] == key[1]:
-            own = {k: x for k, x in reading.items() if k not in _TABLE_FLAGS} | {"graph": True}
-        elif key:
-            own = reading | {"graph": False, "directed": None}
+    unused: list[list[str]] = [[] for _ in files]
+    for (key, file), own in zip(files, unused, strict=True):
+        sets = {"graph": key[0] == key[1]} if key else {}
         try:
-            found += [(key, file, *each) for each in read_layers(file, own).items()]
-        except ValueError as error:  # the flag would hold for every file
-            raise ValueError(str(error).replace("use --graph", f"use nodes:nodes={file}")) from None
+            layers = read_layers(file, Options(**reading | sets, unused=own), ask=not key)
+        except ValueError as error:  # these two flags would hold for every file
+            text = str(error).replace("use --graph", f"use nodes:nodes={file}")
+            text = text.replace(
+                "with --graph, or their own with --layout table",
+                f"with a:a={file}, or their own with a:b={file}",
+            )
+            raise ValueError(text) from None
+        found += [(key, file, *each) for each in layers.items()]
+    for flag in sorted(set(unused[0]).intersection(*unused)):
+        raise ValueError(f"{flag} applies to none of the files")
     rows, tables = "nodes" if any(each[3].graph for each in found) else "rows", {}
     for key, file, layer, matrix in found:
         stem = file.name.split(".")[0]
@@ -91,7 +86,7 @@ def link(
     Writes report.html, items.csv, blocks.csv, summary.json and model.lbmx. Tables are matched by
     their names, and an item that a table lacks is missing there. Other flags hold for all files.
     """
-    from lbmx.cli import results
+    from lbmx.cli import inputs, results
 
     sizes = {
         k: flags.cluster_count(x, "--clusters")
@@ -103,8 +98,11 @@ def link(
     with results.noting_warnings() as noted:
         read = _tables(files, reading)
         own = {key: modelling(matrix) for key, (_, matrix) in read.items()}
-        model = lbmx.MultipartiteBlockModel(sizes, **fitting, **next(iter(own.values()))[1])
-        given = {name: flags.features(file) for name, file in explained.items()}
+        settings = next(iter(own.values()))[1] | {
+            name: {key: each[name] for key, (_, each) in own.items()} for name in _BY_TABLE
+        }
+        model = lbmx.MultipartiteBlockModel(sizes, **fitting, **settings)
+        given = {name: inputs.features(file) for name, file in explained.items()}
         name = ", ".join(dict.fromkeys(file.name for file, _ in read.values()))
         X = {key: matrix for key, (matrix, _) in own.items()}
         results.fit_and_write(model, X, name, destination, noted, features=given)

@@ -1,5 +1,6 @@
 """`lbmx predict`: the clusters of new rows, from a saved model."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,15 +40,16 @@ def predict(
     """
     import pandas as pd
 
-    from lbmx.cli import results
+    from lbmx.cli import inputs, results
     from lbmx.io import matching, output
     from lbmx.io.destination import Destination
+    from lbmx.io.reading import read_with
 
     destination = Destination.checked(out, "predict", ["rows.csv"], model, file, features)
     fitted = open_block_model(model)
-    matrix = lbmx.read(file, **matching.reading_options(fitted._fitted, reading))
+    matrix = read_with(file, matching.reading_options(fitted._fitted, reading))
     rows = matching.new_rows(fitted._fitted, matrix)
-    given = {"features" if fitted._fitted.graph else "row_features": flags.features(features)}
+    given = {"features" if fitted._fitted.graph else "row_features": inputs.features(features)}
     memberships = fitted.predict_proba(rows, **given, **matching.incoming(fitted._fitted, matrix))
     table = pd.DataFrame(
         {
@@ -58,7 +60,7 @@ def predict(
     )
     with destination.writing() as folder:
         output.write_csv(table, folder / "rows.csv", results.PROBABILITY)
-    echo(f"Read {file}: {results.describe(matrix)}.")
+    echo(f"Read {file}: {results.describe(replace(matrix, source=rows.source))}.")
     if scores := results.scores(rows.classes, memberships.argmax(1)):
         echo(f"Against the known classes: {results.agreement(scores)}.")
     echo(f"Wrote the clusters of {len(table):,} rows in {out / 'rows.csv'}")

@@ -60,7 +60,7 @@ def announce(model: Any, matrix: Data, name: str) -> None:
     with warnings.catch_warnings(action="ignore"):  # the fit gives them
         prepared = prepare(model, matrix, None, matrix.graph)
     typer.echo(f"Read {name}: {describe(matrix)}; family {texts.family(prepared.parts)}.")
-    for text in advice(model, prepared):
+    for text in advice(prepared):
         warnings.warn(text, stacklevel=2)
 
 
@@ -108,6 +108,8 @@ def describe(matrix: Data) -> str:
         parts.append(f"{(data if matrix.directed else sparse.triu(data)).nnz:,} edges")
     elif sparse.issparse(data):
         parts.append(f"{data.nnz:,} stored cells")
+    if sparse.issparse(data) and matrix.unstored == "missing":
+        parts.append("the others missing")
     if absent := np.asarray(pd.isna(data.data if sparse.issparse(data) else data)).sum():
         parts.append(f"{absent:,} missing")
     return ", ".join(parts) + (f" ({matrix.source})" if matrix.source else "")

@@ -58,6 +58,7 @@ def words(
     pooling: Annotated[str, Option(metavar="mean|first", help="Of a word's pieces.")] = "mean",
     label: flags.Label = None,
     encoding: flags.Encoding = None,
+    spellings: flags.Spellings = None,
     seed: flags.Seed = 0,
 ) -> None:
     """Cluster words by their meaning in a sentence, from all layers of BERT or RoBERTa."""
@@ -78,7 +79,7 @@ def words(
     destination, kept = Destination.checked(out, "words", FILES, file), out / "embeddings.npz"
     if os.path.lexists(kept) and not holds_embeddings(kept):
         raise FileExistsError(f"{kept} is in the way; move it, or choose another --out")
-    table = read_words(file, label, encoding)
+    table = read_words(file, label, encoding=encoding, spellings=spellings)
     estimator = WordClusterer(
         clusters if clusters == "auto" else int(clusters),
         model=model,

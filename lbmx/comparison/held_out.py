@@ -11,7 +11,7 @@ from lbmx.data.graphs import asymmetric_pair, without_loops
 from lbmx.data.holdout import hide
 from lbmx.data.intake import as_matrix, is_text
 from lbmx.data.matrix import Matrix
-from lbmx.data.named import NamedMatrix
+from lbmx.data.named import NamedMatrix, absent_cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def hold_out(
         codes = pd.factorize(data.to_numpy(object).ravel())[0].reshape(data.shape)
         matrix = Matrix(np.where(codes < 0, np.nan, codes))
     else:
-        matrix = as_matrix(data, unstored)
+        matrix = as_matrix(data, absent_cells(named, unstored))
     square = matrix.shape[0] == matrix.shape[1]
     if graph and square:
         matrix = without_loops(matrix)[0]

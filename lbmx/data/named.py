@@ -24,6 +24,9 @@ class NamedMatrix:
         Whether rows and columns are the same nodes.
     source : str
         How the file was understood, in words, such as "a table, header on line 3".
+    unstored : "zero", "missing" or "unknown"
+        What a sparse matrix's absent cells are. A fit refuses "unknown" unless it takes them as
+        missing, and takes "missing" whatever its own `unstored` is.
 
     Examples
     --------
@@ -39,7 +42,18 @@ class NamedMatrix:
     directed: bool | None = None
     graph: bool = False
     source: str = ""
+    unstored: str = "zero"
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.data.shape)
+
+
+def absent_cells(data: Any, unstored: str) -> str:
+    """What absent cells are, by a model's setting and what the `data` say, or said when fitted."""
+    if data.unstored == "unknown" and unstored == "zero":
+        raise ValueError(
+            "The file lists only some pairs, and does not say what the others are. Read it with "
+            "unstored='zero' if they are zeros, as in counts, or unstored='missing', as in ratings."
+        )
+    return "missing" if data.unstored == "missing" and unstored == "zero" else unstored

@@ -213,7 +213,8 @@ def stability(
                 k: x[rows if len(x) > 1 else [0]][:, columns if x.shape[1] > 1 else [0]]
                 for k, x in given.items()
             }
-            other.set_params(random_state=rng).fit(NamedMatrix(part), covariates=own)
+            part = NamedMatrix(part, unstored=fitted.parts[0].unstored)
+            other.set_params(random_state=rng).fit(part, covariates=own)
             names = best_match(confusion(other.labels_, model.labels_[rows], size))
             kept[rows] += names[other.labels_] == model.labels_[rows]
             seen[rows] += 1

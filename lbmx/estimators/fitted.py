@@ -24,6 +24,7 @@ class Part:
     name: str | None
     columns: np.ndarray | None
     encoding: Encoding
+    unstored: str = "zero"  # as the fitted data said of itself
 
     @property
     def family(self) -> Family:

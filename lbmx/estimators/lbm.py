@@ -65,7 +65,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     concentration : float
         That of the proportions' Dirichlet prior, for the Bayesian engines and exact ICL.
     unstored : "zero" or "missing"
-        What a sparse matrix's absent cells are.
+        What a sparse matrix's absent cells are, unless `lbmx.read` found them to be missing.
     dtype : "float32" or "float64"
         The precision of the products. Counts in the millions need "float64".
     mesh : jax.sharding.Mesh, optional

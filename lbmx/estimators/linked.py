@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from lbmx.data import memory
 from lbmx.data.alignment import join_names
 from lbmx.data.matrix import Matrix
-from lbmx.data.named import NamedMatrix
+from lbmx.data.named import NamedMatrix, absent_cells
 from lbmx.estimators.explanation import explain
 from lbmx.estimators.fitted import Fitted, Learnt, Part, Shape
 from lbmx.estimators.label_sets import LabelSet
@@ -115,7 +115,7 @@ def rearranged(
         cells = sp.csr_array(data, dtype=float)[rows][:, columns].tocoo()
         kept = (rows[cells.row] >= 0) & (columns[cells.col] >= 0)
         data = sp.csr_array((cells.data[kept], (cells.row[kept], cells.col[kept])), cells.shape)
-        if absent and unstored == "zero":
+        if absent and absent_cells(table, unstored) == "zero":
             memory.require(24 * absent, "A table with its absent items", "Leave that table out.")
             down, across = (sp.csr_array(np.where(x < 0, np.nan, 0)[None]) for x in sources)
             data += _gaps(down, across)

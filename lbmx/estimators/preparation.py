@@ -12,7 +12,7 @@ from lbmx.data.graphs import asymmetric_pair, without_loops
 from lbmx.data.hosts import all_names, spans_processes
 from lbmx.data.intake import as_covariates, as_named, finite_covariates, name_cell, take_columns
 from lbmx.data.matrix import Matrix
-from lbmx.data.named import NamedMatrix
+from lbmx.data.named import NamedMatrix, absent_cells
 from lbmx.data.sharded import MeshPlacement
 from lbmx.data.stacking import Placement
 from lbmx.estimators.choice import choose
@@ -197,7 +197,7 @@ def prepare(model: Any, X: Any, covariates: Mapping[str, Any] | None, graph: boo
         named = replace(named, row_names=all_names(named.row_names))
     for each in sets:
         own = take_columns(named, each.columns)
-        matrix, family = read_cells(own, each.family, model.unstored, several)
+        matrix, family = read_cells(own, each.family, absent_cells(named, model.unstored), several)
         given = as_covariates(covariates, (named.shape[0], named.shape[1]))
         if graph:
             directed = named.directed if model.directed is None else model.directed
@@ -212,7 +212,7 @@ def prepare(model: Any, X: Any, covariates: Mapping[str, Any] | None, graph: boo
         check_cells(own, matrix, family, taken)
         if symmetric:
             check_undirected(family, taken)
-        part = Part(each.name, each.columns, chosen.learn(matrix, family, taken))
+        part = Part(each.name, each.columns, chosen.learn(matrix, family, taken), named.unstored)
         entries.append((part, matrix, taken, chosen))
     parts, matrices, taken_by_part, models = zip(*entries, strict=True)
     for name in set(covariates or ()).difference(*taken_by_part):
@@ -252,7 +252,7 @@ def prepare_rows(
     covariates = covariates_by_name(covariates, named.row_names, fitted.column_names)
     for part in fitted.parts:
         own = take_columns(named, part.columns)
-        matrix, _ = read_cells(own, part.family, model.unstored)
+        matrix, _ = read_cells(own, part.family, absent_cells(part, model.unstored))
         if whole and fitted.graph:
             matrix = without_loops(matrix)[0]
         taken: dict[str, np.ndarray] = {}
@@ -292,7 +292,7 @@ def prepare_columns(model: Any, links: Any, count: int) -> Prepared:
             "effects other than degrees."
         )
     check_names(fitted.row_names, named.row_names, "row")
-    matrix, _ = read_cells(named, part.family, model.unstored)
+    matrix, _ = read_cells(named, part.family, absent_cells(part, model.unstored))
     check_cells(named, matrix, part.family, {})
     effects, limits = part.encoding.effects, part.encoding.effects.limits
     if limits is not None:  # in a graph, every column has the same

@@ -1,7 +1,5 @@
 """What is done to a matrix once it is read: check it, and arrange it as the options say."""
 
-import re
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.io.options import Options, listing, locate, locate_one
+from lbmx.io.options import Options, joined, listing
 from lbmx.io.source import parsing
-from lbmx.io.tables.wide import as_classes
+from lbmx.io.tables.cells import as_classes
 
 
 def checked(matrix: NamedMatrix) -> NamedMatrix:
@@ -31,48 +29,50 @@ def checked(matrix: NamedMatrix) -> NamedMatrix:
         return replace(matrix, data=sparse.csr_array(data))
 
 
+def taken(matrix: NamedMatrix, kept: np.ndarray, axis: int, options: Options) -> NamedMatrix:
+    """Some of the rows (axis 0) or columns, with their names and classes."""
+    data = matrix.data.tocsr() if sparse.issparse(matrix.data) else matrix.data
+    cells = data.iloc if isinstance(data, pd.DataFrame) else data
+    side, classes = ("row_names", "column_names")[axis], matrix.classes
+    # Lines that had no names keep their positions as names.
+    names = kept.astype(str) if (own := getattr(matrix, side)) is None else own[kept]
+    if classes is not None and axis == options.transpose:
+        classes = classes[kept]
+    changes: dict = {"data": cells[:, kept] if axis else cells[kept], side: names.astype(object)}
+    return replace(matrix, classes=classes, **changes)
+
+
 def without_columns(matrix: NamedMatrix, options: Options) -> NamedMatrix:
     """Drop columns, and take the classes from one if the format had no place for them."""
-    from_column = options.label is not None and matrix.classes is None
-    if not options.drop and not from_column:
-        return matrix
     names = [""] * matrix.shape[1] if matrix.column_names is None else list(matrix.column_names)
-    gone = locate(options.drop, names, "--drop")
-    if options.label is not None and from_column:
+    gone = options.columns("drop", names)
+    if matrix.classes is None and (label := options.column("label", names)) is not None:
         options.refuse({"transpose"}, "a matrix whose --label is one of its columns")
-        gone.append(locate_one(options.label, names, "--label"))
-        column = matrix.data[:, gone[-1:]]
+        gone.append(label)
+        column = matrix.data[:, [label]]
         column = column.toarray() if sparse.issparse(column) else column
         matrix = replace(matrix, classes=as_classes(column[:, 0], options))
-    kept = np.delete(np.arange(len(names)), gone)
-    if not len(kept):
+    if len(set(gone)) == len(names):
         raise ValueError("--drop leaves no column")
-    # Columns that had no names keep their positions as names.
-    kept_names = kept.astype(str) if matrix.column_names is None else matrix.column_names[kept]
-    return replace(matrix, data=matrix.data[:, kept], column_names=kept_names.astype(object))
+    return taken(matrix, np.delete(range(len(names)), gone), 1, options) if gone else matrix
 
 
 def transposed(matrix: NamedMatrix) -> NamedMatrix:
     if isinstance(matrix.data, pd.DataFrame):
         raise ValueError("a table with columns of categories cannot be transposed; --drop them")
-    data = matrix.data.T
-    return replace(
-        matrix,
-        data=data.tocsr() if sparse.issparse(data) else np.ascontiguousarray(data),
-        row_names=matrix.column_names,
-        column_names=matrix.row_names,
-        source=matrix.source + ", transposed",
-    )
+    data = matrix.data.T.tocsr() if sparse.issparse(matrix.data) else matrix.data.T.copy()
+    names: dict = {"row_names": matrix.column_names, "column_names": matrix.row_names}
+    return replace(matrix, data=data, source=f"{matrix.source}, transposed", **names)
 
 
-def _renamed(rows: np.ndarray, columns: np.ndarray) -> bool:
-    """Whether the two sides have real names that differ by more than R's or pandas' rewriting."""
-
-    def plain(names: np.ndarray) -> list[str]:
-        return [re.sub(r"^[XV](?=\d)|[\W_]", "", name) for name in names]
-
-    counted = any(all(map(str.isdecimal, plain(side))) for side in (rows, columns))
-    return plain(rows) != plain(columns) and not counted
+def one_kind(matrix: NamedMatrix, kinds: np.ndarray, axis: int, options: Options) -> NamedMatrix:
+    """Of single cells' genes, antibodies and peaks, keep what `select` names, or the genes."""
+    present = list(pd.unique(kinds))
+    likely = ["Gene Expression"] if "Gene Expression" in present else present
+    if (chosen := options.choose(likely, [*present, "all"], "type")) == "all" or len(present) == 1:
+        return matrix
+    note = joined(matrix.source, f"{listing([x for x in present if x != chosen])} left out")
+    return taken(replace(matrix, source=note), np.flatnonzero(kinds == chosen), axis, options)
 
 
 def as_graph(matrix: NamedMatrix, directed: bool | None) -> NamedMatrix:
@@ -86,45 +86,14 @@ def as_graph(matrix: NamedMatrix, directed: bool | None) -> NamedMatrix:
     if rows is not None and columns is not None and len(set(rows) & set(columns)) == n:
         order = pd.Index(columns).get_indexer(rows)
         data = data if np.all(order == np.arange(n)) else data[:, order]
-    elif rows is not None and columns is not None and _renamed(rows, columns):
+    elif rows is not None and columns is not None and not all(map(str.isdecimal, columns)):
         moved = (rows != columns) & pd.Series(columns).isin(rows).to_numpy()
         if moved.any():
             raise ValueError(
                 f"--graph needs the same nodes on both sides, but column {columns[moved][0]!r} "
                 f"stands where row {rows[moved][0]!r} does, and the names are not all shared"
             )
-        warnings.warn(
-            f"rows and columns have other names, such as {rows[rows != columns][0]!r} and "
-            f"{columns[rows != columns][0]!r}, and are taken as the same nodes in order; if they "
-            "are different things, omit --graph",
-            stacklevel=2,
-        )
     names = columns if rows is None else rows
     return replace(
         matrix, data=data, row_names=names, column_names=names, directed=directed, graph=True
     )
-
-
-def with_order(matrix: NamedMatrix, levels: list[str]) -> NamedMatrix:
-    """Make ordinal each column of categories that holds only these levels."""
-    if len(set(levels)) < max(len(levels), 2):
-        raise ValueError(f"--levels takes two distinct levels or more, not {listing(levels)}")
-    frame = matrix.data.copy() if isinstance(matrix.data, pd.DataFrame) else pd.DataFrame()
-    found = False
-    for j, (name, column) in enumerate(frame.items()):
-        own = list(column.cat.categories) if column.dtype == "category" else []
-        strays = [level for level in own if level not in levels]
-        if own and not strays:
-            frame.isetitem(j, column.cat.set_categories(levels, ordered=True))
-            found = True
-        elif len(strays) < len(own):
-            warnings.warn(
-                f"column {name!r} is not read as ordinal: --levels lacks {listing(strays, 3)}",
-                stacklevel=2,
-            )
-    if not found:
-        raise ValueError(
-            "--levels needs --family ordinal or --family categorical, or else columns of "
-            "categories that hold only these levels; --categorical makes numbers categories"
-        )
-    return replace(matrix, data=frame)

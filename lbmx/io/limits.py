@@ -1,7 +1,5 @@
 """The sizes past which a file is refused, before memory or time is spent on it."""
 
-from zipfile import ZipFile
-
 MAX_SIDE = 10_000_000
 MAX_ENTRIES = 500_000_000
 MAX_TEXT_BYTES = 2**31
@@ -26,7 +24,3 @@ def check_text_size(size: int) -> None:
         raise ValueError(
             f"it is past the limit of {MAX_TEXT_BYTES:,} bytes of text; use .npz, .h5ad or Parquet"
         )
-
-
-def unpacked_size(archive: ZipFile) -> int:
-    return sum(member.file_size for member in archive.infolist())

@@ -1,6 +1,5 @@
 """Line a file of new rows up with the columns that a model was fitted on."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +10,12 @@ import scipy.sparse as sp
 from lbmx.data.intake import take_columns
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.fitted import Fitted
-from lbmx.io.options import listing
+from lbmx.io.options import Options, listing
 from lbmx.io.tables.pairs import KINDS
 from lbmx.model.column_sets import levels_of
 
 
-def reading_options(fitted: Fitted, options: dict[str, Any]) -> dict[str, Any]:
+def reading_options(fitted: Fitted, options: dict[str, Any]) -> Options:
     """Add what the model knows, and a few new rows may not show, to the arguments of `read`."""
     options = dict(options)
     if fitted.graph and options.get("layout") != "table":
@@ -29,7 +28,8 @@ def reading_options(fitted: Fitted, options: dict[str, Any]) -> dict[str, Any]:
         ]
         names = [str(name) for part in worded for name in fitted.column_names[fitted.columns(part)]]
         options["categorical"] = [*options.get("categorical", ()), *names]
-    return options
+        options["variables"] = frozenset(map(str, () if fitted.graph else fitted.column_names))
+    return Options(**options)
 
 
 def new_rows(fitted: Fitted, matrix: NamedMatrix) -> NamedMatrix:
@@ -60,11 +60,8 @@ def new_rows(fitted: Fitted, matrix: NamedMatrix) -> NamedMatrix:
             matrix, data=matrix.data[~kept], row_names=new[~kept].to_numpy(), classes=classes
         )
     elif not kept.all():
-        warnings.warn(
-            f"{(~kept).sum():,} column(s) that the model does not know are left out: "
-            f"{listing(new[~kept])}",
-            stacklevel=2,
-        )
+        note = f"{listing(new[~kept], 3)} left out, which the model does not know"
+        matrix = replace(matrix, source=f"{matrix.source}, {note}")
     matrix, places = take_columns(matrix, np.flatnonzero(kept)), old.get_indexer(new[kept])
     if paired:
         cells = matrix.data.tocoo()

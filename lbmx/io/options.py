@@ -1,77 +1,142 @@
-"""What the caller of `read` has settled, and how they name a column."""
+"""What the caller of `read` has settled, and how messages name the ways to settle more."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
+IN_PYTHON = " (in Python: "
+_CHOICES = {
+    "layout": ("table", "long", "edges"),
+    "blank": ("missing", "zero"),
+    "unstored": ("zero", "missing"),
+    "repeats": ("sum", "mean", "last"),
+    "totals": ("drop", "keep"),
+    "spellings": ("merge", "keep"),
+    "decimal": (".", ","),
+}
+_SWITCHES = "graph", "directed", "transpose", "header"
+_FLAG = re.compile(
+    r"""--(no-|un(?=directed))?([a-z][a-z-]*)(?: ('[^']*'|"[^"]*"|[\d,-]*\d|\w+|\S))?"""
+)
 
-@dataclass(frozen=True)
+
+@dataclass
 class Options:
-    """The arguments of `lbmx.read`, which documents them."""
+    """The arguments of `lbmx.read`, which documents them, and three that only commands give."""
 
     transpose: bool = False
-    drop: tuple[str, ...] = ()
-    label: str | None = None
+    drop: Any = ()
+    label: Any = None
     graph: bool = False
     directed: bool | None = None
     layout: str | None = None
-    values: str | None = None
+    values: Any = ()
+    unstored: str | None = None
+    repeats: str | None = None
     select: str | None = None
     header: bool | None = None
     row_names: str | bool | None = None
-    skip_lines: frozenset[int] = frozenset()
-    categorical: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
+    skip_lines: Any = frozenset()
+    categorical: Any = ()
+    missing: Any = ()
     blank: str | None = None
+    totals: str | None = None
+    spellings: str | None = None
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    variables: frozenset[str] = frozenset()  # the columns that a fitted model has
+    explains: bool = False  # whether these are features, which may well be years or classes
+    # Where several files share the options, those that cannot act on this one are noted here.
+    unused: list[str] | None = None
 
-    def refuse(self, names: set[str], kind: str) -> None:
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (given := getattr(self, name)) not in (None, *choices):
+                raise ValueError(
+                    name_arguments(f"--{name} takes {listing(choices)}, not {given!r}")
+                )
+        for name in "drop", "values", "categorical", "missing":
+            given = getattr(self, name)
+            several = isinstance(given, Iterable) and not isinstance(given, str)
+            setattr(self, name, tuple(map(str, given if several else {given} - {None})))
+        self.label = None if self.label is None else str(self.label)
+        if not isinstance(self.row_names, bool | None):
+            self.row_names = str(self.row_names)
+        self.skip_lines = frozenset(self.skip_lines)
+
+    def cannot_act(self, why: str, what: str) -> None:
         """An option that cannot act is an error: ignoring it would hide a misread."""
-        for field in fields(self):
-            if field.name in names and getattr(self, field.name) != field.default:
-                raise ValueError(f"--{field.name.replace('_', '-')} does not apply to {kind}")
+        if self.unused is None:
+            raise ValueError(why)
+        self.unused.append(what)
 
+    def refuse(self, names: Iterable[str], kind: str) -> None:
+        for name in sorted(names):
+            if getattr(self, name) != getattr(Options, name):
+                flag = "--" + name.replace("_", "-")
+                self.cannot_act(f"{flag} does not apply to {kind}", flag)
 
-def locate(wanted: Sequence[str], names: Sequence[str], flag: str) -> list[int]:
-    """Positions of the columns given by name, or else by their number from 1, or as `a,b,c`."""
-    found = []
-    for name in wanted:
-        matches = [j for j, other in enumerate(names) if other == name] or [
-            j for j, other in enumerate(names) if other.casefold() == name.strip().casefold()
-        ]
-        if not matches and name.isdecimal() and 1 <= int(name) <= len(names):
-            matches = [int(name) - 1]
-        if not matches and len(listed := [each for each in name.split(",") if each]) > 1:
-            matches = locate(listed, names, flag)
-        if not matches:
-            known = f"names are {listing(names)}" if any(names) else "columns have no names"
+    def columns(self, option: str, names: Sequence[str], noun: str = "column") -> list[int]:
+        """Positions of the columns given by name, by number from 1 as 3 or #3, or as `a,b,c`."""
+        given, flag, found = getattr(self, option), "--" + option.replace("_", "-"), []
+        wanted = list(given) if isinstance(given, tuple) else [given] * isinstance(given, str)
+        for name in wanted:
+            matches = [j for j, other in enumerate(names) if other == name] or [
+                j for j, other in enumerate(names) if other.casefold() == name.strip().casefold()
+            ]
+            number = name.removeprefix("#")
+            if matches or (number.isdecimal() and 1 <= int(number) <= len(names)):
+                found += matches or [int(number) - 1]
+            elif "," in name.strip(","):
+                wanted += filter(None, name.split(","))
+            else:
+                known = f"names are {listing(names)}" if any(names) else f"{noun}s have no names"
+                why = f"no {noun} is called {name!r}; the {known}, and there are {len(names)}"
+                self.cannot_act(f"{flag}: {why}", f"{flag} {name}")
+        return found
+
+    def column(self, option: str, names: Sequence[str], noun: str = "column") -> int | None:
+        if len(found := self.columns(option, names, noun)) > 1:
+            flag = "--" + option.replace("_", "-")
+            raise ValueError(f"{flag} takes one {noun}, and {len(found)} match; give its number")
+        return found[0] if found else None
+
+    def choose(self, likely: Sequence[str], present: Sequence[str], noun: str) -> str:
+        """The sheet or variable that `select` names, or else the only likely one."""
+        if self.select in present:
+            return str(self.select)
+        if self.select is not None:
+            why = f"no {noun} is called {self.select!r}; there are {listing(present)}"
+            self.cannot_act(f"--select: {why}", "--select")
+        if not likely:
+            raise ValueError(f"no {noun} holds a matrix; there are {listing(present)}")
+        if len(likely) > 1:
             raise ValueError(
-                f"{flag}: no column is called {name!r}; the {known}, "
-                f"and numbers run from 1 to {len(names)}"
+                f"several {noun}s hold data ({listing(likely)}); name one with --select"
             )
-        found += matches
-    return found
+        return likely[0]
 
 
-def locate_one(wanted: str, names: Sequence[str], flag: str) -> int:
-    found = locate([wanted], names, flag)
-    if len(found) > 1:
-        raise ValueError(f"{flag}: {len(found)} columns are called {wanted!r}; give its number")
-    return found[0]
-
-
-def choose(wanted: str | None, likely: Sequence[str], present: Sequence[str], noun: str) -> str:
-    """The sheet or variable that `--select` names, or else the only likely one."""
-    if wanted is not None and wanted not in present:
-        raise ValueError(f"--select: no {noun} is called {wanted!r}; there are {listing(present)}")
-    if wanted is None and not likely:
-        raise ValueError(f"no {noun} holds a matrix; there are {listing(present)}")
-    if wanted is None and len(likely) > 1:
-        raise ValueError(f"several {noun}s hold data ({listing(likely)}); name one with --select")
-    return likely[0] if wanted is None else wanted
+def name_arguments(message: str) -> str:
+    """The message, followed by the arguments of `lbmx.read` for the flags that it names."""
+    found = []
+    for negated, flag, value in _FLAG.findall(message):
+        if (name := flag.replace("-", "_")) not in {field.name for field in fields(Options)}:
+            continue
+        if negated or name in _SWITCHES:
+            value = not negated
+        elif name == "skip_lines" and (span := re.fullmatch(r"(\d+)(?:-(\d+))?", value)):
+            value = f"range({span[1]}, {int(span[2]) + 1})" if span[2] else f"[{value}]"
+        elif value in _CHOICES.get(name, ()) or re.fullmatch(r"\d+,[\d,]+", value):
+            value = repr(value)
+        elif not re.match(r"""['"\d]""", value):
+            value = "..."
+        found.append(f"{name}={value}")
+    return message + (f"{IN_PYTHON}{', '.join(dict.fromkeys(found))})" if found else "")
 
 
 def listing(names: Sequence[object] | np.ndarray, most: int = 8) -> str:
@@ -82,3 +147,8 @@ def listing(names: Sequence[object] | np.ndarray, most: int = 8) -> str:
 def quoted(cell: object) -> str:
     text = str(cell)
     return repr(text if len(text) <= 50 else text[:47] + "...")
+
+
+def joined(*notes: object) -> str:
+    """The notes on how a file was read, less those that are empty."""
+    return ", ".join(str(note) for note in notes if note)

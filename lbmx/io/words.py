@@ -3,13 +3,15 @@
 import csv
 import io
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from lbmx.io.options import Options, name_arguments
 from lbmx.io.source import parsing, read_bytes, read_text
+from lbmx.io.tables.cells import as_classes
 from lbmx.text.spans import locate_in_table
 
 Records = list[tuple[int, list[str]]]
@@ -26,19 +28,21 @@ _MISSING = "", "NA", "N/A", "n/a", "#N/A", "NaN", "nan"
 _NO_HEADER = "no line names the columns: 'sentence', and 'word' or both 'start' and 'end'"
 
 
-def read_words(path: Path, label: str | None = None, encoding: str | None = None) -> pd.DataFrame:
+def read_words(path: Path, label: str | None = None, **reading: Any) -> pd.DataFrame:
     """The columns word, sentence, start and end, and label if the file has one.
 
-    `label` names the column of known classes, where it is not called label.
+    `label` names the column of known classes, where it is not called label. `encoding` and
+    `spellings` are as in `lbmx.read`.
     """
+    options = Options(label=label, **reading)
     try:
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            return _table(_excel(path), label)
-        return _delimited(read_text(path, encoding), label)
+            return _table(_excel(path), options)
+        return _delimited(read_text(path, options.encoding), options)
     except OSError as error:
         raise OSError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
-        raise ValueError(f"cannot read {path}: {error}") from error
+        raise ValueError(f"cannot read {path}: {name_arguments(str(error))}") from error
 
 
 def _excel(path: Path) -> Records:
@@ -53,7 +57,7 @@ def _excel(path: Path) -> Records:
     return list(enumerate(grids[tables[0]], 1))
 
 
-def _delimited(text: str, label: str | None) -> pd.DataFrame:
+def _delimited(text: str, options: Options) -> pd.DataFrame:
     lines = text.split("\n")
     headers = (
         (i, mark)
@@ -76,7 +80,7 @@ def _delimited(text: str, label: str | None) -> pd.DataFrame:
         problems.clear()
     for records in sorted(readings, key=len, reverse=True):
         try:
-            return _table(records, label)
+            return _table(records, options)
         except ValueError as error:
             problems.append(error)
     raise max(problems, key=_line_of)
@@ -113,9 +117,9 @@ def _columns(header: list[str], label: str | None = None) -> dict[str, int]:
     return found if located and "sentence" in found else {}
 
 
-def _table(records: Records, label: str | None) -> pd.DataFrame:
+def _table(records: Records, options: Options) -> pd.DataFrame:
     first = next(i for i, (_, row) in enumerate(records) if _columns(row) or i == len(records) - 1)
-    header = records[first][1]
+    header, label = records[first][1], options.label
     columns = _columns(header, label)
     if not columns:
         raise ValueError(_NO_HEADER)
@@ -150,19 +154,8 @@ def _table(records: Records, label: str | None) -> pd.DataFrame:
         {"word": words, "sentence": sentences, "start": spans[:, 0], "end": spans[:, 1]}
     )
     if "label" in table and table["label"].str.strip().any():
-        clean["label"] = _labels(table["label"])
+        clean["label"] = pd.Series(as_classes(table["label"], options)).mask(lambda x: x == "")
     return clean
-
-
-def _labels(cells: pd.Series) -> pd.Series:
-    labels = cells.str.strip().str.normalize("NFC")
-    labels = labels.mask(labels.isin(_MISSING))
-    names = labels.dropna().drop_duplicates()
-    plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".")
-    if alike := sorted(names[plain.duplicated(keep=False)]):
-        message = f"The labels {alike} look alike, but are scored as different classes."
-        warnings.warn(message, stacklevel=2)
-    return labels
 
 
 def _offset(cell: str, name: str, line: int) -> int | None:

@@ -103,7 +103,13 @@ _ENCODING = Record(
     ),
     cells="data_kind",
 )
-_PART = Record("estimators.fitted.Part", name="name", columns="columns", encoding=_ENCODING)
+_PART = Record(
+    "estimators.fitted.Part",
+    name="name",
+    columns="columns",
+    encoding=_ENCODING,
+    unstored="unstored",
+)
 _LEARNT = {"outcome": _OUTCOME, "explanation": "explanation", "designs": "features"}
 _FITTED = Record(
     "estimators.fitted.Fitted",

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from lbmx.data.intake import as_matrix, as_named, take_columns
 from lbmx.data.matrix import Matrix
-from lbmx.data.named import NamedMatrix
+from lbmx.data.named import NamedMatrix, absent_cells
 from lbmx.estimators.features import check_relative, is_shifted
 from lbmx.estimators.fitted import Fitted, Part
 from lbmx.model.column_sets import levels_of, read_cells
@@ -152,6 +152,7 @@ def _even_bins(order: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.nda
 def pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[slice, Matrix]]:
     """A set's cells as numbers, a few rows at a time."""
     data, n = named.data.tocsr() if sp.issparse(named.data) else named.data, named.shape[0]
+    unstored = absent_cells(part, unstored)
     step = max(1, n * _PIECE // max(data.size, 1))
     for start in range(0, n, step):
         rows = slice(start, start + step)

@@ -9,11 +9,11 @@ import pandas as pd
 def test_another_level_is_written(run, tmp_path):
     edges = tmp_path / "edges.csv"
     nx.to_pandas_edgelist(nx.caveman_graph(3, 6)).to_csv(edges, index=False)
-    assert "The family is bernoulli, because" in run("fit", edges, "--graph", out="fit")
+    assert "The family is bernoulli, because" in run("fit", edges, "--undirected", out="fit")
     levels = json.loads((tmp_path / "fit/summary.json").read_text())["levels"]
     assert [level["rows"] for level in levels if level["chosen"]] == [3]
 
-    run("cut", tmp_path / "fit", "--rows", 2, "--data", edges, "--graph", out="drawn")
+    run("cut", tmp_path / "fit", "--rows", 2, "--data", edges, "--undirected", out="drawn")
     edges.unlink()
     assert "2 clusters" in run("cut", tmp_path / "fit", "--rows", 2)
     assert pd.read_csv(tmp_path / "out/rows.csv")["cluster"].value_counts().tolist() == [12, 6]

@@ -1,6 +1,7 @@
 """`lbmx fit` and `lbmx demo`, from the file to the results."""
 
 import json
+import re
 import signal
 from unittest.mock import Mock
 
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 
 import lbmx
-from lbmx.cli import results
+from lbmx.cli import inputs, results
 from lbmx.selection.greedy import Search
 from tests.fitted_models import cliques, count_table, mixed_table
 
@@ -53,25 +54,24 @@ def test_a_mixed_table(run, tmp_path):
 def unfitted(run, tmp_path, monkeypatch):
     """What the command says of a table before the fit, at whose start Ctrl-C is pressed."""
 
-    def unfitted(frame, *flags):
+    def unfitted(frame, *flags, status=130):
         frame.to_csv(tmp_path / "people.csv")
         monkeypatch.setattr(lbmx.LatentBlockModel, "fit", Mock(side_effect=KeyboardInterrupt))
-        return run("fit", tmp_path / "people.csv", *flags, status=130)
+        return run("fit", tmp_path / "people.csv", *flags, status=status)
 
     return unfitted
 
 
 def test_levels_make_some_columns_ordinal(unfitted):
     frame = mixed_table().assign(eyes=["blue", "brown"] * 20, odd=["often", "allways"] * 20)
-    said = unfitted(frame, "--levels", "never, $rarely$,often")
-    assert "gaussian for 4 columns, ordinal for 4 columns, categorical for 2 columns" in said
-    assert "column 'odd' is not read as ordinal: --levels lacks 'allways'" in said
+    flags = "--levels", "never, $rarely$,often"
+    assert "column 'odd' holds 'allways' among the levels" in unfitted(frame, *flags, status=1)
+    said = unfitted(frame, *flags, "--missing", "allways")
+    assert "gaussian for 4 columns, ordinal for 5 columns, categorical for 1 column" in said
 
 
-def test_yes_and_no_among_measurements_are_pointed_out(unfitted):
-    frame = mixed_table().filter(like="size").assign(ringed=["yes", "no"] * 20)
-    assert "('ringed') are fitted as Gaussian numbers; --family mixed" in unfitted(frame)
-    said = unfitted(frame, "--family", "mixed")
+def test_yes_and_no_among_measurements_have_their_own_family(unfitted):
+    said = unfitted(mixed_table().filter(like="size").assign(ringed=["yes", "no"] * 20))
     assert "family gaussian for 4 columns, bernoulli for 1 column" in said
     assert "warning" not in said
 
@@ -85,18 +85,34 @@ def test_unlike_units_are_pointed_out(unfitted):
     assert "column 'size2' varies 1,000 times as much as 'size0'" in said
 
 
-def test_a_graph_or_ratings_in_disguise_are_pointed_out(unfitted):
-    assert "use --graph" in unfitted(nx.to_pandas_adjacency(cliques()))
+def test_a_square_table_is_a_graph_only_if_told(unfitted):
+    square = nx.to_pandas_adjacency(cliques())
+    assert "with --graph, or their own with --layout table" in unfitted(square, status=1)
+    assert "21 rows x 21 columns" in unfitted(square, "--layout", "table")
+
+
+def test_absent_pairs(unfitted):
     pairs = pd.DataFrame([(user, film) for user in "abcd" for film in "WXYZ"][:-1])
     pairs.columns = "user", "film"
-    assert "use --unstored missing" in unfitted(pairs.assign(stars=[3, 4, 5] * 5))
-    assert "warning" not in unfitted(pairs.assign(stars=[3, 4, 5] * 5), "--unstored", "missing")
-    assert "warning" not in unfitted(pairs.assign(views=[1, 1, 5] * 5))
+    assert "the others missing" in unfitted(pairs.assign(stars=[3, 4, 5] * 5))
+    assert "missing" not in unfitted(pairs.assign(views=[1, 1, 5] * 5))
+    pairs = pairs.assign(x=[3, 4, 5] * 5)
+    assert re.search("--unstored zero.*--unstored missing", unfitted(pairs, status=1))
+    assert "missing" not in unfitted(pairs, "--unstored", "zero")
+
+
+def test_a_table_of_features_needs_no_flag_and_is_advised_none(tmp_path):
+    frame = pd.DataFrame({"year": 1990 + np.arange(12) % 3, "class": list("ab") * 6})
+    frame.add_prefix("r", axis=0).to_csv(path := tmp_path / "features.csv")
+    assert list(inputs.features(path).column_names) == ["year", "class"]
+    path.write_text(path.read_text().replace("1991", "soon", 1))
+    with pytest.raises(ValueError, match=r"'soon', which is not a number;[^-]*correct the file"):
+        inputs.features(path)
 
 
 @pytest.fixture
 def edges(tmp_path):
-    lines = ["from to", *nx.generate_edgelist(cliques(), data=False), "n0 n1"]
+    lines = ["node1 node2", *nx.generate_edgelist(cliques(), data=False), "n0 n1"]
     (tmp_path / "edges.txt").write_text("\n".join(lines))
     return tmp_path / "edges.txt"
 
@@ -106,13 +122,12 @@ def test_a_graph(run, edges, tmp_path):
         (earlier / "columns.csv").write_text("of an earlier fit")
 
     said = run("fit", edges)
-    assert "warning: 1 repeated edge(s) count once" in said.splitlines()
     assert "undirected graph of 21 nodes, 66 edges" in said
     rows = table(tmp_path)
     assert list(np.digitize(rows["name"].str[1:].astype(int), [8, 15])) == list(rows["cluster"])
     assert not (tmp_path / "out" / "columns.csv").exists()
-    assert "1 repeated edge(s) count once" in summary(tmp_path)["warnings"]
-    assert "1 repeated edge(s) count once" in (tmp_path / "out/report.html").read_text()
+    assert "1 repeated pair(s) taken once" in summary(tmp_path)["read_as"]
+    assert "1 repeated pair(s) taken once" in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.parametrize("visited", [0, 2])

@@ -95,7 +95,7 @@ def test_errors_are_one_line_and_leave_results_whole(tmp_path, monkeypatch, argu
     monkeypatch.chdir(tmp_path)
     (tmp_path / "good.csv").write_text("a,b,c,d\n1,2,3,4\n0,5,6,7\n")
     (tmp_path / "cut.csv").write_text("a,b,c,d\n1,2,3,4\n0,5")
-    (tmp_path / "edges.csv").write_text("from,to\na,b\nb,c\n")
+    (tmp_path / "edges.csv").write_text("node1,node2\na,b\nb,c\n")
     with results.destination(tmp_path / "out").writing() as earlier:
         (earlier / "rows.csv").write_text("earlier")
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import lbmx
+from lbmx.cli.link import _tables
 from lbmx.metrics import ari
 
 NAMES = [f"n{i}" for i in range(18)]
@@ -30,16 +31,16 @@ def layered(tmp_path):
 
 
 def test_a_layer_is_read_with_every_node(layered):
-    kin = lbmx.read(layered, select="kin")
+    kin = lbmx.read(layered, select="kin", directed=False)
     assert (kin.shape, kin.data.nnz) == ((18, 18), 12 * 11 + 6 * 5)
     with pytest.raises(ValueError, match="read one layer with --select"):
         lbmx.read(layered)
-    with pytest.raises(ValueError, match="no layer is 'war'"):
+    with pytest.raises(ValueError, match="no layer is called 'war'"):
         lbmx.read(layered, select="war")
 
 
 def test_layers_are_fitted_together_and_cut(run, layered, tmp_path):
-    assert "Found 3 clusters of nodes" in run("fit", layered, out="fit")
+    assert "Found 3 clusters of nodes" in run("fit", layered, "--undirected", out="fit")
     found = pd.read_csv(tmp_path / "fit/items.csv", index_col="name")["cluster"][NAMES]
     assert ari(np.arange(18) // 6, found) == 1
     run("cut", tmp_path / "fit", "--rows", 2)
@@ -56,7 +57,7 @@ def test_files_are_matched_by_name_with_features(run, tmp_path):
         tmp_path / "ages.csv", index=False
     )
     files = tmp_path / "ties.csv", f"nodes:films={tmp_path / 'likes.csv'}"
-    sizes = "--clusters", "nodes=3", "--clusters", "films=2"
+    sizes = "--clusters", "nodes=3", "--clusters", "films=2", "--undirected"
     said = run("link", *files, *sizes, "--features", f"nodes={tmp_path / 'ages.csv'}")
     assert "has 17 of the 18 nodes" in said
     summary = json.loads((tmp_path / "out/summary.json").read_text())
@@ -64,4 +65,14 @@ def test_files_are_matched_by_name_with_features(run, tmp_path):
     table = pd.read_csv(tmp_path / "out/coefficients.csv")
     assert table["feature"].tolist() == ["intercept"] * 2 + ["age"] * 2
     assert "takes SET=K" in run("link", *files, "--clusters", "3", status=1)
-    assert "not among" in run("link", *files, "--clusters", "node=3", status=1)
+    assert "not among" in run("link", *files, "--undirected", "--clusters", "node=3", status=1)
+
+
+def test_a_flag_holds_for_the_files_that_it_can_act_on(layered, tmp_path):
+    table = pd.DataFrame({"a": 1.5, "b": np.arange(18) % 4, "zip": 75000, "c": 0.5}, NAMES)
+    table.to_csv(tmp_path / "people.csv")
+    files = [(None, layered), (None, tmp_path / "people.csv")]
+    found = _tables(files, {"directed": False, "drop": ["zip"], "blank": "zero"})
+    assert [matrix.shape for _, matrix in found.values()] == [(18, 18), (18, 18), (18, 3)]
+    with pytest.raises(ValueError, match="--drop zap applies to none"):
+        _tables(files, {"directed": False, "drop": ["zip", "zap"]})

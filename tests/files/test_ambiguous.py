@@ -1,7 +1,6 @@
 """Ids, times and headers are never cells by accident; and plain tables are left in peace."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -50,16 +49,19 @@ def events(seed, ids, repeats=False):
 def test_pairs_are_never_a_plain_table(read, ids, columns, header):
     for seed, repeats in (0, False), (1, "when" in columns):
         table = events(seed, ids, repeats)[columns.split()]
-        if ids == "text" and "when" not in columns:
-            assert (
-                read(
-                    table.to_csv(header=header, index=False).replace("who,what", "user,item")
-                ).shape[1]
-                == 30
-            )
-            continue
-        with pytest.raises((ValueError, UserWarning), match=r"--layout long|looks like times"):
-            read(table, header)
+        try:
+            found = read(table, header)
+        except ValueError as error:
+            assert re.search(r"--layout|--values|--header|--repeats", str(error))  # noqa: PT017
+        else:
+            assert (found.shape[1], found.source[:12]) == (30, "a long table")
+
+
+@pytest.mark.parametrize("more", [{}, {"n_items": 2}, {"size": 2, "price": 1.5}])
+def test_pairs_too_sparse_to_show_a_sign_are_asked_about(read, more):
+    ids = np.random.default_rng(0).integers(1, 5000, (200, 2))
+    with pytest.raises(ValueError, match="--layout long"):
+        read(pd.DataFrame(ids, columns=["buyer", "sku"]).assign(**more), header=True)
 
 
 def test_the_flags_then_read_them(read):
@@ -67,7 +69,7 @@ def test_the_flags_then_read_them(read):
     expected = table.pivot(index="who", columns="what", values="mark").fillna(0)
     for options in {"values": 3}, {"drop": 4}:
         matrix = read(table, layout="long", **options)
-        assert_array_equal(matrix.data.toarray()[expected.index - 1], expected)
+        assert_array_equal(matrix.data.toarray(), expected)
         assert "values in column 3" in matrix.source
     text = table.to_csv(header=False, index=False).replace(",", "::")
     assert read(text, layout="long", values=3).data.nnz == 200
@@ -78,31 +80,31 @@ def test_the_flags_then_read_them(read):
     [
         (1.2e12 + 977 * np.arange(200)[::-1], ""),
         (20240101 + np.arange(200) % 28, ""),
-        (np.arange(200) % 7, "timestamp"),
+        (np.arange(200) % 7, "time"),
         (1990 + np.arange(200) % 28, ""),
         (20 * np.arange(200), ""),
     ],
 )
 def test_a_time_is_no_weight(read, times, name):
     table = events(0, "offset")[["who", "what"]].assign(**{name or "x": times})
-    with pytest.raises((ValueError, UserWarning), match=r"times.*--drop .*--values"):
+    with pytest.raises(ValueError, match=r"times.*--drop .*--values"):
         read(table, bool(name), graph=True)
-    assert read(table, bool(name), graph=True, drop=3).data.max() == 1
-    assert read(table, bool(name), graph=True, values=3).data.max() == times.max()
+    assert read(table, bool(name), directed=True, drop=3).data.max() == 1
+    assert read(table, bool(name), directed=True, values=3).data.max() == times.max()
 
 
 def test_times_are_no_cells(read):
     few = pd.DataFrame({"who": range(900, 0, -90), "what": np.arange(10) ** 3, "mark": 3})
     for times in 881250949 + np.arange(10) ** 5, pd.date_range("2020", periods=10):
-        with pytest.raises(ValueError, match=r"--layout long.*--drop 4"):
+        with pytest.raises(ValueError, match="--layout long"):
             read(few.assign(when=times))
-    with pytest.warns(UserWarning, match="'sent' could be keys or times"):
+    with pytest.raises(ValueError, match="'sent' could be ids or times"):
         read(pd.DataFrame(COUNTS, ROWS, list("abcd")).assign(sent=1.7e9), True, True)
 
 
 def test_a_time_or_a_size_is_no_node(read):
     table = events(0, "from 1")
-    with pytest.raises(ValueError, match=r"column 1 does not seem to hold nodes.*--drop 1"):
+    with pytest.raises(ValueError, match=r"column 1 does not seem to hold ids.*--drop 1"):
         read(
             table.assign(when=31220 + 20 * (table.index // 3))[["when", "who", "what"]], graph=True
         )
@@ -129,7 +131,7 @@ def test_headers_of_two_levels(tmp_path, upper, lower, levels, index, suffix):
         try:
             assert_array_equal(lbmx.read(path, **options).data, COUNTS)
             return
-        except (ValueError, UserWarning) as error:
+        except ValueError as error:
             if lines := re.search(r"--skip-lines (\d+)-?(\d*)", str(error)):
                 span = range(int(lines[1]), int(lines[2] or lines[1]) + 1)
                 options["skip_lines"] = [*options.get("skip_lines", ()), *span]
@@ -141,7 +143,7 @@ def test_headers_of_two_levels(tmp_path, upper, lower, levels, index, suffix):
 
 def test_a_surveys_questions_are_no_answers(read):
     answers = pd.DataFrame(np.where(COUNTS > 8, "often", "seldom"), ROWS).add_prefix("Q")
-    head, *lines = answers.rename_axis("ResponseId").to_csv().splitlines()
+    head, *lines = answers.rename_axis("id").to_csv().splitlines()
     more = ["Response ID,How?,When?,Why?,Where?", "_id,QID1,QID2,QID3,QID4"]
     with pytest.raises(ValueError, match="--skip-lines 2-3"):
         read("\n".join([head, *more, *lines]))
@@ -160,9 +162,11 @@ def test_a_surveys_questions_are_no_answers(read):
 )
 def test_a_first_column_of_keys(read, name, keys):
     table = pd.DataFrame(COUNTS, pd.Index(keys, name=name), list("abcd"))
-    with warnings.catch_warnings(record=True, action="always") as told:
-        found = read(table, True, True)
-    assert found.shape == (12, 4) or f"--row-names {name!r}" in str(told[0].message)
+    try:
+        assert read(table, True, True).shape == (12, 4)
+    except ValueError as error:
+        assert f"--row-names {name!r}" in str(error)  # noqa: PT017
+    assert read(table, True, True, values=name).shape == (12, 5)
     assert_array_equal(read(table, True, True, row_names=name).data, COUNTS)
 
 
@@ -173,15 +177,16 @@ def test_a_second_level_of_row_names(read):
 
 
 def test_letters_that_look_like_answers(read):
-    with pytest.warns(UserWarning, match="2 column.*categories"):
-        assert read("a,b,c\n" + "t,y,1\nn,f,2\ny,n,2\n" * 3).data["a"].nunique() == 3
+    assert read("a,b,c\n" + "t,y,1\nn,f,2\ny,n,2\n" * 3).data["a"].nunique() == 3
 
 
 def test_points_that_may_separate_thousands(read):
     text = "a\tb\tc\td\n2.200\t0\t7\t1.100\n950\t3.305\t1\t4\n"
-    with pytest.warns(UserWarning, match="'2.200'.*--decimal"):
+    with pytest.raises(ValueError, match=r"'2\.200'.*--decimal"):
         read(text)
     assert read(text, decimal=",").data[0, 0] == 2200
+    assert read(text + "1.000.000\t0\t0\t0\n").data[0].tolist() == [2200, 0, 7, 1100]
+    assert read(text + "0.5\t0\t0\t0\n").data[0].tolist() == [2.2, 0, 7, 1.1]
 
 
 def test_plain_tables_are_left_in_peace(read):

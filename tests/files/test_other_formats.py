@@ -4,6 +4,7 @@ import gzip
 from pathlib import Path
 
 import anndata
+import h5py
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 FORMATS = Path(__file__).parent / "formats"
 X = np.array([[1.0, 0, 2], [0, 3, 0], [4, 0, 0], [0, 0, 5]])
+OLD = [("index", "S1"), ("type", "i1")]
 
 
 @pytest.fixture
@@ -72,6 +74,11 @@ def test_declared_sizes_keep_empty_rows_and_side_files_name_them(read, tmp_path)
     (tmp_path / "x.mat.rclass").write_text("p\nq\np\n")
     matrix = read("3 2 2\n1 1\n\n2 7\n", "x.mat")
     assert (dense(matrix).tolist(), list(matrix.classes)) == ([[1, 0], [0, 0], [0, 7]], list("pqp"))
+
+
+def test_an_unknown_pajek_section_is_named(read):
+    with pytest.raises(ValueError, match=r"\*triangles"):
+        read("*Vertices 3\n*Edges\n1 2\n*Triangles\n1 2 3\n*Edges\n2 3\n")
 
 
 def test_gct_and_adjacency_lists(read):
@@ -142,8 +149,9 @@ def test_graphml_defaults(read, key):
 
 def test_graphml_weights_by_another_name_and_undeclared_nodes(read):
     text = GRAPHML.format('for="edge" attr.name="trips"')
-    with pytest.warns(UserWarning, match="--values 'trips'"):
-        assert dense(read(text, "g.graphml")).max() == 1
+    with pytest.raises(ValueError, match="--values 'trips'"):
+        read(text, "g.graphml")
+    assert dense(read(text, "g.graphml", drop="trips")).max() == 1
     assert dense(read(text, "g.graphml", values="trips")).max() == 3
     with pytest.raises(ValueError, match="declares 2 nodes"):
         read(text.replace('<node id="c"/>', ""), "g.graphml")
@@ -159,10 +167,12 @@ def test_gml_exponents_and_modes(read, tmp_path):
 
 def test_matrix_market_repeats(read):
     head = "%%MatrixMarket matrix coordinate {}\n2 2 2\n"
-    with pytest.warns(UserWarning, match="1 repeated cell.*added"):
-        assert dense(read(head.format("real general") + "2 1 1\n2 1 3\n"))[1, 0] == 4
-    with pytest.raises(ValueError, match="both sides of the diagonal"):
-        read(head.format("real symmetric") + "2 1 3\n1 2 3\n")
+    twice = head.format("real general") + "2 1 1\n2 1 3\n"
+    for text in twice, head.format("real symmetric") + "2 1 3\n1 2 1\n":
+        with pytest.raises(ValueError, match="--repeats"):
+            read(text)
+        assert dense(read(text, repeats="sum"))[1, 0] == 4
+    assert read(head.format("pattern symmetric") + "2 1\n2 2\n").graph
     assert dense(read(head.format("pattern symmetric") + "2 1\n1 2\n")).max() == 1
     with pytest.raises(ValueError, match="declares 3 entries"):
         read("%%MatrixMarket matrix array real skew-symmetric\n3 3\n1\n\n2\n\n")
@@ -175,8 +185,8 @@ def test_kinds_of_feature(tmp_path):
     var = pd.DataFrame({"feature_types": kinds}, pd.Index(list("abcd"), dtype=object), dtype=object)
     anndata.AnnData(X.T.copy(), var=var).write_h5ad(tmp_path / "x.h5ad")
     for path, turn in (tmp_path, False), (tmp_path / "x.h5ad", True):
-        with pytest.warns(UserWarning, match="'Peaks', 'Antibody Capture' are left out"):
-            assert_array_equal(dense(lbmx.read(path, transpose=turn)), X[[0, 2]])
+        assert_array_equal(dense(genes := lbmx.read(path, transpose=turn)), X[[0, 2]])
+        assert "'Peaks', 'Antibody Capture' left out" in genes.source
         assert_array_equal(dense(lbmx.read(path, transpose=turn, select="Peaks")), X[[1]])
         assert_array_equal(dense(lbmx.read(path, transpose=turn, select="all")), X)
 
@@ -185,8 +195,7 @@ def test_declared_levels(read):
     head = (
         "@relation r\n@attribute a {y,n,maybe}\n@attribute b {NA,EU}\n@attribute c {3,1,2}\n@data\n"
     )
-    with pytest.warns(UserWarning, match="3 column"):
-        frame = read(head + "y,NA,1\nn,EU,2\n?,NA,1\ny,NA,2\n", "t.arff").data
+    frame = read(head + "y,NA,1\nn,EU,2\n?,NA,1\ny,NA,2\n", "t.arff").data
     assert [list(frame[name].cat.categories) for name in "abc"] == [
         ["y", "n", "maybe"],
         ["NA", "EU"],
@@ -194,7 +203,7 @@ def test_declared_levels(read):
     ]
     assert frame.isna().sum().tolist() == [1, 0, 0]
     assert read(head + "maybe,NA,1\ny,EU,2\n", "t.arff", categorical="a,b,c").shape == (2, 3)
-    with pytest.raises(ValueError, match="line 7 has more than the 3 values"):
+    with pytest.raises(ValueError, match="line 7: it has 4 values for 3"):
         read(head + "y,NA,1\nn,EU,2,5\n", "t.arff")
 
 
@@ -229,9 +238,96 @@ def test_rs_frames_and_graphs():
     assert_array_equal(matrix.data[["n", "wet"]], [[1.5, 1], [np.nan, np.nan], [3, 0]])
     assert matrix.data["size"].cat.codes.tolist() == [0, -1, 2]
     assert matrix.row_names[0].startswith("2020-01-01")
-    with pytest.raises(ValueError, match="repeats the column name 'a'"):
-        r("twice")
-    assert r("edges").data.nnz == 4
+    assert list(r("twice").column_names) == ["a", "a"]
+    assert r("edges", directed=False).data.nnz == 4
     graph = r("graph", label="side")
     assert_array_equal(dense(graph), X.T @ X * (1 - np.eye(3)))
     assert (list(graph.row_names), list(graph.classes)) == (list("abc"), list("ppq"))
+
+
+def more(name, **options):
+    return lbmx.read(FORMATS / "classes.rda", select=name, **options)
+
+
+def test_rs_classes():
+    large = more("large")
+    assert_array_equal(large.data, [[2**40 + 1, 1], [np.nan, 2], [-3, 4]])
+    assert list(large.row_names) == ["17", "4", "230"]
+    assert_array_equal(more("large_matrix").data, [[1, 3], [2, 2**40]])
+    for name in "crossed", "with_margins":
+        assert more(name).data.tolist() == [[1, 1, 0], [0, 1, 1]]
+        assert list(more(name).column_names) == ["ash", "elm", "oak"]
+    for name in "distances", "dense_symmetric":
+        assert dense(more(name)).tolist() == [[0, 1, 3], [1, 0, 2], [3, 2, 0]]
+        assert list(more(name).row_names) == list("abc")
+    assert dense(more("twice")).tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(ValueError, match="--drop 'notes'"):
+        more("nested")
+    assert more("nested", drop="notes").data.tolist() == [[1.5, 1], [2.5, 0]]
+
+
+ARFF = """% as Weka's examples are typed
+@RELATION 'a b'
+@attribute 'wind speed'\tREAL [0, 9] % knots
+@attribute bought { t}
+@attribute note string
+@attribute day date "yyyy-MM-dd"
+@attribute class{'no, never', yes}
+@DATA
+"""
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1.5,t,'it\\'s 5%',2020-01-01,yes\n0,  ?\tx 2020-01-02,'no, never', % a note\n",
+        "{0 1.5, 1 t, 2 x, 3 2020-01-01, 4 yes}\n{1 ?,2 y}\n",
+    ],
+)
+def test_arff_dense_and_sparse(read, rows):
+    matrix = read(ARFF + rows, "t.arff", label="class", drop="bought,note,day")
+    assert (dense(matrix).tolist(), list(matrix.column_names)) == ([[1.5], [0]], ["wind speed"])
+    assert list(matrix.classes) == ["yes", "no, never"]
+    assert sparse.issparse(matrix.data) == rows.startswith("{")
+    for wrong in "1,t,x,2020-01-01,maybe", "{7 1}", "{0 1, 0 2}", "{0 1", "1,t,x,y,yes,{2}":
+        with pytest.raises(ValueError, match="line 11"):
+            read(ARFF + rows + wrong, "t.arff")
+
+
+def test_arff_baskets_are_ticks(read):
+    text = "@relation r\n@attribute a {t}\n@attribute b { t}\n@data\n"
+    assert dense(read(text + "t,?\n?,t\n", "t.arff")).tolist() == [[1, 0], [0, 1]]
+    assert np.isnan(read(text + "t,?\n?,t\n", "t.arff", blank="missing").data).sum() == 2
+
+
+@pytest.mark.parametrize("stored", ["dense", "sparse"])
+def test_an_h5ad_from_before_0_7(tmp_path, stored):
+    with h5py.File(tmp_path / "old.h5ad", "w") as file:
+        if stored == "dense":
+            file["X"] = X
+        else:
+            for name in "data", "indices", "indptr":
+                file[f"X/{name}"] = getattr(sparse.csr_array(X), name)
+            file["X"].attrs.update(h5sparse_format="csr", h5sparse_shape=X.shape)
+        file["obs"] = np.array(list(zip("wxyz", [0, 0, 1, 1], strict=True)), OLD)
+        file["var"] = np.array(list(zip("abc", [0, 0, 0], strict=True)), [OLD[0], ("n", "i1")])
+        file["uns/type_categories"] = np.array([b"p", b"q"])
+    matrix = lbmx.read(tmp_path / "old.h5ad", label="type")
+    assert_array_equal(dense(matrix), X)
+    assert (list(matrix.row_names), list(matrix.classes)) == (list("wxyz"), list("ppqq"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("t.txt", '{"id": null, "format": "Biological Observation Matrix 1.0"}', "BIOM.*--to-tsv"),
+        ("t.txt", "^DATABASE = Geo\n!Database_name = x\n", "SOFT.*tsv"),
+        ("t.tsv", "##fileformat=VCFv4.2\n#CHROM\tPOS\n1\t5\n", "VCF.*plink"),
+        ("t.txt", "dl n=2\ndata:\n0 1\n1 0\n", "UCINET.*edge list"),
+        ("t.txt", "c a graph\np edge 2 1\ne 1 2\n", "DIMACS"),
+        ("t.gmt", "set\tna\tA\tB\n", "sets.*table"),
+    ],
+)
+def test_other_fields_formats_are_named(read, name, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, name)

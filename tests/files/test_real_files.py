@@ -37,11 +37,13 @@ def test_single_cells(shared):
     assert len(set(matrix.row_names)) < 240
 
 
-@pytest.mark.parametrize("name", ["as-saved/polblogs.gml", "graphs/polblogs1490.tsv"])
-def test_polblogs(shared, name):
-    with pytest.warns(UserWarning, match="65 repeated"):
-        matrix = lbmx.read(shared / "data" / name, graph=True)
-    assert (matrix.shape, matrix.directed) == ((1490, 1490), True)
+@pytest.mark.parametrize(
+    ("name", "nodes"), [("as-saved/polblogs.gml", 1490), ("graphs/polblogs1490.tsv", 1224)]
+)
+def test_polblogs(shared, name, nodes):
+    matrix = lbmx.read(shared / "data" / name, graph=True)
+    assert (matrix.shape, matrix.directed) == ((nodes, nodes), True)
+    assert "65 repeated" in matrix.source
     assert (matrix.data.max(), matrix.data.diagonal().sum()) == (1, 3)
 
 
@@ -53,3 +55,8 @@ def test_edge_lists(shared, name):
     assert matrix.directed is False
     assert matrix.data.nnz == 2 * len(edges)
     assert matrix.data[edges[:, 1], edges[:, 0]].all()
+
+
+def test_movielens(shared):
+    matrix = lbmx.read(shared / "data/ratings/movielens.csv.gz")
+    assert (matrix.shape, matrix.data.nnz, matrix.unstored) == ((943, 1664), 99_392, "missing")

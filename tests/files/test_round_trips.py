@@ -1,6 +1,6 @@
 """Matrices and graphs with awkward names, written by each format's own library, read back equal.
 
-Otherwise they are refused, or warned of, with the flag that settles it.
+Otherwise they are refused, with the flag that settles it.
 """
 
 import os
@@ -111,7 +111,7 @@ def read_back(path, expected, **options):
     with warnings.catch_warnings(action="error", category=UserWarning):
         try:
             found = lbmx.read(path, **options)
-        except (ValueError, UserWarning) as told:
+        except ValueError as told:
             assert re.search(r"--[a-z]+", str(told))  # noqa: PT017
             return False
     values = found.data.toarray() if sparse.issparse(found.data) else found.data
@@ -141,5 +141,7 @@ def test_graphs(tmp_path, name):
         if name == "g.net":  # networkx leaves a tab unquoted
             graph = nx.relabel_nodes(graph, {"a\tb": "a b"})
         GRAPHS[name](graph, tmp_path / name)
-        read += read_back(tmp_path / name, nx.to_pandas_adjacency(graph), graph=True)
+        read += read_back(
+            tmp_path / name, nx.to_pandas_adjacency(graph), directed=graph.is_directed()
+        )
     assert read > len(SEEDS) / 2

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -122,8 +123,9 @@ def test_names_stay_as_written(read):
 def test_a_row_of_missing_cells_keeps_its_place(read):
     values = np.array([[1, np.nan, 0, 1], [np.nan] * 4, [0, 1, 1, 0], [1, 1, 0, 1]])
     text = pd.DataFrame(values, columns=list("abcd")).to_csv(index=False)
-    with pytest.warns(UserWarning, match="line 3"):
-        assert_array_equal(read(text).data, values)
+    with pytest.raises(ValueError, match=r"--skip-lines 3.*--blank missing"):
+        read(text)
+    assert_array_equal(read(text, blank="missing").data, values)
     assert_array_equal(read(text.replace(",,,", "NA,NA,NA,NA")).data, values)
 
 
@@ -207,8 +209,9 @@ def test_a_lone_column_of_categories_needs_a_role(read):
 
 def test_several_columns_of_categories_are_kept(read):
     frame = survey(soil=["clay", "sand", "?"] * 8, sex=["M", "F"] * 12)
-    with pytest.warns(UserWarning, match="'soil', 'sex'"):
-        data = read(frame.to_csv(index=False)).data
+    matrix = read(frame.to_csv(index=False))
+    assert "categories in 'soil', 'sex'" in matrix.source
+    data = matrix.data
     assert data["soil"].isna().sum() == 8
     assert list(data["sex"][:2]) == ["M", "F"]
     with pytest.raises(ValueError, match="--label 'Class'"):
@@ -237,19 +240,18 @@ def test_ids_are_not_data(read):
         assert_allclose(matrix.data, frame)
         assert list(matrix.row_names) == list(map(str, ids))
 
-    rising = frame.set_axis(np.arange(24) ** 2).rename_axis("code").to_csv()
-    with pytest.raises(ValueError, match="--row-names 'code' or --no-row-names"):
+    rising = frame.set_axis(np.arange(24) ** 2).rename_axis("spot").to_csv()
+    with pytest.raises(ValueError, match=r"--row-names 'spot'.*--values 'spot'"):
         read(rising)
     assert read(rising, row_names=False).shape == (24, 5)
-    assert read(rising, row_names="code").shape == (24, 4)
+    assert read(rising, row_names="spot").shape == (24, 4)
 
 
-def test_totals_and_numeric_classes_are_pointed_out(read):
-    frame = survey().add_prefix("r", axis=0)
-    with pytest.warns(UserWarning, match="--skip-lines 26"):
-        read(pd.concat([frame, frame.sum().to_frame("all").T]).to_csv())
-    with pytest.warns(UserWarning, match="--label 'class'"):
-        read(frame.assign(**{"class": [0, 1] * 12}).to_csv())
+def test_numeric_classes_need_a_role(read):
+    text = survey(**{"class": [0, 1] * 12}).to_csv()
+    with pytest.raises(ValueError, match=r"--label 'class'.*--values 'class'"):
+        read(text)
+    assert [read(text, **{role: "class"}).shape[1] for role in ("label", "values")] == [4, 5]
 
 
 def workbook(path, **sheets):
@@ -319,8 +321,8 @@ def test_options_that_cannot_act(read, options, message):
 
 
 def test_a_column_with_no_value_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="hold no value.*--drop 'notes'"):
-        matrix = read(survey(notes="").to_csv(index=False))
+    matrix = read(survey(notes="").to_csv(index=False))
+    assert "no value in 'notes'" in matrix.source
     assert np.isnan(matrix.data).all(0).tolist() == [False] * 4 + [True]
 
 
@@ -328,9 +330,11 @@ def test_a_column_with_no_value_is_pointed_out(read):
 def test_blanks_may_be_absences(read, mark, value):
     text = "species,a,b,c\noak,#,,#\nash,,#,\nelm,#,NA,\nyew,,#,#\n".replace("#", mark)
     expected = value * np.array([[1, 0, 1], [0, 1, 0], [1, np.nan, 0], [0, 1, 1]])
-    with pytest.warns(UserWarning) as caught:  # noqa: PT030
-        assert pd.isna(np.asarray(read(text).data)).sum() == 6
-    assert "42% of the cells are empty" in str(caught[0].message)
+    if value == 1:  # ticks
+        assert_array_equal(read(text).data, expected)
+    else:
+        with pytest.raises(ValueError, match="42% of the cells are empty"):
+            read(text)
     assert_array_equal(read(text, blank="zero").data, expected)
     if mark != "x":
         assert np.isnan(read(text, blank="missing").data).sum() == 6
@@ -343,8 +347,7 @@ def test_numbers_that_name_genes(read):
     ids = np.random.default_rng(0).permutation(12) * 997 + 5000
     assert_array_equal(read(COUNTS.set_axis(ids).rename_axis("Geneid").to_csv()).data, COUNTS)
     text = COUNTS.set_axis(ids).rename_axis("probe").to_csv()
-    with pytest.warns(UserWarning, match="could be ids.*--row-names 'probe' or --no-row-names"):
-        read(text)
+    assert_array_equal(read(text).data, COUNTS)
     assert read(text, row_names=False).shape == (12, 4)
 
 
@@ -354,8 +357,7 @@ def test_feature_counts(read):
     )
     table = places.join(COUNTS).add_prefix("g", axis=0).rename_axis("Geneid")
     text = "# Program:featureCounts\n" + table.to_csv(sep="\t")
-    with pytest.raises(ValueError, match=r"--drop Chr,Start,End,Strand,Length$"):
-        read(text)
+    assert_array_equal(read(text).data, COUNTS)
     assert_array_equal(read(text, drop="Chr,Start,End,Strand,Length").data, COUNTS)
 
 
@@ -368,3 +370,50 @@ def test_a_geo_series_matrix(read):
     )
     assert_array_equal(matrix.data, COUNTS)
     assert list(matrix.column_names) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"label": 0.03, "Group": "#", "numOtus": 3},
+        {"FID": 1, "IID": "#", "PAT": 0, "MAT": 0, "SEX": 1, "PHENOTYPE": -9},
+        {"StartDate": "2021-03-01", "Progress": 100, "ResponseId": "#", "Finished": 1},
+    ],
+)
+def test_a_programs_bookkeeping_is_left_out(read, own):
+    names = [f"s{i}" for i in range(12)]
+    frame = pd.DataFrame({k: names if x == "#" else [x] * 12 for k, x in own.items()}).join(COUNTS)
+    head, *lines = frame.to_csv(index=False).splitlines()
+    if "ResponseId" in own:
+        lines[:0] = (
+            "Start,Progress,Response ID,Done,How?,Why?,Who?",
+            '"{""ImportId"":1}",' * 6 + "x",
+        )
+    matrix = read("\n".join([head, *lines]))
+    assert_array_equal(matrix.data, COUNTS)
+    assert list(matrix.row_names) == names
+
+
+def test_formulas_saved_as_zeros_are_refused(tmp_path):
+    rows = [["plot", "oak", "twice"], ["north", 2, "=B2*2"], ["south", 0, "=B3*2"]]
+
+    def saved(*values):
+        with ZipFile(workbook(tmp_path / "a.xlsx", data=rows)) as old:
+            parts = {name: old.read(name) for name in old.namelist()}
+        with ZipFile(tmp_path / "b.xlsx", "w") as new:
+            for name, part in parts.items():
+                for value in values:
+                    part = re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>%d</v>" % value, part, count=1)
+                new.writestr(name, part)
+        return lbmx.read(tmp_path / "b.xlsx")
+
+    assert saved(4, 0).data.tolist() == [[2, 4], [0, 0]]
+    with pytest.raises(ValueError, match="C2 is a formula that was never computed"):
+        saved(0, 0)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.xlsx"])
+def test_large_counts_are_exact(tmp_path, name):
+    frame = (COUNTS + 2**40 * (1 + np.arange(3))).add_prefix("r", axis=0)
+    getattr(frame, f"to_{name[2:].replace('xlsx', 'excel')}")(tmp_path / name)
+    assert (lbmx.read(tmp_path / name).data.astype(np.int64) == frame).all(axis=None)

@@ -74,8 +74,9 @@ def test_errors_name_the_line(tmp_path, text, message):
 def test_labels_that_look_alike(tmp_path):
     labels = ["café", "cafe\u0301 ", "n/a", "tree", "Tree."]
     text = "word,sentence,label\n" + "".join(f"oak,an oak,{label}\n" for label in labels)
-    with pytest.warns(UserWarning, match=r"\['Tree.', 'tree'\] look alike"):
-        found = read(tmp_path, text)["label"]
+    with pytest.raises(ValueError, match=r"'tree' and 'Tree\.'.*--spellings"):
+        read(tmp_path, text)
+    found = read(tmp_path, text, spellings="keep")["label"]
     assert list(found.fillna("none")) == ["café", "café", "none", "tree", "Tree."]
 
 

@@ -13,10 +13,9 @@ from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
 from lbmx.io import limits
-from lbmx.io.options import Options, choose, listing
+from lbmx.io.options import Options
 from lbmx.io.source import parsing
 from lbmx.io.tables import cells
-from lbmx.io.tables.wide import as_classes
 
 # A variable's shape, and whether it holds "numbers", a "sparse" matrix, "text" or "other" things.
 Declared = tuple[tuple[int, ...], str]
@@ -87,39 +86,27 @@ def _from_variables(
 ) -> NamedMatrix:
     numeric = [name for name, (_, kind) in variables.items() if kind in ("numbers", "sparse")]
     likely = [name for name in numeric if sum(side > 1 for side in variables[name][0]) == 2]
-    chosen = choose(options.select, likely, list(variables), "variable")
+    chosen = options.choose(likely, list(variables), "variable")
     shape, kind = variables[chosen]
     if chosen not in numeric:
         raise ValueError(f"--select: variable {chosen!r} does not hold numbers")
     limits.check_shape(shape, 0 if kind == "sparse" else None)
 
-    def vectors(length: int) -> list[str]:
-        return [
-            name
-            for name, (size, kind) in variables.items()
-            if length in size and math.prod(size) == length and kind in ("numbers", "text")
-        ]
+    def vectors(length: int, *kinds: str) -> list[str]:
+        fitting = [x for x, (size, _) in variables.items() if math.prod(size) == length in size]
+        return [name for name in fitting if variables[name][1] in kinds]
 
     def names(length: int, other_side: str) -> np.ndarray | None:
         """The one vector of mostly distinct text that fits this side, if there is just one."""
-        texts = [
-            cells.texts(np.ravel(load(name)))
-            for name in vectors(length)
-            if variables[name][1] == "text" and name != options.label
-            if shape[0] != shape[1] or other_side not in name.lower()
-        ]
+        found = [name for name in vectors(length, "text") if name != options.label]
+        found = [name for name in found if shape[0] != shape[1] or other_side not in name.lower()]
+        texts = [cells.texts(np.ravel(load(name))) for name in found]
         texts = [text for text in texts if len(set(text)) > length / 2]
         return texts[0] if len(texts) == 1 else None
 
-    matrix = NamedMatrix(
-        load(chosen), names(shape[0], "col"), names(shape[1], "row"), source=f"variable {chosen!r}"
-    )
-    if options.label is None:
+    sides = names(shape[0], "col"), names(shape[1], "row")
+    matrix = NamedMatrix(load(chosen), *sides, source=f"variable {chosen!r}")
+    fitting = vectors(shape[options.transpose], "numbers", "text")
+    if (label := options.column("label", fitting, "fitting variable")) is None:
         return matrix
-    fitting = vectors(shape[options.transpose])
-    if options.label not in fitting:
-        raise ValueError(
-            f"--label: {options.label!r} is not a variable with one value per row; "
-            f"those are: {listing(fitting)}"
-        )
-    return replace(matrix, classes=as_classes(np.ravel(load(options.label)), options))
+    return replace(matrix, classes=cells.as_classes(np.ravel(load(fitting[label])), options))

@@ -3,8 +3,7 @@
 import csv
 import io
 import re
-import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -21,16 +20,14 @@ from lbmx.io.tables.header import SAMPLE_COLUMNS, SAMPLE_ROWS, Start, find_start
 from lbmx.io.tables.table import Table, from_grid
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_PADDED = re.compile(r"0\d")
 _UNIT = "\x1f"
-_WIDE = 2000  # columns. pandas spends as long on each as on a hundred cells
 # `networkx.write_edgelist` ends each line with the edge's attributes.
 _ATTRIBUTES = re.compile(r"([ \t,])\{(?:'weight': ([^,}]+))?\}$", re.MULTILINE)
 
 
 def read_delimited(path: Path, options: Options) -> Table:
     text = read_text(path, options.encoding)
-    if re.match(r"\s*(<[?!a-zA-Z][^,;\t\n]*>\s*[<\n]|[\[{]\s*[\[{\"]|%PDF|%%Matrix)", text):
-        raise ValueError("it is not a table; give the file its format's suffix")
     if "}" in text:
         text = _ATTRIBUTES.sub(lambda match: match[1] + match[2] if match[2] else "", text)
     declared, text = find_declared(text)
@@ -40,9 +37,7 @@ def read_delimited(path: Path, options: Options) -> Table:
     if stated := re.match(r'"?sep=(.)"?$', text, re.MULTILINE):
         separator, text = separator or stated[1], text[stated.end() :]
     if separator is not None and (not separator or re.search(r'[\w"\n]', separator[1:])):
-        raise ValueError(
-            f"--separator takes a mark such as ; or ::, tab or space, not {separator!r}"
-        )
+        raise ValueError(f"--separator takes a mark such as ; or ::, or tab, not {separator!r}")
     separator = separator or _find_separator(text)
     if len(separator) > 1 or not separator.isascii():  # both parsers want one byte
         text, separator = _replace(text, separator, _UNIT), _UNIT
@@ -52,48 +47,45 @@ def read_delimited(path: Path, options: Options) -> Table:
     content = text.encode()
     del text
 
-    sample = [
-        (line, row)
-        for line, row in islice(_records(content, separator), SAMPLE_ROWS + len(options.skip_lines))
-        if line not in options.skip_lines
-    ]
+    top = islice(_records(content, separator), SAMPLE_ROWS + len(options.skip_lines))
+    sample = [(line, row) for line, row in top if line not in options.skip_lines]
     start = find_start(sample, options)
     lines, keep, width = _survey(content, separator, start, options)
 
-    # pandas converts plain numbers; names, and numbers that may hold a comma, are left as text.
+    # pandas converts plain numbers; names, and numbers whose marks are in doubt, stay text.
     commas = rb'"[-+ \d.]*\d,\d' if separator == "," else rb"\d,\d"
-    doubtful = separator == ";" or options.decimal == "," or re.search(commas, content)
     body = [row for line, row in sample if line >= start.line]
-    padded = {
-        j
-        for row in body[:20]
-        for j, field in enumerate(row)
-        if field[:1] == "0" and field[1:2].isdecimal()
-    }
+    likely = separator == ";" or _groups_thousands(body)
+    proven = re.search(commas, content) or re.search(rb"\.\d{3}\.\d{3}\b", content)
+    doubtful = likely or proven or options.decimal == ","
+    padded = {j for row in body[:20] for j, field in enumerate(row) if _PADDED.match(field)}
     as_text = range(width) if doubtful else {0, 1} | padded
-    if not doubtful and options.decimal is None:
-        _warn_of_points(body)
-    convert = _wide_frame if width >= _WIDE and len(lines) < 100 else _frame
+    stream = io.BytesIO(content)
+    for _ in range(lines[0] - 1):
+        stream.readline()
     with parsing("a table"):
-        frame = convert(content, separator, lines[0], width, as_text).set_axis(lines)[keep]
-    return replace(from_grid(frame, start, "line", separator == ";"), declared=declared)
+        frame = pd.read_csv(
+            stream,
+            sep=separator,
+            header=None,
+            names=range(width),
+            index_col=False,
+            dtype=dict.fromkeys(as_text, object),
+            na_values=[""],
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+        ).set_axis(lines)[keep]
+    return replace(from_grid(frame, start, options), comma_likely=likely, declared=declared)
 
 
-def _warn_of_points(rows: list[list[str]]) -> None:
-    """No program writes the reals 2.200 and 7 in one column, but it writes 2200 and 7 so."""
+def _groups_thousands(rows: list[list[str]]) -> bool:
+    """Whether all points stand before three digits, as reals' do not in a column that holds 7."""
     columns = list(zip(*(row[:SAMPLE_COLUMNS] for row in rows if len(row) > 1), strict=False))
-    dotted = [x for column in columns for x in column if re.fullmatch(r"-?\d*\.\d+", x)]
-    if not all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", x) for x in dotted):
-        return
-    padded = {x for x in dotted if x.endswith("0")}
-    for column in columns:
-        if (own := padded.intersection(column)) and any(map(str.isdecimal, column)):
-            warnings.warn(
-                f"the point in {min(own)!r} is read as decimal, but could separate thousands; "
-                "name the decimal mark with --decimal . or --decimal ,",
-                stacklevel=2,
-            )
-            return
+    dotted = {x for column in columns for x in column if re.fullmatch(r"-?\d*\.\d+", x)}
+    mixed = any(dotted.intersection(x) and any(map(str.isdecimal, x)) for x in columns)
+    return mixed and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", x) for x in dotted)
 
 
 def _replace(text: str, old: str, new: str) -> str:
@@ -101,53 +93,6 @@ def _replace(text: str, old: str, new: str) -> str:
     if '"' not in text or old not in text:
         return text.replace(old, new)
     return re.sub(rf'(?<!\w)("[^"\n]*")|{re.escape(old)}', lambda found: found[1] or new, text)
-
-
-def _frame(
-    content: bytes, separator: str, first: int, width: int, as_text: Collection[int]
-) -> pd.DataFrame:
-    """The records from line `first` on."""
-    stream = io.BytesIO(content)
-    for _ in range(first - 1):
-        stream.readline()
-    return pd.read_csv(
-        stream,
-        sep=separator,
-        header=None,
-        names=range(width),
-        index_col=False,
-        dtype=dict.fromkeys(as_text, object),
-        na_values=[""],
-        keep_default_na=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=False,
-    )
-
-
-def _wide_frame(
-    content: bytes, separator: str, first: int, width: int, as_text: Collection[int]
-) -> pd.DataFrame:
-    """The same in two blocks, of numbers and of text, converted a row at a time."""
-
-    def rows() -> Iterator[np.ndarray]:
-        for line, row in _records(content, separator):
-            if line >= first:
-                yield np.array(row + [""] * (width - len(row)), object)
-
-    worded, values = np.isin(np.arange(width), list(as_text)), []
-    for row in rows():
-        values.append(np.full(width, np.nan))
-        filled = ~worded & (row != "")
-        values[-1][filled] = pd.to_numeric(row[filled], errors="coerce")
-        worded |= filled & np.isnan(values[-1])
-    blocks = [
-        pd.DataFrame(np.stack(values)[:, ~worded], columns=np.flatnonzero(~worded)),
-        pd.DataFrame(
-            np.stack([row[worded] for row in rows()]), columns=np.flatnonzero(worded), dtype=object
-        ),
-    ]
-    return pd.concat(blocks, axis=1)
 
 
 def _records(content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:

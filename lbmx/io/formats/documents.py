@@ -10,8 +10,8 @@ from lbmx.data.named import NamedMatrix
 from lbmx.io import limits
 from lbmx.io.options import Options
 from lbmx.io.source import names_beside, parsing, read_text
+from lbmx.io.tables.cells import as_classes
 from lbmx.io.tables.pairs import KINDS
-from lbmx.io.tables.wide import as_classes
 
 
 def read_svmlight(path: Path, options: Options) -> NamedMatrix:
@@ -25,9 +25,8 @@ def read_svmlight(path: Path, options: Options) -> NamedMatrix:
     names = np.arange(first, data.shape[1]).astype(str).astype(object)
     labels = np.array([each[0] if len(each) == 1 else np.nan for each in targets])
     # A regression's targets are no classes, nor is the count that begins a line of LDA-C.
-    known = (
-        not (labels % 1).any() and len(set(labels)) > 1 and (labels != np.diff(data.indptr)).any()
-    )
+    counts = (labels == np.diff(data.indptr)).all()
+    known = not (labels % 1).any() and len(set(labels)) > 1 and not (counts or options.transpose)
     classes = as_classes(labels, options) if known else None
     note = KINDS["svmlight"] + (", classes from its labels" if known else "")
     return NamedMatrix(data[:, first:], None, names, classes, source=note)

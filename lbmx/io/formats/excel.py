@@ -12,7 +12,7 @@ import openpyxl
 import pandas as pd
 
 from lbmx.io import limits
-from lbmx.io.options import Options, choose
+from lbmx.io.options import Options
 from lbmx.io.source import parsing, read_bytes
 from lbmx.io.tables.header import SAMPLE_ROWS, find_start
 from lbmx.io.tables.table import Table, from_grid
@@ -23,7 +23,8 @@ _KIND = "an Excel workbook"
 def read_excel(path: Path, options: Options) -> Table:
     content = read_bytes(path)
     with parsing(_KIND), ZipFile(io.BytesIO(content)) as archive:
-        size = limits.unpacked_size(archive)
+        size = sum(member.file_size for member in archive.infolist())
+        stale = b'fullCalcOnLoad="1"' in archive.open("xl/workbook.xml").read(2**20)
     limits.check_text_size(size)
 
     # openpyxl warns about styles and extensions, which are not read.
@@ -31,22 +32,19 @@ def read_excel(path: Path, options: Options) -> Table:
         with parsing(_KIND):
             present = [sheet.title for sheet in book.worksheets]
             likely = [sheet.title for sheet in book.worksheets if _holds_table(sheet)]
-        title = choose(options.select, likely, present, "sheet")
+        title = options.choose(likely, present, "sheet")
         rows = _rows(book[title])
-        if any(None in row for row in rows):
-            _check_formulas(content, title, rows)
+        if stale or any(None in row for row in rows):
+            _check_formulas(content, title, rows, stale)
 
     width = max(map(len, rows), default=0)
     limits.check_shape((len(rows), width))
-    records = [
-        (line, row + [None] * (width - len(row)))
-        for line, row in enumerate(rows, 1)
-        if line not in options.skip_lines
-    ]
+    kept = ((line, row) for line, row in enumerate(rows, 1) if line not in options.skip_lines)
+    records = [(line, row + [None] * (width - len(row))) for line, row in kept]
     start = find_start(records[:SAMPLE_ROWS], options)
     body = {line: row for line, row in records if line >= start.line}
     frame = pd.DataFrame(list(body.values()), index=list(body), dtype=object)
-    return from_grid(frame, start)
+    return from_grid(frame, start, options)
 
 
 def _open(content: bytes, data_only: bool) -> Any:
@@ -65,14 +63,19 @@ def _holds_table(sheet: Any) -> bool:
     return sheet.sheet_state == "visible" and sum(count > 1 for count in filled) > 1
 
 
-def _check_formulas(content: bytes, title: str, rows: list[list[Any]]) -> None:
-    """A formula that no spreadsheet has computed yet would pass for a missing cell."""
+def _check_formulas(content: bytes, title: str, rows: list[list[Any]], stale: bool) -> None:
+    """Programs that compute no formula save nothing for it, or 0 in a workbook marked `stale`."""
     with closing(_open(content, data_only=False)) as book:
         written = _rows(book[title])
-    for line, (values, formulas) in enumerate(zip(rows, written, strict=True), 1):
-        for j, (value, formula) in enumerate(zip(values, formulas, strict=True), 1):
-            if value is None and formula and '""' not in str(formula):
-                raise ValueError(
-                    f"cell {openpyxl.utils.get_column_letter(j)}{line} is a formula with no "
-                    "saved value; open the workbook in a spreadsheet and save it again"
-                )
+    saved = {
+        f"{openpyxl.utils.get_column_letter(j)}{line}": value
+        for line, (values, formulas) in enumerate(zip(rows, written, strict=True), 1)
+        for j, (value, formula) in enumerate(zip(values, formulas, strict=True), 1)
+        if value != formula and not (value is None and '""' in str(formula))
+    }
+    blind = stale and not any(saved.values())
+    for cell in (cell for cell, value in saved.items() if blind or value is None):
+        raise ValueError(
+            f"cell {cell} is a formula that was never computed; open the workbook in a "
+            "spreadsheet, recalculate it and save it again"
+        )

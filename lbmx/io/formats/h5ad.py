@@ -1,14 +1,17 @@
 """AnnData's .h5ad files."""
 
+import io
+import warnings
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lbmx.data.named import NamedMatrix
 from lbmx.io import limits
-from lbmx.io.formats.features import one_kind
-from lbmx.io.options import Options, choose, listing
+from lbmx.io.arrange import one_kind
+from lbmx.io.options import Options
 from lbmx.io.source import parsing, require
 from lbmx.io.tables import cells
-from lbmx.io.tables.wide import as_classes
 
 _KIND = "an AnnData file"
 
@@ -21,14 +24,17 @@ def read_h5ad(path: Path, options: Options) -> NamedMatrix:
 
     with parsing(_KIND):
         file = h5py.File(path, "r")
+        if "encoding-type" not in file.attrs:
+            file = _renewed(file)
     with file:
         with parsing(_KIND):
             places = {name: f"layers/{name}" for name in file.get("layers", ())}
             places = {"X": "X", "raw": "raw/X"} | places
             present = [name for name, place in places.items() if place in file]
             typed = "var/feature_types" in file and options.select not in present
-        wanted, kind = (None, options.select) if typed else (options.select, None)
-        chosen = choose(wanted, ["X"] if "X" in present else present, present, "layer")
+        unchosen = replace(options, select=None)  # `select` names a layer, or a type of feature
+        layer, kind = (unchosen, options) if typed else (options, unchosen)
+        chosen = layer.choose(["X"] if "X" in present else present, present, "layer")
         with parsing(_KIND):
             stored = file[places[chosen]]
             dense = isinstance(stored, h5py.Dataset)
@@ -40,17 +46,25 @@ def read_h5ad(path: Path, options: Options) -> NamedMatrix:
             columns = read_elem(file["raw/var" if places[chosen] == "raw/X" else "var"])
             data = read_elem(stored)
 
-    classes = None
-    if options.label is not None:
-        annotations = columns if options.transpose else rows
-        if options.label not in annotations:
-            raise ValueError(
-                f"--label: no annotation is called {options.label!r}; "
-                f"there are {listing(list(annotations))}"
-            )
-        classes = as_classes(annotations[options.label], options)
+    annotations = columns if options.transpose else rows
+    label = options.column("label", list(annotations), "annotation")
+    classes = None if label is None else cells.as_classes(annotations.iloc[:, label], options)
     names = cells.texts(rows.index), cells.texts(columns.index)
     matrix = NamedMatrix(data, *names, classes, source=f"AnnData, layer {chosen!r}")
-    if "feature_types" not in columns or (classes is not None and options.transpose):
+    if "feature_types" not in columns:
         return matrix
     return one_kind(matrix, cells.texts(columns["feature_types"]), 1, kind)
+
+
+def _renewed(file: Any) -> Any:
+    """A file from before anndata 0.8, which only its reader of whole files knows, laid out anew."""
+    import anndata
+    import h5py
+
+    with file, warnings.catch_warnings(action="ignore"):  # of each old element
+        old = anndata.read_h5ad(file.filename)
+    new = h5py.File(io.BytesIO(), "w")
+    for name, element in {"X": old.X, "obs": old.obs, "var": old.var, "raw": old.raw}.items():
+        anndata.io.write_elem(new, name, element)
+    anndata.io.write_elem(new, "layers", dict(old.layers))
+    return new

@@ -2,18 +2,17 @@
 
 import io
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.io
-from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
 from lbmx.io import limits
-from lbmx.io.formats.features import one_kind
-from lbmx.io.options import Options, listing, quoted
+from lbmx.io.arrange import one_kind
+from lbmx.io.entries import gather, with_mirror
+from lbmx.io.options import Options, joined, listing, quoted
 from lbmx.io.source import names_beside, parsing, read_bytes
 
 _VALUE = rb"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+|(?i:nan|inf(?:inity)?))"
@@ -46,8 +45,7 @@ def read_market(path: Path, options: Options) -> NamedMatrix:
     _check_entries(content, layout, field, entries)
     with parsing("Matrix Market"):
         data = scipy.io.mmread(io.BytesIO(content), spmatrix=False)
-    if layout == "coordinate":
-        data = _without_repeats(data, entries, field, symmetry)
+    data, note = _without_repeats(data, entries, field, symmetry, options)
 
     prefix, found, _ = path.name.rpartition("matrix.mtx")
 
@@ -58,11 +56,15 @@ def read_market(path: Path, options: Options) -> NamedMatrix:
 
     features, barcodes = beside(["features", "genes"], n), beside(["barcodes"], d)
     columns = None if barcodes is None else barcodes[0]
-    if features is None:
-        options.refuse({"select"}, "Matrix Market files")
-        return NamedMatrix(data, None, columns, source="Matrix Market")
-    matrix = NamedMatrix(data, features[0], columns, source="10x output, features in rows")
-    return one_kind(matrix, features[1], 0, options.select)
+    if features is not None:
+        note = joined("10x output, features in rows", note)
+        matrix = NamedMatrix(data, features[0], columns, source=note)
+        return one_kind(matrix, features[1], 0, options)
+    options.refuse({"select"}, "Matrix Market files")
+    # A symmetric pattern is how collections of graphs store them.
+    told = options.layout or options.graph or options.drop or options.label
+    graph = (field, symmetry) == ("pattern", "symmetric") and not told
+    return NamedMatrix(data, None, columns, graph=graph, source=joined("Matrix Market", note))
 
 
 def _fields(line: str) -> tuple[str, str]:
@@ -71,25 +73,18 @@ def _fields(line: str) -> tuple[str, str]:
     return fields[:2][-1], "".join(fields[2:3])
 
 
-def _without_repeats(entries: Any, count: int, field: str, symmetry: str) -> Any:
+def _without_repeats(data: Any, count: int, field: str, symmetry: str, options: Options) -> tuple:
     """SciPy adds up repeated entries, and puts the mirror images after the `count` that it read."""
-    data = entries.tocsr()
-    if data.nnz == entries.nnz:
-        return data
-    places = entries.row[:count], entries.col[:count]
-    listed = sparse.csr_array((np.ones(count), places), data.shape)
-    doubled = symmetry != "general" and sparse.triu(listed.multiply(listed.T), 1).nnz
-    if field == "pattern":
-        data.data[:] = 1
-    elif doubled:
-        raise ValueError(
-            f"it declares a {symmetry} matrix, but lists {doubled:,} cell(s) on both sides of the "
-            "diagonal; if it lists them all, its first line should say general"
-        )
-    if repeats := count - listed.nnz:
-        rule = "count once" if field == "pattern" else "were added to the first"
-        warnings.warn(f"{repeats} repeated cell(s) {rule}", stacklevel=2)
-    return data
+    if isinstance(data, np.ndarray) or data.tocsr().nnz == data.nnz:
+        return data, ""
+    if symmetry == "skew-symmetric":
+        raise ValueError("it declares a skew-symmetric matrix, but lists a cell twice")
+    places, general = (data.row[:count], data.col[:count]), symmetry == "general"
+    places = places if general else (np.maximum(*places), np.minimum(*places))
+    names = np.arange(data.shape[0]) + 1, np.arange(data.shape[1]) + 1
+    repeats = options.repeats or ("last" if field == "pattern" else None)
+    found = gather(places, data.data[:count], names, "", repeats)
+    return found.data if general else with_mirror(found.data), found.source
 
 
 def _check_entries(content: bytes, layout: str, field: str, entries: int) -> None:

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -13,23 +12,21 @@ import networkx as nx
 import numpy as np
 
 from lbmx.data.named import NamedMatrix
-from lbmx.io.edges import adjacency, between_modes
-from lbmx.io.options import Options, listing
+from lbmx.io.entries import adjacency, between_modes, declared_direction
+from lbmx.io.options import Options, quoted
 from lbmx.io.source import parsing, read_bytes, read_text
 from lbmx.io.tables import cells, vocabulary
-from lbmx.io.tables.wide import as_classes
 
-_WEIGHTS = "weight", "edge_weight", "value"
 _BOOKKEEPING = "id", "key", "networkx_key"
+_GEXF_3 = re.compile(rb"http://(?:www\.)?gexf\.net/1\.3")
 # GML's reals have a point. networkx takes 1e-05, as igraph writes it, for 1 and an attribute `e`.
 _BARE_EXPONENT = re.compile(r'"[^"]*"|(?<=\s)([-+]?\d+)([eE][-+]?\d+)(?=[\s\]])')
 
 
 def read_gml(path: Path, options: Options) -> NamedMatrix:
     # networkx raises on a repeated edge unless the file declares that it has some.
-    text = re.sub(
-        r"\bgraph\s*\[", "graph [ multigraph 1 ", read_text(path, options.encoding), count=1
-    )
+    text = read_text(path, options.encoding)
+    text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
     text = _BARE_EXPONENT.sub(lambda x: f"{x[1]}.0{x[2]}" if x[1] else x[0], text)
     with parsing("GML"):
         graph = nx.parse_gml(text, label=None)
@@ -57,21 +54,23 @@ def read_graphml(path: Path, options: Options) -> NamedMatrix:
 
 def read_gexf(path: Path, options: Options) -> NamedMatrix:
     # Gephi's version 1.3 has the nodes and edges of 1.2, the last that every networkx reads.
-    content = re.sub(
-        rb"http://(?:www\.)?gexf\.net/1\.3", b"http://www.gexf.net/1.2draft", read_bytes(path)
-    )
+    content = _GEXF_3.sub(b"http://www.gexf.net/1.2draft", read_bytes(path))
     with parsing("GEXF"):
         graph = nx.read_gexf(io.BytesIO(content))
     return from_graph(graph, options, "GEXF")
 
 
 def read_adjlist(path: Path, options: Options) -> NamedMatrix:
-    lines = filter(str.strip, read_text(path, options.encoding).split("\n"))
+    lines = list(filter(str.strip, read_text(path, options.encoding).split("\n")))
+    options.refuse({"label", "drop"}, "an adjacency list")
     with parsing("an adjacency list"):
         graph = nx.parse_adjlist(lines, create_using=nx.DiGraph)
-    if options.directed is None:  # as in an edge list
-        options = replace(options, directed=graph.size() > 0 and 0 < nx.reciprocity(graph) < 1)
-    return from_graph(graph, options, "an adjacency list")
+        names, edges = cells.texts(list(graph)), nx.to_scipy_sparse_array(graph, format="coo")
+    # networkx lists an undirected edge under the first of its two nodes.
+    place = {line.split()[0]: i for i, line in enumerate(lines)}
+    ordered = all(place[a] <= place.get(b, -1) for a, b in graph.edges)
+    ends, one_way = (edges.row, edges.col), False if ordered else None
+    return adjacency(ends, None, names, options, "an adjacency list", one_way=one_way)
 
 
 def _weights(graph: Any, edges: list, options: Options) -> tuple[str | None, np.ndarray | None]:
@@ -79,29 +78,24 @@ def _weights(graph: Any, edges: list, options: Options) -> tuple[str | None, np.
     defaults = graph.graph.get("edge_default", {})
     present = {key for *_, edge in edges for key in edge}
     on_edges = sorted(present | set(defaults))
-    for flag, names in ("--drop", options.drop), ("--values", filter(None, [options.values])):
-        for name in set(names) - set(on_edges):
-            raise ValueError(
-                f"{flag}: edges have no attribute {name!r}; they have {listing(on_edges)}"
-            )
-    kept = [key for key in on_edges if key not in options.drop]
-    called = [key for word in _WEIGHTS for key in kept if vocabulary.word(key) == word]
-    if (weight := options.values or next(iter(called), None)) is None:
-        first = edges[0][2] if edges else {}
-        numeric = [k for k in kept if isinstance(first.get(k), Real) and k not in _BOOKKEEPING]
-        if numeric:
-            warnings.warn(
-                f"the edges are read without weights; weight them with --values {numeric[0]!r}, "
-                f"or ignore {listing(numeric)} with --drop",
-                stacklevel=2,
-            )
+    gone = [on_edges[j] for j in options.columns("drop", on_edges, "edge attribute")]
+    kept = [key for key in on_edges if key not in (*gone, *_BOOKKEEPING)]
+    called = sorted(filter(vocabulary.meaning, kept), key=lambda key: "weight" not in key.lower())
+    if (given := options.column("values", on_edges, "edge attribute")) is None and not called:
+        for key in kept:
+            if all(isinstance(edge.get(key, 0), Real) for *_, edge in edges):
+                raise ValueError(
+                    f"the edges' {quoted(key)} could be their weight; use it with --values "
+                    f"{quoted(key)}, or ignore it with --drop {quoted(key)}"
+                )
         return None, None
+    weight = called[0] if given is None else on_edges[given]
     try:
         default = defaults.get(weight, 1)
         return weight, np.array([float(edge.get(weight, default)) for *_, edge in edges])
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"an edge's {weight} is not a number ({error}); ignore it with --drop {weight}"
+            f"an edge's {weight} is not a number ({error}); ignore it with --drop {quoted(weight)}"
         ) from error
 
 
@@ -117,25 +111,20 @@ def from_graph(graph: Any, options: Options, kind: str) -> NamedMatrix:
 
     weight, weights = _weights(graph, edges, options)
     kind += ", no weights" if weight is None else f", weights in {weight!r}"
-    if options.directed and not graph.is_directed():
-        raise ValueError("--directed: the file declares an undirected graph")
-    directed = graph.is_directed() if options.directed is None else options.directed
+    options = declared_direction(graph.is_directed(), options)
     first = _first_mode(nodes)
     if options.layout not in (None, "edges", "table" if first is not None else None):
         raise ValueError("--layout: a graph is a table only if its nodes declare two modes")
     table = options.layout == "table"
     if first is not None and not table:
         kind += ", two modes (--layout table clusters each apart)"
-    matrix = adjacency(sources, targets, weights, names, directed and not table, kind)
+    options = replace(options, directed=False) if table else options
+    matrix = adjacency((sources, targets), weights, names, options, kind, weight or "")
 
-    if options.label is not None:
-        on_nodes = sorted({key for node in nodes.values() for key in node})
-        if options.label not in on_nodes:
-            raise ValueError(
-                f"--label: nodes have no attribute {options.label!r}; they have {listing(on_nodes)}"
-            )
-        classes = [str(node.get(options.label, "")) for node in nodes.values()]
-        matrix = replace(matrix, classes=as_classes(classes, options))
+    on_nodes = sorted({key for node in nodes.values() for key in node})
+    if (label := options.column("label", on_nodes, "node attribute")) is not None:
+        classes = [cells.text(node.get(on_nodes[label], "")) for node in nodes.values()]
+        matrix = replace(matrix, classes=cells.as_classes(classes, options))
     return between_modes(matrix, first) if first is not None and table else matrix
 
 

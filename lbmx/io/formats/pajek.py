@@ -6,19 +6,21 @@ share a label, and misreads lists of neighbours, all without a word.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from lbmx.data.named import NamedMatrix
 from lbmx.io import limits
-from lbmx.io.edges import adjacency, between_modes
-from lbmx.io.options import Options, listing, quoted
+from lbmx.io.entries import adjacency, between_modes, declared_direction
+from lbmx.io.options import Options, quoted
 from lbmx.io.source import read_text
 from lbmx.io.tables import cells
 
 Section = tuple[str, list[str], list[tuple[int, str]]]  # its kind, its arguments, numbered lines
 _LINKS = "arcs", "edges", "arcslist", "edgeslist", "matrix"
+_BESIDE = "partition", "vector", "permutation", "cluster", "hierarchy"
 _VERTEX = re.compile(r'(\d+)(?:\s+(?:"((?>\\[\\"]|.)*?)"(?!\S)|(\S+)))?')
 
 
@@ -33,7 +35,9 @@ def _sections(text: str) -> list[Section]:
             sections[-1][2].append((number, line))
     kept, inside = [], True
     for section in sections:
-        inside = section[0] == "network" or (inside and section[0] in ("vertices", *_LINKS))
+        if section[0] not in ("network", "vertices", *_LINKS, *_BESIDE):
+            raise ValueError(f"its section *{section[0]} is not read; remove it, with its lines")
+        inside = section[0] in ("network", *_LINKS) or (inside and section[0] == "vertices")
         if inside and section[0] != "network":
             kept.append(section)
     if [kind for kind, *_ in kept].count("vertices") != 1 or kept[0][0] != "vertices":
@@ -81,12 +85,10 @@ def read_pajek(path: Path, options: Options) -> NamedMatrix:
         names[int(vertex[1]) - 1] = cells.text(label)
     if not sections:
         raise ValueError("it is truncated: it has no *Edges or *Arcs")
-    relations = sorted({own[0] for _, own, _ in sections if own and own[0].startswith(":")})
+    relations = sorted({own[0][1:] for _, own, _ in sections if own and own[0].startswith(":")})
     if options.select is not None or len(relations) > 1:
-        if f":{options.select}" not in relations:
-            numbered = listing([each[1:] for each in relations])
-            raise ValueError(f"its relations are {numbered}; name one with --select")
-        sections = [each for each in sections if each[1][:1] == [f":{options.select}"]]
+        relation = options.choose(relations, relations, "relation")
+        sections = [each for each in sections if each[1][:1] == [f":{relation}"]]
 
     kinds = {kind for kind, _, lines in sections if lines}
     arcs, links = bool(kinds & {"arcs", "arcslist"}), []
@@ -95,16 +97,12 @@ def read_pajek(path: Path, options: Options) -> NamedMatrix:
         both_ways = section[0].startswith("edges") and (arcs or "matrix" in kinds) and not mode
         links += own + [(j, i, value) for i, j, value in own if both_ways and i != j]
     sources, targets = (np.array([link[k] for link in links], int) - 1 for k in (0, 1))
-    weighted = any(link[2] is not None for link in links) and "weight" not in options.drop
+    bare = options.columns("drop", ["weight"], "edge attribute")
+    weighted = not bare and any(link[2] is not None for link in links)
     weights = np.array([1 if x is None else x for *_, x in links], float) if weighted else None
-    for name in set(options.drop) - {"weight"}:
-        raise ValueError(f"--drop: Pajek's edges have only a weight, and no {name!r}")
-    if options.directed and not arcs and "matrix" not in kinds:
-        raise ValueError("--directed: the file declares an undirected graph")
-    directed = arcs if options.directed is None else options.directed
-    if "matrix" in kinds and not mode and options.directed is None:
-        directed = {(i, j, x) for i, j, x in links} != {(j, i, x) for i, j, x in links}
     if mode and not options.graph:
-        graph = adjacency(sources, targets, weights, names, False, "Pajek")
-        return between_modes(graph, np.arange(n) < mode)
-    return adjacency(sources, targets, weights, names, directed, "Pajek")
+        options = replace(options, directed=False)
+    elif mode or "matrix" not in kinds:  # a square matrix shows its direction by its cells
+        options = declared_direction(arcs, options)
+    graph = adjacency((sources, targets), weights, names, options, "Pajek", one_way=True)
+    return between_modes(graph, np.arange(n) < mode) if mode and not options.graph else graph

@@ -22,12 +22,8 @@ def read_parquet(path: Path, options: Options) -> Table:
     nested = [field.name for field in schema if pyarrow.types.is_nested(field.type)]
     for name in nested:
         if name not in options.drop:
-            raise ValueError(f"column {quoted(name)} holds lists; leave it out with --drop")
+            raise ValueError(f"a column holds lists; leave it out with --drop {quoted(name)}")
     with parsing("Parquet"):
         frame = pd.read_parquet(path, engine="pyarrow")
     frame[nested] = None
-    if isinstance(frame.index, pd.MultiIndex):
-        frame = frame.reset_index(allow_duplicates=True)
-    elif not frame.index.equals(pd.RangeIndex(len(frame))):
-        frame = frame.rename_axis("").reset_index(allow_duplicates=True)
     return from_frame(frame)

@@ -26,16 +26,11 @@ def find_categories(
     frame = table.frame[columns]
     dtypes = list(frame.dtypes)
     declared = np.array([isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes])
-    unusual = np.flatnonzero(
-        (kinds > Kind.NUMBER).any(0) | declared | np.isin(columns, list(forced))
-    )
+    worded = (kinds > Kind.NUMBER).any(0)
+    unusual = np.flatnonzero(worded | declared | np.isin(columns, list(forced)))
     block = frame.iloc[:, unusual].to_numpy(object).T
     texts, found = cells.texts(block.ravel()).reshape(block.shape), {}
-
-    @cache
-    def with_levels(levels: tuple[str, ...], ordered: bool) -> pd.CategoricalDtype:
-        cells.warn_of_spellings(levels)
-        return pd.CategoricalDtype(levels, ordered)
+    with_levels, marks = cache(pd.CategoricalDtype), ["", "?", *options.missing]
 
     # Most tables that say yes and no say nothing else, and one look serves for all the columns.
     answers = _two_ways(texts.ravel(), kinds.T[unusual].ravel(), values.T[unusual].ravel())
@@ -44,26 +39,21 @@ def find_categories(
         if answers and not declared[k] and j not in forced:
             continue
         if declared[k]:  # Its levels stand, in their order, even one called "NA" or never used.
-            marks = {"", "?", *options.missing}
-            levels = [
-                x for x in dict.fromkeys(map(cells.text, dtypes[k].categories)) if x not in marks
-            ]
-            keep = len(levels) > 2 or not _two_ways(
-                np.array(levels, object),
-                np.array([cells.kind(x) or Kind.TEXT for x in levels], int),
-                np.array([cells.number(x) for x in levels]),
-            )
+            levels = list(pd.Index(cells.texts(dtypes[k].categories)).difference(marks, sort=False))
+            many = len(levels) > 2 or not {*levels}.isdisjoint(cells.MISSING)
+            keep = many or not _two_ways(names, own, values[:, k])
         else:
             levels = sorted(set(names[own != Kind.MISSING]))
             keep = not _two_ways(names, own, values[:, k])
             if keep and j not in forced:
                 _check_strays(table, j, names, own)
         if keep or j in forced:
-            dtype = with_levels(tuple(levels), bool(declared[k] and dtypes[k].ordered))
-            codes = {level: code for code, level in enumerate(levels)}
-            found[k] = pd.Categorical.from_codes(
-                [codes.get(name, -1) for name in names], dtype=dtype, validate=False
-            )
+            spelt = levels if declared[k] else cells.one_spelling(levels, options)
+            numbers, distinct = pd.factorize(np.array(spelt, object))
+            dtype = with_levels(tuple(distinct), bool(declared[k] and dtypes[k].ordered))
+            codes = dict(zip(levels, numbers, strict=True))
+            coded = [codes.get(name, -1) for name in names]
+            found[k] = pd.Categorical.from_codes(coded, dtype=dtype, validate=False)
     return found
 
 
@@ -79,10 +69,8 @@ def _two_ways(names: np.ndarray, kinds: np.ndarray, values: np.ndarray) -> bool:
 
     The letters t, n and y together are three levels, but whole words may be mixed.
     """
-    if (kinds == Kind.TEXT.value).any() or not set(pd.unique(values[kinds == Kind.NUMBER])) <= {
-        0,
-        1,
-    }:
+    numbers = set(pd.unique(values[kinds == Kind.NUMBER]))
+    if (kinds == Kind.TEXT.value).any() or not numbers <= {0, 1}:
         return False
     letters = {name.casefold() for name in set(names[kinds == Kind.ANSWER]) if len(name) == 1}
     return letters <= {"y", "n"} or letters <= {"t", "f"}

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from numbers import Real
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lbmx.io.options import quoted
+from lbmx.io.options import Options, quoted
 
 MISSING = ("", "NA", "N/A", "NaN", "NULL", "?", "#N/A", "<NA>")
 _MISSING = {word.casefold() for word in MISSING}
@@ -48,11 +47,6 @@ def texts(cells: Any) -> np.ndarray:
     return np.array([*map(text, distinct), ""], dtype=object)[codes]
 
 
-def are_empty(cells: Any) -> np.ndarray:
-    cells = np.asarray(cells, dtype=object)
-    return pd.isna(cells) | np.array([type(c) is str and not c.strip() for c in cells], dtype=bool)
-
-
 def are_numeric(frame: pd.DataFrame) -> np.ndarray:
     """Whether each column already holds numbers."""
     dtypes = list(frame.dtypes)
@@ -60,17 +54,24 @@ def are_numeric(frame: pd.DataFrame) -> np.ndarray:
     return np.array([known[dtype] for dtype in dtypes], dtype=bool)
 
 
-def warn_of_spellings(names: Iterable[str]) -> None:
-    """Names are taken as written, so "Oak" and "oak." are two; say so, since few mean that."""
+def one_spelling(names: Any, options: Options) -> np.ndarray:
+    """Distinct names, with "Oak" and "oak." made one if the options say so. Asks if they do not."""
     seen: dict[str, str] = {}
-    for name in names:
-        other = seen.setdefault(_plain(name).rstrip("."), name)
-        if other != name and len(name) > 1:
-            warnings.warn(
-                f"{quoted(other)} and {quoted(name)} differ only in spelling, and are kept apart",
-                stacklevel=2,
+    first = [seen.setdefault(_plain(name).rstrip("."), name) for name in names]
+    for name, other in zip(names, first, strict=True):
+        if other != name and options.spellings is None:
+            raise ValueError(
+                f"{quoted(other)} and {quoted(name)} differ only in spelling; make them one with "
+                "--spellings merge, or keep them apart with --spellings keep"
             )
-            return
+    return np.array(first if options.spellings == "merge" else names, object)
+
+
+def as_classes(values: Any, options: Options) -> np.ndarray:
+    """Classes as text, with "" for an unknown one."""
+    codes, names = pd.factorize(texts(values))
+    names = ["" if kind(name, options.missing) == Kind.MISSING else name for name in names]
+    return one_spelling(names, options)[codes]
 
 
 def kind(cell: Any, missing: Sequence[str] = ()) -> Kind:
@@ -84,9 +85,7 @@ def number(cell: Any) -> float:
     return next((value for kind, value in readings if kind == Kind.NUMBER), np.nan)
 
 
-def parse(
-    frame: pd.DataFrame, decimal: str | None, missing: Sequence[str], comma_likely: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
+def parse(frame: pd.DataFrame, options: Options, comma_likely: bool) -> tuple[np.ndarray, ...]:
     """The kinds and the values of all cells. Each distinct text is looked at once."""
     ready = are_numeric(frame)
     values = np.empty(frame.shape, order="F")
@@ -94,12 +93,12 @@ def parse(
     kinds = (~np.isnan(values)).astype(np.int8)
 
     codes, distinct = pd.factorize(frame.iloc[:, ~ready].to_numpy(dtype=object).ravel("F"))
-    point = decimal or _decimal_mark(distinct, comma_likely)
-    parsed = _parse_all(distinct, point, missing)
+    point = options.decimal or _decimal_mark(distinct, comma_likely)
+    parsed = _parse_all(distinct, point, options.missing)
     codes = codes.reshape((len(frame), np.sum(~ready)), order="F")
     kinds[:, ~ready], values[:, ~ready] = parsed[codes, 0], parsed[codes, 1]
 
-    for code in missing:
+    for code in options.missing:
         absent = (values == number(code)) & (kinds == Kind.NUMBER)
         kinds[absent], values[absent] = Kind.MISSING, np.nan
     return kinds, values
@@ -111,9 +110,8 @@ def _parse_all(cells: np.ndarray, point: str, missing: Sequence[str]) -> np.ndar
     # Most cells are plain decimals, which go several times faster together.
     simple = re.compile(rf"-?[0-9]+(?:[{point}][0-9]+)?").fullmatch
     plain = np.array([type(cell) is str and bool(simple(cell)) for cell in cells], dtype=bool)
-    easy = np.flatnonzero(plain)
-    parsed[easy, 0] = Kind.NUMBER
-    parsed[easy, 1] = [float(cell.replace(",", ".")) for cell in cells[easy]]
+    parsed[:-1][plain, 0] = Kind.NUMBER
+    parsed[:-1][plain, 1] = [float(cell.replace(",", ".")) for cell in cells[plain]]
     for i in np.flatnonzero(~plain):
         parsed[i] = _parse(cells[i], point, missing)
     return parsed
@@ -122,9 +120,8 @@ def _parse_all(cells: np.ndarray, point: str, missing: Sequence[str]) -> np.ndar
 def _plain(cell: str) -> str:
     if not cell.isascii():
         # Full-width digits and no-break spaces; but a superscript is a footnote, not a digit.
-        cell = re.sub(
-            r"[\s\uff01-\uff5e]", lambda match: unicodedata.normalize("NFKC", match[0]), cell
-        ).replace("\N{MINUS SIGN}", "-")
+        cell = re.sub(r"[\s\uff01-\uff5e]", lambda x: unicodedata.normalize("NFKC", x[0]), cell)
+        cell = cell.replace("\N{MINUS SIGN}", "-")
     return cell.strip().casefold()
 
 

@@ -165,8 +165,8 @@ def _is_header(grid: list[list[Any]], line: int, options: Options) -> bool:
         verdict = _heads_text(first, grid[1:], pairs or len(first) == 2)
     elif worded[valued].mean() > 0.5 or _has_corner(first, grid[1:]):
         verdict = True
-    elif worded[valued].any() or (valued.tolist() == [False, False, True] and _stands_out(grid)):
-        verdict = None
+    elif worded[valued].any() or (valued.tolist() == [False, False, True] and first[2] == "0"):
+        verdict = None  # pandas calls a series with no name 0
     elif pairs or valued.sum() < 3:
         verdict = False
     else:
@@ -205,13 +205,6 @@ def _heads_text(first: list[str], body: list[list[Any]], pairs: bool) -> bool | 
     if any(name in column for name in first[:2] for column in columns[:2]):
         return False
     return True if not first[0] or any(map(vocabulary.names_things, first)) else None
-
-
-def _stands_out(grid: list[list[Any]]) -> bool:
-    """Whether, among pairs of names, only the first pair has two that never come again."""
-    counts = Counter(cells.text(cell) for row in grid for cell in row[:2])
-    alone = [all(counts[cells.text(cell)] == 1 for cell in row[:2]) for row in grid]
-    return len(grid) > 20 and alone[0] and not any(alone[1:])
 
 
 def _heads_numbers(first: np.ndarray, body: np.ndarray) -> bool | None:

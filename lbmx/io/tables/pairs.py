@@ -1,101 +1,22 @@
-"""Tables with a row per cell or per edge: recognise them, and gather their pairs."""
+"""Tables with a line for each cell or edge: find the columns' roles, and gather the pairs."""
 
 import re
-import warnings
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from lbmx.data.named import NamedMatrix
-from lbmx.io import limits
-from lbmx.io.edges import adjacency
+from lbmx.io import entries, limits
 from lbmx.io.formats.declared import Declared
-from lbmx.io.options import Options, listing, locate_one, quoted
-from lbmx.io.tables import ambiguous, cells, vocabulary
+from lbmx.io.options import Options, joined, listing, quoted
+from lbmx.io.tables import cells, vocabulary
 from lbmx.io.tables.cells import Kind
-from lbmx.io.tables.header import are_names
+from lbmx.io.tables.layout import holds_times, is_clock, is_worded, numbers
 from lbmx.io.tables.table import Table
 
 KINDS = {"edges": "an edge list", "long": "a long table", "svmlight": "svmlight"}
-_LAYERS, _MOST_LAYERS = ("layer", "relation"), 50
-
-
-def without_counter(table: Table) -> Table:
-    """R and pandas number the lines of whatever they write, in a first column with no name."""
-    first = table.frame.columns[0]
-    unnamed = table.has_header and not table.names[first] and table.frame.shape[1] > 2
-    square = table.frame.shape[1] == len(table.frame) + 1
-    counter = cells.texts(table.frame[first].iloc[:200])
-    if unnamed and not square and are_names(counter) and all(map(str.isdecimal, counter)):
-        return replace(table, frame=table.frame.drop(columns=first))
-    return table
-
-
-def find_layout(table: Table, options: Options) -> str:
-    """Whether this is a "table", a "long" table or "edges". Raises where it could be several."""
-    frame = table.frame
-    names = [table.names[j] for j in frame]
-    width = frame.shape[1]
-    if table.declared.layout:
-        return table.declared.layout
-    if width < 2 or options.label or options.categorical or options.row_names is not None:
-        return "table"
-    ends = vocabulary.edge_ends(names) if width <= 12 else None
-    if ends and len(names[ends[0]]) > 1:
-        return "edges"
-    if table.has_header and not names[0]:
-        return "table"
-    if options.graph:
-        return "edges" if width <= 3 or (width <= 6 and len(frame) > width) else "table"
-    layout = _by_names(table)
-    if layout == "table":
-        ambiguous.check_not_pairs(table)
-    return layout
-
-
-def _by_names(table: Table) -> str:
-    """The layout that two columns of repeated names show."""
-    frame = table.frame
-    names, width = [table.names[j] for j in frame], frame.shape[1]
-    sample = frame.iloc[:100_000]
-    left, right = (cells.texts(sample[j]) for j in _ends(table))
-    sides = set(left), set(right)
-    called = all(map(vocabulary.names_things, names[:2]))
-    distinct = len(set(zip(left, right, strict=True))) / len(left)
-    repeats = len(sides[0]) < 0.9 * len(left) or len(sides[0] & sides[1]) > len(sides[1]) / 2
-    if not repeats or not (called or (width <= 3 and distinct > 0.75)):
-        return "table"
-    worded = [_is_worded(sample[j]) for j in _ends(table)]
-    valued = width == 3 and not any(_is_worded(sample[j]) for j in frame if j not in _ends(table))
-    if all(worded) and (width == 2 or valued):
-        things = {vocabulary.word(name).removesuffix("_id") for name in names[:2]}
-        if len(things & vocabulary.ENTITIES) == 2:  # such as user and item
-            return "long"
-        return "edges" if len(sides[0] & sides[1]) > min(map(len, sides)) / 10 else "long"
-    numbered = [side for side, text in zip(sides, worded, strict=True) if not text]
-    whole = all(cells.number(name) % 1 == 0 for side in numbered for name in side)
-    if any(worded):
-        likely = valued and not all(worded)
-    else:
-        likely = min(cells.number(name) for side in sides for name in side) in (0, 1)
-    if whole and (called or (likely and len(left) >= 10 and distinct > 0.95)):
-        raise ValueError(f"its first two columns look like pairs of ids; {ambiguous.LAYOUTS}")
-    return "table"
-
-
-def _is_worded(column: pd.Series) -> bool:
-    return np.mean([cells.kind(cell) == Kind.TEXT for cell in column.iloc[:50]]).item() > 0.5
-
-
-def _ends(table: Table) -> list[int]:
-    """The two columns of names: by their header, else the only two of text, else the first two."""
-    columns = list(table.frame)
-    if declared := vocabulary.edge_ends([table.names[j] for j in columns]):
-        return [columns[k] for k in declared]
-    worded = [j for j in columns if _is_worded(table.frame[j])] if len(columns) == 3 else []
-    return worded if len(worded) == 2 else columns[:2]
+_LAYERS = "layer", "relation"
 
 
 class LayeredError(ValueError):
@@ -106,74 +27,59 @@ class LayeredError(ValueError):
         self.layers = layers
 
 
+def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
+    options.refuse({"label", "row_names", "categorical", "blank"}, KINDS[layout])
+    declared = _declared(table, layout, options)
+    table, chosen = _layer(table, layout, options)
+    ends, one_way = _ends(table, layout, options)
+    weight = _weight(table, ends, options)
+    left, right = (_ids(table, j) for j in ends)
+    values = None if weight is None else _values(table, weight, options)[chosen]
+    called = declared.values or ("" if weight is None else table.names[weight])
+    others = [table.names[j] or j + 1 for j in table.frame if j not in (*ends, weight)]
+    origin = "no values" if weight is None else f"values in {table.column(weight)}"
+    note = joined(KINDS[layout], declared.collection, table.note, origin)
+    note = joined(note, others and f"{listing(others, 3)} left out")
+
+    n, d = declared.shape or (None, None)
+    if layout == "long":
+        (rows, row_names), (columns, names) = _number(left, n, options), _number(right, d, options)
+        values, called = (np.ones(len(rows)), "count") if values is None else (values, called)
+        sides = row_names, names
+        matrix = entries.gather((rows, columns), values, sides, called, options.repeats)
+        whole = matrix.data.nnz == len(row_names) * len(names)
+        told = whole or vocabulary.meaning(called) in ("counts", "ratings")
+        unstored = matrix.unstored if told else "unknown"
+        return replace(matrix, source=joined(note, matrix.source), unstored=unstored)
+    codes, names = _number(np.column_stack([left, right]).ravel(), n, options)
+    places = codes[::2][chosen], codes[1::2][chosen]
+    if declared.collection == "SNAP":  # which calls a graph directed if it lists each edge twice
+        one_way = declared.directed
+    elif declared.directed is not None:
+        options = entries.declared_direction(declared.directed, options)
+    if one_way is None and not table.has_header:
+        # Programs list an undirected graph's edges with the lower number always on one side.
+        ordered = (places[0] <= places[1]).all() or (places[0] >= places[1]).all()
+        one_way = False if ordered and all(map(str.isdecimal, names)) else None
+    return entries.adjacency(places, values, names, options, note, called, one_way)
+
+
 def _layer(table: Table, layout: str, options: Options) -> tuple[Table, np.ndarray | slice]:
     """The table less its column of layers, and the lines of the one chosen. It keeps every node."""
-    named = (j for j in table.frame.columns[2:] if vocabulary.word(table.names[j]) in _LAYERS)
-    j = next(named, None) if layout == "edges" else None
-    if j is None:
+    named = (j for j in table.frame if vocabulary.word(table.names[j]) in _LAYERS)
+    if layout != "edges" or (j := next(named, None)) is None:
         options.refuse({"select"}, f"{KINDS[layout]} with no column 'layer'")
         return table, slice(None)
     own = cells.texts(table.frame[j])
-    layers = list(pd.unique(own))
-    if options.select is not None:
-        if options.select not in layers:
-            raise ValueError(
-                f"--select: no layer is {options.select!r}; they are {listing(layers)}"
-            )
-        note = ", ".join(filter(None, [table.note, f"layer {options.select!r}, with every node"]))
-        return replace(table, frame=table.frame.drop(columns=j), note=note), own == options.select
-    texts = len(layers) <= _MOST_LAYERS and np.isnan([cells.number(x) for x in layers]).all()
-    if texts and table.frame.shape[1] == 3 and options.values is None:
+    if len(layers := list(pd.unique(own))) > 1 and options.select is None:
         raise LayeredError(
-            f"{table.column(j)} holds text ({listing(layers, 3)}), not values; read one layer with "
-            f"--select, or all the pairs alike with --drop {table.handle(j)}",
+            f"{table.column(j)} holds layers ({listing(layers, 3)}); read one layer with --select, "
+            f"or all the pairs alike with --drop {table.handle(j)}",
             layers,
         )
-    return table, slice(None)
-
-
-def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
-    kind = KINDS[layout]
-    options.refuse({"label", "row_names", "categorical", "blank"}, kind)
-    declared = _declared(table, layout, options)
-    table, chosen = _layer(table, layout, options)
-    (source, target), weight = _roles(table, layout, options)
-    left, right = cells.texts(table.frame[source]), cells.texts(table.frame[target])
-    for j, side in ((source, left), (target, right)):
-        if (side == "").any():
-            line = table.frame.index[np.argmax(side == "")]
-            raise ValueError(
-                f"{table.unit} {line} has no name in {table.column(j)}; fill it in, or leave it "
-                f"out with --skip-lines {line}"
-            )
-    values = None if weight is None else _values(table, weight, options)
-    note = ", ".join(filter(None, (kind, declared.collection, table.note, _origin(table, weight))))
-
-    n, d = declared.shape or (None, None)
-    if layout == "edges":
-        codes, names = _number(np.column_stack([left, right]).ravel(), n)
-        directed = declared.directed if options.directed is None else options.directed
-        values = None if values is None else values[chosen]
-        graph = adjacency(codes[::2][chosen], codes[1::2][chosen], values, names, directed, note)
-        # SNAP calls a graph directed when it lists each edge of an undirected one twice.
-        doubled = declared.collection == "SNAP" and options.directed is None
-        return replace(graph, directed=False) if doubled and _symmetric(graph.data) else graph
-    (rows, row_names), (columns, column_names) = _number(left, n), _number(right, d)
-    shape = len(row_names), len(column_names)
-    limits.check_shape(shape, len(rows))
-    counts = np.ones(len(rows)) if values is None else values
-    data = sparse.csr_array((counts, (rows, columns)), shape=shape)
-    if repeats := len(rows) - data.nnz:
-        warnings.warn(f"{repeats} repeated cell(s) were added to the first", stacklevel=2)
-    return NamedMatrix(data, row_names, column_names, source=note)
-
-
-def _symmetric(data: sparse.csr_array) -> bool:
-    return not (data != data.T).nnz
-
-
-def _origin(table: Table, weight: int | None) -> str:
-    return "no values" if weight is None else f"values in {table.column(weight)}"
+    layer = options.choose(layers, layers, "layer")
+    note = joined(table.note, f"layer {layer!r}, with every node")
+    return replace(table, frame=table.frame.drop(columns=j), note=note), own == layer
 
 
 def _declared(table: Table, layout: str, options: Options) -> Declared:
@@ -184,13 +90,12 @@ def _declared(table: Table, layout: str, options: Options) -> Declared:
             f"it declares itself bipartite ({declared.collection}), so its two columns number "
             "different things; omit --graph to cluster each side"
         )
-    if declared.directed is False and options.directed:
-        raise ValueError("--directed: the file declares an undirected graph")
     limits.check_shape(declared.shape or (1, 1), 0)
     if not (declared.layout or table.has_header or options.header is False) and lines > 3:
-        columns = [ambiguous.numbers(table.frame[j]) for j in table.frame.columns[:3]]
-        largest = max(x[0] for x in columns[:2])
-        if columns[-1][0] == lines - 1 and all((x[1:] <= largest).all() for x in columns[:2]):
+        block = np.column_stack([numbers(table.frame[j]) for j in table.frame.columns[:3]])
+        first, largest = block[0], block[1:, :2].max(0)
+        counted = first[-1] == lines - 1 and (first[:2].max() >= largest).all()
+        if counted or (first[:2] >= largest).all():
             line = table.frame.index[0]
             raise ValueError(
                 f"{table.unit} {line} could give the sizes of what follows; leave it out with "
@@ -199,114 +104,105 @@ def _declared(table: Table, layout: str, options: Options) -> Declared:
     return declared if declared.layout == layout else Declared()
 
 
-def _roles(table: Table, layout: str, options: Options) -> tuple[list[int], int | None]:
-    """The two columns of names, and the column of values if there is one."""
-    weight = None
-    if options.values is not None:
-        weight = locate_one(options.values, table.names, "--values")
-        if weight not in table.frame:
-            raise ValueError(f"{table.column(weight)} is both dropped and used")
-        table = replace(table, frame=table.frame.drop(columns=weight))
-    columns, kind = list(table.frame), KINDS[layout]
+def _ends(table: Table, layout: str, options: Options) -> tuple[list[int], bool | None]:
+    """The two columns of names, and whether their header gives edges a direction."""
+    weight = options.column("values", table.names)
+    columns = [j for j in table.frame if j != weight]
     if len(columns) < 2:
-        raise ValueError(f"{kind} needs two columns of names; check --separator")
+        raise ValueError(f"{KINDS[layout]} needs two columns of names, and it has {len(columns)}")
+    if named := vocabulary.edge_ends([table.names[j] for j in columns]):
+        return [columns[k] for k in named[0]], named[1]
+    plain = [j for j in columns if not vocabulary.meaning(table.names[j])]
+    columns = plain if len(plain) > 1 else columns
+    worded = [j for j in columns if is_worded(table.frame[j]) and not holds_times(table, j)]
+    if len(columns) == 2 or (len(columns), len(worded)) == (3, 2):
+        return (columns if len(columns) == 2 else worded), None
+    # Lists of contacts put a time before the two nodes, and others a weight or a counter.
+    a, b, c = (set(cells.texts(table.frame[j].iloc[:20_000])) for j in columns[:3])
+    later = layout == "edges" and len(b & c) / len(b | c) > max(0.4, 2 * len(a & b) / len(a | b))
+    if not table.declared.layout and ((later and len(b) > 5) or holds_times(table, columns[0])):
+        raise ValueError(
+            f"{table.column(columns[0])} does not seem to hold ids; leave it out with --drop "
+            f"{table.handle(columns[0])}. If it does, use --values {table.handle(columns[2])} or "
+            f"--drop {table.handle(columns[2])}"
+        )
+    return columns[:2], None
+
+
+def _weight(table: Table, ends: list[int], options: Options) -> int | None:
+    """The column of values, if there is one."""
+    others = [j for j in table.frame if j not in ends]
+    if (weight := options.column("values", table.names)) is not None:
+        table.check_kept(weight)
+        return weight
     if table.declared.collection == "KONECT":  # two ids, then perhaps a weight and a time
-        return columns[:2], 2 if weight is None and 2 in columns[2:] else weight
-    ends = _ends(table)
-    others = [j for j in columns if j not in ends]
-    if others and ends == columns[:2] and not vocabulary.edge_ends([table.names[j] for j in ends]):
-        _check_first_is_an_end(table, layout)
-    if weight is not None or not others:
-        return ends, weight
-    called = [j for j in others if vocabulary.word(table.names[j]) in vocabulary.WEIGHTS]
-    if len(others) > 1 and len(called) != 1:
-        raise ValueError(
-            f"{kind} has one column of values at most, but this has "
-            f"{listing([table.names[j] or j + 1 for j in others])}; name one with --values, "
-            "leave some out with --drop, or use --layout table"
-        )
-    weight = (called or others)[0]
+        return 2 if 2 in others else None
+    if len(called := [j for j in others if vocabulary.meaning(table.names[j])]) == 1:
+        return called[0]
+    others = [j for j in others if not vocabulary.names_things(table.names[j])]
+    stamps = [j for j in others if vocabulary.names_time(table.names[j])]
+    others = [j for j in others if not (j in stamps and is_clock(table.frame[j]))]
     if len(others) > 1:
-        warnings.warn(
-            f"values come from {table.column(weight)}; not read: "
-            f"{listing([table.names[j] or j + 1 for j in others if j != weight])}",
-            stacklevel=2,
-        )
-    handle = table.handle(weight)
-    cure = f"leave it out with --drop {handle}, or keep it with --values {handle}"
-    if ambiguous.holds_times(table, weight):
-        raise ValueError(f"{table.column(weight)} looks like times, not values; {cure}")
-    if not called and ambiguous.may_hold_times(table.frame[weight]):
-        warnings.warn(
-            f"{table.column(weight)} could be times, but is read as values; {cure}", stacklevel=2
-        )
-    return ends, weight
-
-
-def _check_first_is_an_end(table: Table, layout: str) -> None:
-    """Lists of contacts put a time before the two nodes, and others a weight or a counter."""
-    columns = list(table.frame)[:3]
-    a, b, c = (set(cells.texts(table.frame[j].iloc[:20_000])) for j in columns)
-    inner, outer = len(b & c) / len(b | c), len(a & b) / len(a | b)
-    timed = ambiguous.holds_times(table, columns[0]) and not ambiguous.holds_times(
-        table, columns[1]
-    )
-    if layout == "edges" and (timed or (len(b) > 5 and inner > max(0.4, 2 * outer))):
-        first, last = table.handle(columns[0]), table.handle(columns[2])
         raise ValueError(
-            f"{table.column(columns[0])} does not seem to hold nodes; leave it out with --drop "
-            f"{first}, or name the weights with --values {first} or --values {last}"
+            f"pairs have one column of values at most, but these have {len(others)}; name it with "
+            f"--values {' or '.join(map(table.handle, others[:3]))}, leave them out with --drop "
+            f"{','.join(str(j + 1) for j in others[:20])}, or use --layout table"
         )
+    for j in others:
+        values, handle = numbers(table.frame[j]), table.handle(j)
+        years = np.isin(values, range(1800, 2101)).all()
+        rising = len(set(values)) >= 10 and values.min() >= 0 and (np.diff(values) >= 0).all()
+        if years or (rising and not table.has_header) or holds_times(table, j):
+            raise ValueError(
+                f"{table.column(j)} could be times, not values; leave it out with --drop {handle}, "
+                f"or keep it with --values {handle}"
+            )
+    return others[0] if others else None
+
+
+def _ids(table: Table, j: int) -> np.ndarray:
+    """Among numbers, NA is no name. Nor is a header that comes again, as in joined files."""
+    ids = cells.texts(table.frame[j])
+    marks = [""] if is_worded(table.frame[j]) else [*cells.MISSING, table.names[j]]
+    if (wrong := pd.Series(ids).isin(marks)).any():
+        i = int(wrong.argmax())
+        raise ValueError(
+            f"{table.cell(i, j)}, which is no name; fill it in, or leave the line out with "
+            f"--skip-lines {table.frame.index[i]}"
+        )
+    return ids
 
 
 def _values(table: Table, j: int, options: Options) -> np.ndarray:
-    kinds, values = cells.parse(
-        table.frame[[j]], options.decimal, options.missing, table.comma_likely
-    )
-    if (kinds == Kind.TEXT).any() and not (kinds == Kind.NUMBER).any():
-        raise ValueError(
-            f"{table.column(j)} holds text ({listing(pd.unique(cells.texts(table.frame[j])), 3)}), "
-            f"not values; read all the pairs alike with --drop {table.handle(j)}"
-        )
+    kinds, values = cells.parse(table.frame[[j]], options, table.comma_likely)
     if (kinds == Kind.TEXT).any():
         i = int(np.argmax(kinds == Kind.TEXT))
+        gap = f"use --missing {quoted(cells.text(table.frame[j].iloc[i]))}, or "
         raise ValueError(
-            f"{table.cell(i, j)}, which is not a number; correct it, or use --missing "
-            f"{quoted(cells.text(table.frame[j].iloc[i]))} or --drop {table.handle(j)}"
+            f"{table.cell(i, j)}, which is not a number; {gap * (Kind.NUMBER in kinds)}read all "
+            f"the pairs alike with --drop {table.handle(j)}"
         )
     return values[:, 0]
 
 
-def _number(ids: np.ndarray, size: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _number(ids: np.ndarray, size: int | None, options: Options) -> tuple[np.ndarray, np.ndarray]:
     """Each id's position, and the name at each position.
 
-    Names come in order of first appearance, and whole numbers in their own order. Numbers that
-    count from 0 or 1 are positions, so one that never appears still has its empty row. `size` is
-    how many the file declares.
+    Names come in order of first appearance, and whole numbers in their own order. An id that never
+    appears has a position only if the file declares a `size` that its numbers count up to.
     """
     codes, names = pd.factorize(ids)
-    numbers = np.array([float(n) if n.isdecimal() else cells.number(n) for n in names])
-    strays = np.isnan(numbers)
-    if 0 < strays.mean() < 0.1:
-        warnings.warn(
-            f"most ids are numbers, but {listing(names[strays], 3)} is not, "
-            "so all are read as names",
-            stacklevel=2,
-        )
+    values = np.array([float(n) if n.isdecimal() else cells.number(n) for n in names])
     if size is not None and len(names) > size:
         raise ValueError(f"it declares {size:,} ids on a side, and has {len(names):,}")
     # "007" is a name, and so is a number too long for a float to keep apart from its neighbour.
-    whole = (numbers == np.round(numbers)) & (numbers >= 0) & (numbers < 2**53)
+    whole = (values == np.round(values)) & (values >= 0) & (values < 2**53)
     if not whole.all() or any(re.match(r"0\d", name) for name in names):
-        cells.warn_of_spellings(names)
-        return codes, names
-    known = np.unique(numbers).astype(np.int64)
-    first = min(known[0], 1)
-    if size is not None:
-        if known[-1] < first + size:
-            known = np.arange(first, first + size)
-        elif len(known) < size:
-            raise ValueError(f"it declares {size:,} ids on a side, but one is {known[-1]}")
-    elif known[0] <= 1 and known[-1] < 4 * len(known):
-        known = np.arange(known[0], known[-1] + 1)
-    return np.searchsorted(known, numbers)[codes], known.astype(str).astype(object)
+        merged, names = pd.factorize(cells.one_spelling(names, options))
+        return merged[codes], names
+    known = np.unique(values).astype(np.int64)
+    if size is not None and known[-1] < (first := min(known[0], 1)) + size:
+        known = np.arange(first, first + size)
+    elif size is not None and len(known) < size:
+        raise ValueError(f"it declares {size:,} ids on a side, but one is {known[-1]}")
+    return np.searchsorted(known, values)[codes], known.astype(str).astype(object)
