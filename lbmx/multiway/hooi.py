@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from lbmx.data.eigen import random_start, resolution, top_eigenpairs, top_left_vectors
-from lbmx.multiway.blocks import Blocks, Multiway, divide, standardise
+from lbmx.multiway.blocks import Blocks, Multiway, divide, standardise, unit_columns
 from lbmx.multiway.result import Reduction, check_components, check_count, pure, signs, summarise
 
 
@@ -29,10 +29,14 @@ def feature_basis(tensor: Float[Array, "b n width"], k: int) -> Float[Array, "wi
     return top_eigenpairs(covariance, k, start, tol=1e-3)[1][:, :k]
 
 
-def relative_error(tensor: Array, rows: Array, slices: Float[Array, "b p width"]) -> Array:
-    """The distance from a `unit_tensor` to rows @ slices, from the residuals themselves."""
+def with_factors(result: Reduction, tensor: Array, norm: Array, **details: Array) -> Reduction:
+    """Add the row factor, and the distance to the `unit_tensor` from the residuals themselves."""
+    rows = divide(result.scores, norm)
+    slices = result.loadings.reshape(len(tensor), tensor.shape[2], -1).mT
     squares = jax.lax.map(lambda x: jnp.square(x[0] - rows @ x[1]).sum(1).sum(), (tensor, slices))
-    return jnp.sqrt(squares.sum())
+    details["row_factor"] = unit_columns(result.scores)
+    details["relative_error"] = jnp.sqrt(squares.sum())
+    return replace(result, details=details)
 
 
 @pure
@@ -124,14 +128,11 @@ def tucker(
     live = values[:n_components] > resolution(tensor.dtype) ** 0.5 * values[0]
     result = summarise(blocks, loadings, loadings, jnp.ones(b, tensor.dtype), live, None)
     lengths = jnp.linalg.norm(result.scores, axis=0)
-    slices = result.loadings.reshape(b, width, -1).mT
     details = {
         "core": mixing * (signs(loadings) * lengths)[:, None, None],
-        "row_factor": divide(result.scores, lengths),
         "block_factor": by_block,
         "feature_factor": by_feature,
-        "relative_error": relative_error(tensor, divide(result.scores, norm), slices),
         "n_iter": count,
         "converged": gain <= tol,
     }
-    return replace(result, details=details)
+    return with_factors(result, tensor, norm, **details)

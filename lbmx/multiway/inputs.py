@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from lbmx.data.arrays import aligned
 from lbmx.data.intake import as_pandas
 from lbmx.multiway.blocks import Blocks
 
 Groups = Mapping[Any, Sequence[Any]] | Sequence[int] | None
 
 _CELLS_PER_CHUNK = 1 << 17
-_ALIGNMENT = 64  # bytes; JAX takes over a host buffer so aligned, where it would copy another
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def standardise_on_host(
     """
     n, widths = len(data.blocks[0]), data.widths
     shapes = [(len(widths), n, widths[0])] if len(set(widths)) == 1 else [(1, n, w) for w in widths]
-    stacks = [_aligned_empty(shape, np.dtype(dtype)) for shape in shapes]
+    stacks = [aligned(shape, dtype) for shape in shapes]
     means, scales = [], []
     for block, out in zip(data.blocks, (x for stack in stacks for x in stack), strict=True):
         mean, size = _moments(np.asarray(block), center)
@@ -181,10 +181,3 @@ def _moments(block: np.ndarray, center: bool) -> tuple[np.ndarray, np.ndarray]:
 def reciprocal(scale: np.ndarray) -> np.ndarray:
     """One over the scale, and 0 for a constant column."""
     return np.divide(1, scale, out=np.zeros(len(scale)), where=scale != 0)
-
-
-def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.empty(size + _ALIGNMENT, np.uint8)
-    skip = -raw.ctypes.data % _ALIGNMENT
-    return raw[skip : skip + size].view(dtype).reshape(shape)

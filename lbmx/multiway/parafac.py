@@ -1,6 +1,5 @@
 """The CP decomposition, by alternating least squares."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -9,8 +8,8 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
 from lbmx.data.eigen import resolution, top_left_vectors
-from lbmx.multiway.blocks import Multiway, divide, standardise, unit_columns
-from lbmx.multiway.hooi import feature_basis, relative_error, unit_tensor
+from lbmx.multiway.blocks import Multiway, standardise, unit_columns
+from lbmx.multiway.hooi import feature_basis, unit_tensor, with_factors
 from lbmx.multiway.result import Reduction, check_count, pure, signs, summarise
 
 # Starts compete on a Tucker core with this many rows and features per component.
@@ -157,15 +156,11 @@ def cp(
     result = summarise(
         blocks, projection, loadings, jnp.ones(len(tensor), tensor.dtype), live, None
     )
-    weights = jnp.linalg.norm(result.scores, axis=0)
-    slices = result.loadings.reshape(len(tensor), -1, n_components).mT
     details = {
-        "weights": weights,
-        "row_factor": divide(result.scores, weights),
+        "weights": jnp.linalg.norm(result.scores, axis=0),
         "block_factor": by_block,
         "feature_factor": by_feature * signs(loadings),
-        "relative_error": relative_error(tensor, divide(result.scores, norm), slices),
         "n_iter": run.n_iter,
         "converged": run.converged,
     }
-    return replace(result, details=details)
+    return with_factors(result, tensor, norm, **details)

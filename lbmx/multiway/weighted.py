@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from lbmx.data.eigen import random_start, resolution, top_eigenpairs
-from lbmx.multiway.blocks import Multiway, divide, standardise
+from lbmx.multiway.blocks import Multiway, divide, standardise, unit_columns
 from lbmx.multiway.grams import Grams, cosines
 from lbmx.multiway.result import Reduction, check_components, pure, summarise
 
@@ -152,7 +152,7 @@ def cpca(X: Multiway, n_components: int, *, scale: bool = True) -> Reduction:
     # Deflating every block by the global score is PCA's own deflation.
     result = unfolded_pca(X, n_components, scale=scale)
     scores = block_scores(result)
-    axes = divide(result.scores, jnp.linalg.norm(result.scores, axis=0))
+    axes = unit_columns(result.scores)
     earlier = jnp.triu(jnp.einsum("nj,nbk->bjk", axes, scores), 1)
     scores -= jnp.einsum("nj,bjk->nbk", axes, earlier)
     return replace(result, details={"block_scores": scores})

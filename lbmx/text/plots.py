@@ -57,8 +57,9 @@ def factor_map(reduction: Any, words: Sequence[str], groups: Sequence[Any]) -> F
     for k, name in enumerate((axes.set_xlabel, axes.set_ylabel)[: len(shares)]):
         name(f"Component {k + 1} ({shares[k]:.1%})")
     # One name to a cell of a coarse grid keeps the names off each other.
-    cells = np.round(points / np.maximum(np.ptp(points, axis=0), 1e-30) * (6, 9))
-    centred = np.abs(points / np.maximum(np.ptp(points, axis=0), 1e-30) * (6, 9) - cells).sum(1)
+    places = points / np.maximum(np.ptp(points, axis=0), 1e-30) * (6, 9)
+    cells = np.round(places)
+    centred = np.abs(places - cells).sum(1)
     for i in {tuple(cells[i]): i for i in np.argsort(-centred)}.values():
         axes.annotate(_text(words[i]), points[i], ha="center", fontsize=7, parse_math=False)
     return figure
