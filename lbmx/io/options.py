@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-IN_PYTHON = " (in Python: "
 _CHOICES = {
     "layout": ("table", "long", "edges"),
     "blank": ("missing", "zero"),
@@ -18,9 +17,8 @@ _CHOICES = {
     "decimal": (".", ","),
 }
 _SWITCHES = "graph", "directed", "transpose", "header"
-_FLAG = re.compile(
-    r"""--(no-|un(?=directed))?([a-z][a-z-]*)(?: ('[^']*'|"[^"]*"|[\d,-]*\d|\w+|\S))?"""
-)
+_VALUE = r"""'[^']*'|"[^"]*"|[\d,-]*\d|\w+|\S"""
+_FLAG = re.compile(rf"--(no-|un(?=directed))?([a-z][a-z-]*)(?: ({_VALUE}))?")
 
 
 @dataclass
@@ -56,9 +54,8 @@ class Options:
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) not in (None, *choices):
-                raise ValueError(
-                    name_arguments(f"--{name} takes {listing(choices)}, not {given!r}")
-                )
+                wrong = f"--{name} takes {listing(choices)}, not {given!r}"
+                raise ValueError(name_arguments(wrong))
         for name in "drop", "values", "categorical", "missing":
             given = getattr(self, name)
             several = isinstance(given, Iterable) and not isinstance(given, str)
@@ -85,10 +82,9 @@ class Options:
         given, flag, found = getattr(self, option), "--" + option.replace("_", "-"), []
         wanted = list(given) if isinstance(given, tuple) else [given] * isinstance(given, str)
         for name in wanted:
-            matches = [j for j, other in enumerate(names) if other == name] or [
-                j for j, other in enumerate(names) if other.casefold() == name.strip().casefold()
-            ]
-            number = name.removeprefix("#")
+            matches = [j for j, other in enumerate(names) if other == name]
+            loose = (j for j, x in enumerate(names) if x.casefold() == name.strip().casefold())
+            matches, number = matches or list(loose), name.removeprefix("#")
             if matches or (number.isdecimal() and 1 <= int(number) <= len(names)):
                 found += matches or [int(number) - 1]
             elif "," in name.strip(","):
@@ -115,9 +111,7 @@ class Options:
         if not likely:
             raise ValueError(f"no {noun} holds a matrix; there are {listing(present)}")
         if len(likely) > 1:
-            raise ValueError(
-                f"several {noun}s hold data ({listing(likely)}); name one with --select"
-            )
+            raise ValueError(f"the {noun}s {listing(likely)} hold data; name one with --select")
         return likely[0]
 
 
@@ -129,14 +123,14 @@ def name_arguments(message: str) -> str:
             continue
         if negated or name in _SWITCHES:
             value = not negated
-        elif name == "skip_lines" and (span := re.fullmatch(r"(\d+)(?:-(\d+))?", value)):
+        elif name == "skip_lines" and (span := re.fullmatch(r"([\d,]+)(?:-(\d+))?", value)):
             value = f"range({span[1]}, {int(span[2]) + 1})" if span[2] else f"[{value}]"
         elif value in _CHOICES.get(name, ()) or re.fullmatch(r"\d+,[\d,]+", value):
             value = repr(value)
         elif not re.match(r"""['"\d]""", value):
             value = "..."
         found.append(f"{name}={value}")
-    return message + (f"{IN_PYTHON}{', '.join(dict.fromkeys(found))})" if found else "")
+    return message + (f" (in Python: {', '.join(dict.fromkeys(found))})" if found else "")
 
 
 def listing(names: Sequence[object] | np.ndarray, most: int = 8) -> str:

@@ -14,9 +14,8 @@ from lbmx.io.options import Options, joined, listing, quoted
 
 _TOTAL = r"(?:grand|sub|row|col|column)?[\W_]?(?:totals?|totale|totaal|gesamt|summe)"
 _SURE = re.compile(rf"(?i)\W*{_TOTAL}\W*")
-_LIKELY = re.compile(
-    rf"(?i)(?:.{{0,30}}[\W_])?{_TOTAL}(?:[\W_].{{0,30}})?|(?:row|col)?[\W_]?(?:sums?|means?|average|all|overall|percent|%)"
-)
+_SUMMARY = r"(?:row|col)?[\W_]?(?:sums?|means?|average|all|overall|percent|%)"
+_LIKELY = re.compile(rf"(?i)(?:.{{0,30}}[\W_])?{_TOTAL}(?:[\W_].{{0,30}})?|{_SUMMARY}")
 _ROUNDING = 0.011  # of a total, as in whole percentages that come to 99
 
 
@@ -62,11 +61,8 @@ def _find(values: Any, names: np.ndarray, known: frozenset[str]) -> tuple[list[i
     bounds = [-1, *called, n]
     for above, k, below in zip(bounds, called, bounds[2:], strict=False):
         runs = (slice(above + 1, k), k - above - 1), (slice(k + 1, below), below - k - 1)
-        parts = [
-            (whole, count),
-            (whole, whole.sum() / 100),
-            *((total(run), size) for run, size in runs),
-        ]
+        parts = [(total(run), size) for run, size in runs]
+        parts += [(whole, count), (whole, whole.sum() / 100)]  # as a sum, a mean or percentages
         if any(sums_up(k, x / by, _ROUNDING) for x, size in parts if size > 1 for by in (1, size)):
             # One number may add up by chance.
             told = _SURE.fullmatch(names[k]) or np.count_nonzero(total([k])) > 1

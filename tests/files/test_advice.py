@@ -19,6 +19,7 @@ FRAMES = {
     "a stray cell": TABLE.astype(str).assign(b=["lost", *"12345678901"]),
     "a class": TABLE.assign(**{"it's": ["p", "q"] * 6}),
     "a numeric class": TABLE.assign(label=[0, 1] * 6),
+    "an id from 0": TABLE.assign(batch_id=[0, 0, 0, 1] * 3),
     "a year": TABLE.assign(year=[2019, 2020] * 6),
     "two columns of names": pd.concat([TABLE.index.to_series(name="name"), TABLE], axis=1),
     "a counter before numbered columns": TABLE.rename_axis("id")

@@ -123,7 +123,7 @@ def test_names_stay_as_written(read):
 def test_a_row_of_missing_cells_keeps_its_place(read):
     values = np.array([[1, np.nan, 0, 1], [np.nan] * 4, [0, 1, 1, 0], [1, 1, 0, 1]])
     text = pd.DataFrame(values, columns=list("abcd")).to_csv(index=False)
-    with pytest.raises(ValueError, match=r"--skip-lines 3.*--blank missing"):
+    with pytest.raises(ValueError, match=r"--skip-lines 3.*--blank missing.*skip_lines=\[3\]"):
         read(text)
     assert_array_equal(read(text, blank="missing").data, values)
     assert_array_equal(read(text.replace(",,,", "NA,NA,NA,NA")).data, values)

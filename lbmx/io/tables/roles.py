@@ -11,7 +11,7 @@ from lbmx.io.tables import cells, vocabulary
 from lbmx.io.tables.categories import has_units
 from lbmx.io.tables.cells import Kind
 from lbmx.io.tables.header import SAMPLE_COLUMNS
-from lbmx.io.tables.layout import is_clock
+from lbmx.io.tables.layout import is_clock, is_worded
 from lbmx.io.tables.table import Table
 
 _PLACE = "chr chrom chromosome start end strand length"
@@ -79,14 +79,11 @@ def _identifies(table: Table, j: int, leading: bool) -> bool:
     if not (leading or called) and pd.api.types.is_numeric_dtype(column.dtype):
         return False
     names = cells.texts(column.iloc[:1000])
-    kinds, distinct = np.array([cells.kind(x) for x in names[:50]]), len(set(names)) / len(names)
+    kinds, distinct = [cells.kind(x) for x in names[:50]], len(set(names)) / len(names)
     if column.dtype == "category" and not called and (distinct < 1 or len(names) <= 5):
         return False  # Declared levels are no names.
-    worded = np.sum(kinds == Kind.TEXT)
     keyed = leading and (vocabulary.names_key(name) or vocabulary.word(name) in vocabulary.PLACES)
-    if ((called or keyed) and worded and distinct > 0.5) or worded > np.sum(
-        kinds != Kind.MISSING
-    ) / 2:
+    if is_worded(column) or ((called or keyed) and Kind.TEXT in kinds and distinct > 0.5):
         if leading and called and distinct <= 0.5:
             raise ValueError(
                 f"the names in {table.column(j)} keep repeating; use --layout long for a line per "
@@ -130,7 +127,8 @@ def check_variables(
             continue
         leads = k < 3 and vocabulary.word(name) in vocabulary.PLACES | vocabulary.ENTITIES
         # The counts of the word "year" are mostly zeros, which keys are not.
-        keys = (leads or vocabulary.names_key(name)) and np.mean(own % 1 + (own == 0) == 0) > 0.9
+        counts = np.mean(own == 0) > 0.5 and "_" not in vocabulary.word(name)
+        keys = (leads or vocabulary.names_key(name)) and not (counts or (own % 1 > 0).any())
         times = small and not 3 <= k < len(columns) - 2 and is_clock(table.frame[j])
         if keys or times or (k == 0 and not named and _unlike(table, j, sample)):
             handle = table.handle(j)

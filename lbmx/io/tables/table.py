@@ -84,11 +84,8 @@ def from_grid(frame: pd.DataFrame, start: Start, options: Options) -> Table:
                 "keep it with --blank missing"
             )
         rows[inner] = True
-    note = joined(
-        start.note,
-        notes and f"{notes} line(s) of notes below left out",
-        not columns.all() and f"{np.sum(~columns)} empty column(s) left out",
-    )
+    note = joined(start.note, notes and f"{notes} line(s) of notes below left out")
+    note = joined(note, not columns.all() and f"{np.sum(~columns)} empty column(s) left out")
     return Table(frame.loc[rows, columns], names, start.names is not None, note)
 
 
