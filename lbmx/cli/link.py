@@ -9,8 +9,6 @@ from typer import Argument, Option
 import lbmx
 from lbmx.cli import flags
 
-_BY_TABLE = "family", "unstored"  # the settings in which a file has a say
-
 
 def _named(texts: list[str] | None, flag: str, value: str) -> dict[str, str]:
     pairs = [text.partition("=") for text in texts or ()]
@@ -98,9 +96,8 @@ def link(
     with results.noting_warnings() as noted:
         read = _tables(files, reading)
         own = {key: modelling(matrix) for key, (_, matrix) in read.items()}
-        settings = next(iter(own.values()))[1] | {
-            name: {key: each[name] for key, (_, each) in own.items()} for name in _BY_TABLE
-        }
+        settings = next(iter(own.values()))[1] | {"unstored": "zero"}  # each table has its own
+        settings["family"] = {key: each["family"] for key, (_, each) in own.items()}
         model = lbmx.MultipartiteBlockModel(sizes, **fitting, **settings)
         given = {name: inputs.features(file) for name, file in explained.items()}
         name = ", ".join(dict.fromkeys(file.name for file, _ in read.values()))

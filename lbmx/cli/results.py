@@ -14,7 +14,7 @@ from scipy import sparse
 
 import lbmx
 from lbmx.cli import flags
-from lbmx.data.named import NamedMatrix
+from lbmx.data.named import NamedMatrix, absent_cells
 from lbmx.io import output
 from lbmx.io.destination import Destination
 
@@ -159,6 +159,7 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
             "degree_corrected": model.degree_corrected_,
             "effects": fitted.keyed(list(fitted.effects(part)) for part in fitted.parts),
             "observed": model.observed_,
+            "unstored": absent_cells(fitted.parts[0], model.unstored),
         }
 
     search, levels = model.search_, model.levels_
@@ -177,7 +178,6 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
         "explanation": flags.in_flags(model.explanation_),
         "criterion": deciding(model),
         "dispersion": model.dispersion_,
-        "unstored": model.unstored,
         "seed": model.random_state,
         "n_clusters": model.n_clusters_,
         "elbo": model.elbo_,

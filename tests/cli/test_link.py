@@ -76,3 +76,14 @@ def test_a_flag_holds_for_the_files_that_it_can_act_on(layered, tmp_path):
     assert [matrix.shape for _, matrix in found.values()] == [(18, 18), (18, 18), (18, 3)]
     with pytest.raises(ValueError, match="--drop zap applies to none"):
         _tables(files, {"directed": False, "drop": ["zip", "zap"]})
+
+
+def test_each_table_says_what_its_absent_cells_are(run, tmp_path):
+    pairs = pd.DataFrame([(name, f"f{j}") for name in NAMES for j in range(4)][1:])
+    for name in "rating", "count":
+        table = pairs.set_axis(["user", "item"], axis=1).assign(**{name: 1 + pairs.index % 3})
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    sizes = [x for name in ("rows", "rating", "count") for x in ("--clusters", f"{name}=1")]
+    run("link", tmp_path / "rating.csv", tmp_path / "count.csv", *sizes)
+    tables = json.loads((tmp_path / "out/summary.json").read_text())["tables"].values()
+    assert [table["unstored"] for table in tables] == ["missing", "zero"]
