@@ -24,8 +24,7 @@ def read_h5ad(path: Path, options: Options) -> NamedMatrix:
 
     with parsing(_KIND):
         file = h5py.File(path, "r")
-        if "encoding-type" not in file.attrs:
-            file = _renewed(file)
+        file = file if "encoding-type" in file.attrs else _renewed(file)
     with file:
         with parsing(_KIND):
             places = {name: f"layers/{name}" for name in file.get("layers", ())}

@@ -52,7 +52,9 @@ def read_market(path: Path, options: Options) -> NamedMatrix:
     def beside(stems: list[str], count: int) -> np.ndarray | None:
         files = [prefix + stem + suffix for stem in stems for suffix in (".tsv", ".tsv.gz")]
         lines = names_beside(path, files if found else [], count, options.encoding)
-        return None if lines is None else np.array([_fields(line) for line in lines], object).T
+        # A feature's line is its id, then the symbol that people know it by, then its type.
+        rows = [[x.strip() for x in line.split("\t")] for line in (() if lines is None else lines)]
+        return np.array([(x[:2][-1], "".join(x[2:3])) for x in rows], object).T if rows else None
 
     features, barcodes = beside(["features", "genes"], n), beside(["barcodes"], d)
     columns = None if barcodes is None else barcodes[0]
@@ -65,12 +67,6 @@ def read_market(path: Path, options: Options) -> NamedMatrix:
     told = options.layout or options.graph or options.drop or options.label
     graph = (field, symmetry) == ("pattern", "symmetric") and not told
     return NamedMatrix(data, None, columns, graph=graph, source=joined("Matrix Market", note))
-
-
-def _fields(line: str) -> tuple[str, str]:
-    """A feature's line is its id, then the symbol that people know it by, then its type."""
-    fields = [field.strip() for field in line.split("\t")]
-    return fields[:2][-1], "".join(fields[2:3])
 
 
 def _without_repeats(data: Any, count: int, field: str, symmetry: str, options: Options) -> tuple:

@@ -49,9 +49,7 @@ def texts(cells: Any) -> np.ndarray:
 
 def are_numeric(frame: pd.DataFrame) -> np.ndarray:
     """Whether each column already holds numbers."""
-    dtypes = list(frame.dtypes)
-    known = {dtype: pd.api.types.is_numeric_dtype(dtype) for dtype in set(dtypes)}
-    return np.array([known[dtype] for dtype in dtypes], dtype=bool)
+    return np.array([dtype.kind in "biufc" for dtype in frame.dtypes], dtype=bool)
 
 
 def one_spelling(names: Any, options: Options) -> np.ndarray:

@@ -157,13 +157,16 @@ def _is_header(grid: list[list[Any]], line: int, options: Options) -> bool:
     # A column of numbers may be called y, n or t.
     worded |= (kinds[0] == Kind.ANSWER) & ~(kinds[1:] == Kind.ANSWER).any(axis=0)
     pairs = options.layout in ("long", "edges") or (options.graph and len(first) <= 3)
+    # A header's corner is "id" or the like, or nothing above a column of names.
+    bare = not first[0] and len(set(first)) == len(first)
+    corner = are_names(row[0] for row in grid[1:]) if bare else vocabulary.names_things(first[0])
 
     verdict: bool | None
     if vocabulary.edge_ends(first) and not valued.any() and len(first[0]) > 1:
         verdict = True
     elif not valued.any():
         verdict = _heads_text(first, grid[1:], pairs or len(first) == 2)
-    elif worded[valued].mean() > 0.5 or _has_corner(first, grid[1:]):
+    elif worded[valued].mean() > 0.5 or corner:
         verdict = True
     elif worded[valued].any() or (valued.tolist() == [False, False, True] and first[2] == "0"):
         verdict = None  # pandas calls a series with no name 0
@@ -180,13 +183,6 @@ def _is_header(grid: list[list[Any]], line: int, options: Options) -> bool:
             "say which with --header or --no-header"
         )
     return verdict
-
-
-def _has_corner(first: list[str], body: list[list[Any]]) -> bool:
-    """Whether the first field is a header's corner: "id", or nothing above a column of names."""
-    if first[0] or len(set(first)) < len(first):
-        return vocabulary.names_things(first[0])
-    return are_names([row[0] for row in body])
 
 
 def are_names(column: Iterable[Any]) -> bool:

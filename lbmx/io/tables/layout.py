@@ -136,9 +136,8 @@ def numbers(column: pd.Series) -> np.ndarray:
 
 def holds_times(table: Table, j: int) -> bool:
     """Whether the column is called a time, or holds nothing but dates or a clock's readings."""
-    if vocabulary.names_time(table.names[j]) or vocabulary.meaning(table.names[j]):
-        return vocabulary.names_time(table.names[j])
-    return is_clock(table.frame[j])
+    name, column = table.names[j], table.frame[j]
+    return vocabulary.names_time(name) or (not vocabulary.meaning(name) and is_clock(column))
 
 
 def is_clock(column: pd.Series) -> bool:
