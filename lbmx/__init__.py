@@ -36,10 +36,10 @@ _HOMES = {
     "compare": "lbmx.comparison",
     "compare_models": "lbmx.comparison",
     "family": "lbmx.families.family",
-    "load": "lbmx.saving",
+    "load": "lbmx.results.saving",
     "read": "lbmx.io.reading",
     "report": "lbmx.reporting",
-    "simulate": "lbmx.estimators.simulation",
+    "simulate": "lbmx.results.simulation",
 }
 
 __all__ = [*_HOMES, *_SUBMODULES]

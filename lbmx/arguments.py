@@ -1,6 +1,6 @@
 """Checks of the arguments that many public names take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -30,3 +30,17 @@ def as_generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     return np.random.default_rng(random_state)
+
+
+def by_side(value: Any, sets: Sequence[str | None], name: str) -> list[Any]:
+    """`(rows, columns)` as one entry per side. Columns may be keyed by set."""
+    if not (isinstance(value, tuple | list) and len(value) == 2):
+        raise ValueError(f"`{name}` must be a pair: one entry for rows, one for columns.")
+    rows, columns = value
+    if not isinstance(columns, Mapping):
+        return [rows, *[columns] * len(sets)]
+    if set(columns) != set(sets):
+        raise ValueError(
+            f"`{name}` names the sets {list(columns)}, but they are {[s for s in sets if s]}."
+        )
+    return [rows, *(columns[each] for each in sets)]

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from lbmx.arguments import as_generator, at_least
-from lbmx.estimators.simulation import Simulation
 from lbmx.families.scatter import scatter
+from lbmx.results.simulation import Simulation
 
 __all__ = ["simulate_curves", "simulate_dynamic", "simulate_texts"]
 

@@ -13,9 +13,9 @@ import safetensors.numpy
 from lbmx import __version__
 from lbmx.atomic import replacing
 
-FORMAT, VERSION = "lbmx-model", 2
+FORMAT, VERSION = "lbmx-model", 3
 # The document is an array of bytes, since safetensors limits the size of its header.
-_DOCUMENT = {1: "tree", 2: "json"}
+_DOCUMENT = {1: "tree", 2: "json", 3: "json"}
 
 
 class Contents(NamedTuple):

@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 import lbmx
-from lbmx.estimators.fitted import Fitted, Part
 from lbmx.families.closed_forms import Units
 from lbmx.model.encoding import Encoding
+from lbmx.results.result import FitResult, Part
 from lbmx.selection.fitting import Outcome
 
 # Names that a spreadsheet, a browser or matplotlib would take for more than text.
@@ -106,7 +106,9 @@ def imitation(model, rows, columns, family=None, **settings):
     part = Part(None, None, Encoding(family, Units()))
     shape = len(labels[0]), len(labels[1])
     other._adopt(
-        Fitted((part,), shape, None, None, False, False, outcome=Outcome(solution, solution.sizes))
+        FitResult(
+            (part,), shape, None, None, False, False, outcome=Outcome(solution, solution.sizes)
+        )
     )
     return other
 

@@ -15,9 +15,9 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 import lbmx
-from lbmx.estimators.simulation import Simulation
 from lbmx.extensions import simulate_curves, simulate_dynamic, simulate_texts
 from lbmx.metrics import ari, matching
+from lbmx.results.simulation import Simulation
 
 SHAPE, SIZES = (60, 40), (3, 2)
 

@@ -4,22 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lbmx.estimators.preparation import Prepared
+from lbmx.estimators.reading import Reading
 from lbmx.io.options import quoted
 
 _UNLIKE = 100  # a ratio of deviations that only different units explain
 
 
-def advice(prepared: Prepared) -> Iterator[str]:
-    named = prepared.named
+def advice(reading: Reading) -> Iterator[str]:
+    named = reading.named
     if named.graph:
         return
     names = np.arange(1, named.shape[1] + 1) if named.column_names is None else named.column_names
-    for part, matrix in zip(prepared.parts, prepared.matrices, strict=True):
-        effects = part.encoding.effects.columns
-        if part.family.name == "gaussian" and isinstance(matrix.values, np.ndarray) and not effects:
-            own = names if part.columns is None else names[part.columns]
-            yield from _measurements(matrix.values, own)
+    for part, term in zip(reading.table.parts, reading.terms, strict=False):
+        family, values = term.asked.family, term.matrix.values
+        plain = values.ndim == 2 and not (term.matrix.sparse or term.asked.effects)
+        if family and family.name == "gaussian" and plain:
+            yield from _measurements(values, names if part.columns is None else names[part.columns])
 
 
 def _measurements(cells: np.ndarray, names: np.ndarray) -> Iterator[str]:

@@ -48,19 +48,18 @@ def noting_warnings() -> Iterator[list[str]]:
 
 
 def announce(model: Any, matrix: Data, name: str) -> None:
-    """Say what was read and which family it takes, so that a misread shows before a long fit."""
+    """Say what was read, so that a misread shows before a long fit."""
     from lbmx.cli.advice import advice
-    from lbmx.estimators.preparation import prepare
-    from lbmx.reporting import texts
+    from lbmx.estimators.reading import read_table
 
     if isinstance(matrix, dict):
         for key, table in matrix.items():
             announce(model._plain(key), table, ":".join(key))
         return
     with warnings.catch_warnings(action="ignore"):  # the fit gives them
-        prepared = prepare(model, matrix, None, matrix.graph)
-    typer.echo(f"Read {name}: {describe(matrix)}; family {texts.family(prepared.parts)}.")
-    for text in advice(prepared):
+        reading = read_table(model, matrix, matrix.graph)
+    typer.echo(f"Read {name}: {describe(matrix)}.")
+    for text in advice(reading):
         warnings.warn(text, stacklevel=2)
 
 

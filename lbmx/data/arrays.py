@@ -44,6 +44,13 @@ def signs(values: Any, small: bool) -> Any:
     return np.sign(values) if small and alone else jnp.sign(values)
 
 
+def cast(arrays: Any) -> Any:
+    """On the host, in the precision of the fit."""
+    return jax.tree.map(
+        lambda x: np.asarray(x, jax.dtypes.canonicalize_dtype(np.asarray(x).dtype)), arrays
+    )
+
+
 def one_hot(labels: np.ndarray, size: int) -> np.ndarray:
     marks = np.zeros((*np.shape(labels), size), np.float32)
     np.put_along_axis(marks, np.asarray(labels)[..., None], 1, -1)

@@ -202,13 +202,16 @@ class Matrix:
         drawn = self.gather(drawn)
         return drawn[~np.isnan(drawn)]
 
-    def some_rows(self, count: int, columns: Any = slice(None)) -> np.ndarray:
-        """At most `count` rows, dense and in float64, drawn with a fixed seed."""
+    def sampled(self, count: int) -> tuple[np.ndarray, "Matrix"]:
+        """At most `count` rows, drawn with a fixed seed, with their cells in memory."""
         n = self.shape[0]
         rows = np.sort(np.random.default_rng(0).choice(n, min(n, count), replace=False))
-        rows = rows[(rows >= self.first_row) & (rows < self.first_row + self.height)]
-        own = Matrix(self.take_rows(rows - self.first_row).values[:, columns], self.fill)
-        return self.gather(own.to_dense().values.astype(float))
+        own = rows[(rows >= self.first_row) & (rows < self.first_row + self.height)]
+        found = self.take_rows(own - self.first_row)
+        if self.height == n:
+            return rows, Matrix(found.values, found.fill)
+        whole = Matrix(self.gather(found.to_dense().values).astype(found.stored.dtype))
+        return rows, whole.to_sparse(self.fill) if self.sparse else whole
 
     def first(self, wrong: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float] | None:
         """The row, column and value of the first observed cell for which `wrong` holds."""

@@ -1,5 +1,6 @@
 """A stack of M matrices of one shape, seen only through its products."""
 
+from dataclasses import replace
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
@@ -11,6 +12,8 @@ from jaxtyping import Float
 from lbmx.data.arrays import aligned, einsum, pytree, signs
 from lbmx.data.compiling import jit
 from lbmx.data.sparse import Sparse
+
+_SMALL = 2**23  # numbers
 
 
 class Operator(Protocol):
@@ -66,13 +69,12 @@ class Dense:
     def signs(self) -> "Dense":
         return Dense(signs(self.values, small(self)))
 
-    def padded(self, n: int, d: int) -> "Dense":
-        values = np.zeros((n, self.depth, d), self.values.dtype)
-        values[: len(self.values), :, : self.values.shape[2]] = self.values
-        return Dense(values)  # type: ignore[arg-type]
-
     def host_product(self, axis: int, other: np.ndarray) -> np.ndarray:
-        return (np.asarray(self.values).transpose(1, 2 * axis, 2 - 2 * axis) @ other).swapaxes(0, 1)
+        values = np.asarray(self.values)
+        n, depth, d = values.shape
+        if axis == 0:
+            return (values.reshape(-1, d) @ other).reshape(n, depth, -1)
+        return (values.reshape(n, -1).T @ other).reshape(depth, d, -1).swapaxes(0, 1)
 
 
 @pytree
@@ -91,26 +93,33 @@ class PlusLowRank:
     def entries(self) -> int:
         return self.inner.entries
 
-    def _items(self, axis: int, start: Any, count: int, other: Array) -> Array:
-        if axis == 0:
-            left = lax.dynamic_slice_in_dim(self.left, start, count)
-            return einsum("nr,mrl->nml", left, einsum("mrd,dl->mrl", self.right, other))
-        right = lax.dynamic_slice_in_dim(self.right, start, count, 2)
-        return einsum("mrd,rk->dmk", right, einsum("nr,nk->rk", self.left, other))
+    def _items(self, axis: int, left: Any, right: Any, other: Any) -> Any:
+        found = right.swapaxes(1, 2) @ (left.T @ other) if axis else left @ (right @ other)
+        return found.swapaxes(0, 1)
 
     def product(self, axis: int, other: Array) -> Array:
-        stored = self.inner.product(axis, other)
-        return stored + self._items(axis, 0, len(stored), other)
+        return self.inner.product(axis, other) + self._items(axis, self.left, self.right, other)
+
+    def host_product(self, axis: int, other: np.ndarray) -> np.ndarray:
+        factors = np.asarray(self.left), np.asarray(self.right)
+        return multiply(self.inner, axis, other) + self._items(axis, *factors, other)
 
     def line(self, axis: int, index: Array, other: Array) -> Array:
-        return self.inner.line(axis, index, other) + self._items(axis, index, 1, other)[0]
+        left = self.left if axis else self.left[index][None]
+        right = self.right[:, :, index][..., None] if axis else self.right
+        return self.inner.line(axis, index, other) + self._items(axis, left, right, other)[0]
+
+    def signs(self) -> "PlusLowRank":
+        return replace(self, inner=self.inner.signs())
 
 
 def small(operator: Any) -> bool:
-    """Whether products cost less than compiling them would. Such an operator can be `padded`."""
+    """Whether a whole fit's products cost less on the host than compiling them would."""
+    if hasattr(operator, "inner") and hasattr(operator, "host_product"):
+        return small(operator.inner)
     if type(operator) is Sparse:
         return operator.small
-    return type(operator) is Dense and operator.values.size <= 2**19
+    return type(operator) is Dense and operator.values.size <= _SMALL
 
 
 _LAST_PRODUCTS = WeakKeyDictionary[Any, tuple]()
@@ -121,14 +130,19 @@ def _product(operator: Operator, axis: int, other: Array) -> Array:
     return operator.product(axis, other)
 
 
-def multiply(operator: Operator, axis: int, other: np.ndarray) -> np.ndarray:
-    """`operator.product` for host code. Widths are rounded up, so that few are compiled."""
+def multiply(operator: Operator, axis: int, other: Any) -> Any:
+    """`operator.product`, on the device or on the host, as `other` is.
+
+    For the host, widths are rounded up, so that few are compiled.
+    """
+    if not isinstance(other, np.ndarray):
+        return operator.product(axis, other)
     width, dtype = other.shape[1], jnp.result_type(float)
     if small(operator):
         return operator.host_product(axis, other.astype(dtype, copy=False))  # type: ignore[attr-defined]
     padded = aligned((len(other), width + -width % 8), dtype)
     padded[:, :width] = other
-    # A table of block sums, its splits and its misfit all begin with the same product.
+    # A table of block sums and its splits begin with the same product.
     last = _LAST_PRODUCTS.get(operator)
     if not (last and last[0] == axis and np.array_equal(last[1], padded)):
         _LAST_PRODUCTS.pop(operator, None)

@@ -20,7 +20,7 @@ _PANEL = 64  # wider operands fall out of the cache
 _GATHERED = 2**26  # numbers that the portable product holds at once
 _NEIGHBOURS = 32
 _BAND, _RUN = 8192, 32  # columns in a band, and entries of a row in it: at least, on average
-_SMALL, _SLAB = 2**16, 2**18  # entries
+_SMALL, _SLAB = 2**20, 2**18  # entries
 
 
 @pytree
@@ -277,20 +277,7 @@ class Sparse:
 
     @property
     def small(self) -> bool:
-        return self.entries <= _SMALL and all(x.rows <= 2**13 for x in self.sides)
-
-    def padded(self, n: int, d: int) -> "Sparse":
-        """With empty rows and columns added, and room for a power of 4 of entries."""
-        room = (0, 4 ** -(-(self.entries - 1).bit_length() // 2) - self.entries)
-        rows, columns = (
-            CSR(
-                np.pad(np.asarray(x.data), room),  # type: ignore[arg-type]
-                np.pad(np.asarray(x.indices), room),  # type: ignore[arg-type]
-                np.pad(np.asarray(x.indptr), (0, items * self.depth - x.rows), "edge"),  # type: ignore[arg-type]
-            )
-            for x, items in zip(self.sides, (n, d), strict=True)
-        )
-        return Sparse((rows, columns), self.depth)
+        return self.entries <= _SMALL and all(x.rows <= 2**15 for x in self.sides)
 
     @cached_property
     def _on_host(self) -> list[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lbmx.data.arrays import aligned
 from lbmx.data.matrix import Matrix
-from lbmx.data.operators import Dense, Operator, PlusLowRank
+from lbmx.data.operators import Dense, Operator, PlusLowRank, small
 from lbmx.data.sparse import CSR, Sparse, interleave, padded_length, to_bands, to_csr
 from lbmx.data.streamed import Layers, Streamed, StreamedMatrix
 
@@ -24,17 +24,25 @@ class Placement:
     symmetric: bool = False
 
     def dense(self, matrix: Matrix, stack: np.ndarray) -> Operator:
-        return Dense(jax.device_put(stack, may_alias=True))
+        return _placed(Dense(stack))  # type: ignore[arg-type]
 
     def sparse(self, matrix: Matrix, layers: list[Any], banded: bool = True) -> Operator:
         def side(layers: list[Any]) -> CSR:
             dtype = jnp.result_type(float)
-            held = to_bands(layers, dtype) if banded else to_csr(interleave(layers), dtype)
-            return jax.device_put(held, may_alias=True)
+            return to_bands(layers, dtype) if banded else to_csr(interleave(layers), dtype)
 
-        rows = side(layers)
+        rows, entries = side(layers), padded_length(sum(x.nnz for x in layers))
         columns = rows if self.symmetric else side([x.T for x in layers])
-        return Sparse((rows, columns), len(layers), padded_length(sum(x.nnz for x in layers)))
+        return _placed(Sparse((rows, columns), len(layers), entries))
+
+
+def _placed(operator: Any) -> Any:
+    """A large operator goes to the device, where an array that it holds twice is stored once."""
+    if small(operator):
+        return operator
+    put = {id(x): x for x in jax.tree.leaves(operator)}
+    put = jax.device_put(put, may_alias=True)
+    return jax.tree.map(lambda x: put[id(x)], operator)
 
 
 def best_storage(matrix: Matrix) -> Matrix:
@@ -63,15 +71,18 @@ def stack_statistics(
     statistics: Statistics,
     sizes: tuple[np.ndarray, np.ndarray],
     placement: Placement,
+    exposed: Callable[[Matrix], np.ndarray] | None = None,
+    factors: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> tuple[Operator, np.ndarray]:
     """Write statistic m of the cells as `operator[m] + background[m] * outer(*sizes)`.
 
     Statistic 0 is the exposure, `outer(*sizes)`, and every statistic is 0 on a missing cell. The
-    operator leaves the exposure out when the background alone gives it.
+    operator leaves the exposure out when the background alone gives it. `exposed(rows)` multiplies
+    the exposure of the stored cells, and the product of two `factors` that of the unstored zeros.
     """
     at_zero = np.ravel([[1.0], *statistics(np.zeros((1, *matrix.cell_shape)))])
-    complete = not matrix.profile.gaps and not (matrix.sparse and matrix.fill != 0)
-    if matrix.sparse and matrix.fill == 0:
+    complete = not (matrix.profile.gaps or exposed or (matrix.sparse and matrix.fill != 0))
+    if zeros := matrix.sparse and matrix.fill == 0:
         background = at_zero
     else:
         background = np.eye(len(at_zero))[0] * complete
@@ -84,12 +95,22 @@ def stack_statistics(
             seen = ~gaps.any(-1) if matrix.cell_shape else ~gaps
             values = np.where(gaps, 0, values)
             exposure = sizes[0][piece.first_row :][rows] * sizes[1][columns]
+            exposure = exposure * exposed(piece) if exposed else exposure
             yield exposure * (seen - values.dtype.type(background[0]))
         for statistic, offset in zip(statistics(values), background[1:], strict=True):
             statistic = statistic if seen is None else statistic * seen
             yield statistic - offset if offset else statistic
 
-    return _stack(matrix, layers, len(at_zero) - complete, placement), background
+    operator = _stack(matrix, layers, len(at_zero) - complete, placement)
+    if not (zeros and factors):
+        return operator, background
+    left, right = (x * size[:, None] for x, size in zip(factors, sizes, strict=True))
+    right = np.multiply.outer(np.eye(len(at_zero))[0], right.T)
+    return _plus(operator, left, right), 0 * background
+
+
+def _plus(operator: Operator, *factors: Any) -> Any:
+    return PlusLowRank(operator, *(x.astype(jnp.result_type(float)) for x in factors))
 
 
 def _stack(
@@ -120,29 +141,29 @@ def _stack(
 
 def stack_shifted(
     matrix: Matrix,
-    offsets: tuple[np.ndarray, np.ndarray],
+    offsets: tuple[np.ndarray, np.ndarray, np.ndarray],
     centre: float,
     scale: float,
     placement: Placement,
 ) -> tuple[Operator, np.ndarray]:
     """`stack_statistics` for y and its square, where y is `(cell - offsets - centre) / scale`.
 
-    The matrix's unstored cells are zeros. Their statistics are of rank 3, and are left unstored.
+    The offsets are each row's, its mark of a batch, and each column's in each batch. The matrix's
+    unstored cells are zeros. Their statistics are of rank 3 in a batch, and are left unstored.
     """
-    p, q = offsets[0] / scale, (offsets[1] + centre) / scale
-    first, dtype = int(not matrix.profile.gaps), jnp.result_type(float)
+    p, marks, q = offsets[0] / scale, offsets[1], (offsets[2].T + centre) / scale
+    first, batch = int(not matrix.profile.gaps), marks.argmax(1)
 
     def layers(piece: Matrix) -> Iterable[np.ndarray]:
-        rows, columns = piece.positions()
-        shift, gaps = p[piece.first_row :][rows] + q[columns], np.isnan(piece.stored)
+        (rows, columns), gaps = piece.positions(), np.isnan(piece.stored)
+        shift = p[piece.first_row :][rows] + q[batch[piece.first_row :][rows], columns]
         y = np.where(gaps, 0, piece.stored / scale - shift)
         return [-1.0 * gaps, y + shift, y**2 - shift**2][first:]
 
-    zero, one = np.zeros(len(q)), np.ones(len(q))
-    right = np.array([[zero, zero, zero], [-q, -one, zero], [q**2, 2 * q, one]])
+    right = np.array([[0 * q] * 3, [-q, 0 * q - 1, 0 * q], [q**2, 2 * q, 0 * q + 1]])
+    left = np.hstack([marks * p[:, None] ** power for power in range(3)])
     inner = _stack(matrix, layers, 3 - first, placement)
-    factors = (p[:, None] ** np.arange(3)).astype(dtype), right[first:].astype(dtype)
-    return PlusLowRank(inner, *jax.device_put(factors)), np.eye(3)[0]  # type: ignore[return-value]
+    return _plus(inner, left, right.reshape(3, -1, q.shape[1])[first:]), np.eye(3)[0]
 
 
 def _nonzero(matrix: Matrix, stored: np.ndarray, dtype: Any) -> Any:

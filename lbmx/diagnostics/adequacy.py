@@ -8,6 +8,7 @@ from scipy.special import stdtr
 
 from lbmx.arguments import as_generator, at_least
 from lbmx.diagnostics.cells import CellSample, sample_cells
+from lbmx.diagnostics.linked import each_table
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.model.column_sets import levels_of
 from lbmx.progress import progress
@@ -74,6 +75,7 @@ def _compare(cells: CellSample, replicates: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(lines, orient="index")
 
 
+@each_table
 def check(
     model: BlockModel,
     X: Any,
@@ -141,6 +143,7 @@ def check(
     return table.assign(flagged=table["p_value"] < alpha / len(table))
 
 
+@each_table
 def residuals(
     model: BlockModel, X: Any, *, covariates: Covariates = None, random_state: Any = 0
 ) -> pd.DataFrame:

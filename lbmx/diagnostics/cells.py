@@ -13,13 +13,14 @@ from jax import Array
 
 from lbmx.data.matrix import Matrix
 from lbmx.estimators.base import BlockModel, Covariates
-from lbmx.estimators.features import level_features
-from lbmx.estimators.fitted import Fitted
-from lbmx.estimators.prediction import _at_cells
 from lbmx.families import cellwise
 from lbmx.families.family import Family, Params, per_block
+from lbmx.results.cell_features import level_features
+from lbmx.results.prediction import at_cells
+from lbmx.results.result import FitResult
 
 _BATCH = 20  # replicates at a time
+_MOMENTS = 100  # replicates, from which to estimate the moments that a distribution lacks
 _LEAST_LINES = 50  # that a sample keeps on a short side
 
 
@@ -68,7 +69,7 @@ class CellSample:
     `rows` and `columns` are positions in that set. An undirected graph has each pair once.
     """
 
-    fitted: Fitted
+    fitted: FitResult
     part: int
     rows: np.ndarray
     columns: np.ndarray
@@ -84,19 +85,27 @@ class CellSample:
     def _at(self, function: Callable, **own: Any) -> np.ndarray:
         fitted, i, cells = self.fitted, self.part, (self.rows, self.columns)
         memberships = fitted.solution.memberships[0]
-        return _at_cells(
+        return at_cells(
             function, fitted, i, fitted.parts[i], memberships, cells, self.covariates, **own
         )
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where a distribution has no variance, those of the normal law with its quartiles."""
+        """Where a distribution gives none, those of its replicates.
+
+        If its tails are too heavy for a variance, they are those of the normal distribution with
+        its quartiles.
+        """
         mean, variance = self._at(_moments).swapaxes(0, 1)
         if not (known := np.isfinite(mean + variance)).all():
-            low, middle, high = np.quantile(list(self.replicates(60)), [0.25, 0.5, 0.75], 0)
-            mean, variance = np.where(
-                known, [mean, variance], [middle, ((high - low) / 1.349) ** 2]
-            )
+            drawn = np.array(list(self.replicates(_MOMENTS)))
+            low, middle, high = np.quantile(drawn, [0.25, 0.5, 0.75], 0)
+            found = middle, ((high - low) / 1.349) ** 2
+            # With a finite variance, no one of many draws holds much of their sum of squares.
+            squares = (drawn - drawn.mean(0)) ** 2
+            if np.median(squares.max(0) / (squares.sum(0) + 1e-300)) < 0.5:
+                found = drawn.mean(0), drawn.var(0) + np.median(drawn.var(0)) / _MOMENTS
+            mean, variance = np.where(known, [mean, variance], found)
         return mean, variance
 
     def pearson(self, values: np.ndarray) -> np.ndarray:

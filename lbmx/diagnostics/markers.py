@@ -11,12 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 from lbmx.arguments import at_least
 from lbmx.data.arrays import one_hot
 from lbmx.data.matrix import Matrix
+from lbmx.diagnostics.linked import each_table
 from lbmx.estimators.base import BlockModel, Covariates
-from lbmx.estimators.features import feature_labels, features, is_shifted
-from lbmx.estimators.fitted import Part
 from lbmx.model.column_sets import levels_of
-from lbmx.model.effects import at_cells
+from lbmx.model.effects.values import at_cells
 from lbmx.model.solvers.updates import item_scores
+from lbmx.results.cell_features import feature_labels, features, is_shifted
+from lbmx.results.parameters import relevance
+from lbmx.results.result import Part
 
 _LEAST_EFFECT = 0.2  # what Cohen calls small
 _FEW = 10  # observed cells
@@ -59,7 +61,7 @@ def typical(
     """
     at_least(1, top=top)
     check_is_fitted(model)
-    fitted, solution, frames = model._fitted, model._fitted.solution, []
+    fitted, solution, frames = model._fitted, (model._fitted.seen or model._fitted).solution, []
     with model._precision():
         problem = model._task(X, covariates).problem
         for side, labels in enumerate(solution.partition.labels):
@@ -90,20 +92,25 @@ def _shifted(rows: np.ndarray, scales: np.ndarray, piece: Matrix) -> np.ndarray:
 
 
 def _moments(
-    model: BlockModel, X: Any
+    model: BlockModel, X: Any, adjusted: bool = True
 ) -> Iterator[tuple[Part, int, str, np.ndarray, np.ndarray, np.ndarray]]:
     """For each feature, by column and row cluster: the cells' number, mean, and sum of squares.
 
-    Under the degree correction, a row's cells are first divided by its relative size. A row's
-    effect is taken off real numbers.
+    If they are `adjusted`, a row's cells are first divided by its relative size, or its level is
+    taken off them.
     """
     prepared, fitted = model._rows(X, None, whole=True, values_only=True), model._fitted
     marks = one_hot(model.labels_, fitted.solution.sizes[0]).astype(float)
     for part, side, matrix in zip(fitted.parts, fitted.sides, prepared.matrices, strict=True):
-        if part.encoding.sizes:
+        if adjusted and part.encoding.sizes:
             sizes = part.encoding.smoothed_sizes(matrix.shape)[0]
             matrix = matrix.map(partial(_scaled, sizes.mean() / sizes))
-        elif is_shifted(part) and "row" in part.encoding.effects.rows and not matrix.zeros:
+        elif (
+            adjusted
+            and is_shifted(part)
+            and "row" in part.encoding.effects.rows
+            and not matrix.zeros
+        ):
             scales = np.broadcast_to(part.encoding.scale, matrix.shape[1])
             matrix = matrix.map(partial(_shifted, part.encoding.effects.rows["row"], scales))
         for label, (layer, offset) in zip(
@@ -122,6 +129,7 @@ def _between(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
     return counts * (means - overall) ** 2
 
 
+@each_table
 def separation(model: BlockModel, X: Any) -> pd.DataFrame:
     """Rank the groups of columns by how well they separate the row clusters.
 
@@ -215,7 +223,9 @@ def column_scores(
     if it rests on a few cells; with `clear`, also if it is small or under three standard errors.
     """
     unions = np.eye(model._fitted.solution.sizes[0]) if unions is None else unions
-    for part, _, label, counts, means, squares in _moments(model, X):
+    for (part, _, label, counts, means, squares), plain in zip(
+        _moments(model, X), _moments(model, X, False), strict=True
+    ):
         total, sums = counts.sum(1, keepdims=True), counts * means
         spread = (squares + _between(counts, means)).sum(1, keepdims=True)
         counts = counts @ unions
@@ -234,9 +244,15 @@ def column_scores(
             kept &= effect >= np.maximum(_LEAST_EFFECT, 3 * error)
         effect = np.where(kept, effect, np.nan)
         found = {"inside": inside, "outside": outside, "effect": effect}
-        yield part, label, found | _specificity(model, X, found, counts, others, unions)
+        found |= _specificity(model, X, found, counts, others, unions)
+        # The scores allow for the rows' effects, and the means are those of the cells as they are.
+        cells = plain[3] * plain[4]
+        found["inside"] = cells @ unions / np.maximum(counts, 1)
+        found["outside"] = cells @ (1 - unions) / np.maximum(others, 1)
+        yield part, label, found
 
 
+@each_table
 def markers(model: BlockModel, X: Any, top: int = 10) -> pd.DataFrame:
     """For each row cluster, the columns that best set it apart from the other rows.
 
@@ -277,7 +293,9 @@ def leading_columns(
     """The table of `markers`, for the clusters or for unions of them."""
     frames = []
     for part, label, scores in column_scores(model, X, unions, clear):
-        raised = scores["effect"] > 0
+        result = model._fitted
+        relevant = relevance(result, [x.name for x in result.parts].index(part.name)) >= 0.5
+        raised = (scores["effect"] > 0) & relevant[:, None]
         ranking = np.where(raised, [*scores.values()][-1], -np.inf)
         j, k = np.nonzero(raised & (ranking >= np.sort(ranking, 0)[-top:][0]))
         found = {"cluster": k, "position": model._fitted.columns(part)[j], "level": label}

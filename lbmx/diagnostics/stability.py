@@ -1,23 +1,25 @@
 """Other partitions than the chosen one: of the starts, of subsamples, and of merges."""
 
-import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import as_generator, at_least
-from lbmx.data.intake import as_covariates
-from lbmx.data.named import NamedMatrix
+from lbmx.data.arrays import one_host_thread
+from lbmx.data.matrix import Matrix
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.inference.partitions import best_match, confusion
-from lbmx.model.column_sets import levels_of
+from lbmx.model.label_priors import LabelPrior, Logit
+from lbmx.model.spec import CellSpec
 from lbmx.progress import progress
+from lbmx.selection.dataset import Observed
 from lbmx.selection.merges import BlockSums
+from lbmx.selection.moves import Explorer
 
 
 def solution_plane(model: BlockModel) -> pd.DataFrame:
@@ -122,6 +124,34 @@ def _subsamples(
     return subsets[:count]
 
 
+def _within(term: Observed, picks: Sequence[np.ndarray], lengths: Sequence[int]) -> Observed:
+    """The cells among some items. The others stay in their sets, with their priors and no cells."""
+    rows, columns = (picks[end] for end in term.ends)
+    sources = tuple(pd.Index(picks[end]).get_indexer(range(lengths[end])) for end in term.ends)
+    matrix = Matrix(term.matrix.values[rows][:, columns], term.matrix.fill)
+    return replace(term.part(matrix, rows, columns), sources=sources)
+
+
+def _priors(model: BlockModel) -> tuple:
+    """Each label set's own prior, as the fit had it."""
+    result, given, priors = model._fitted, model.proportions, []
+    for side in range(len(result.solution.sizes)):
+        own = given
+        if isinstance(given, Mapping):
+            own = given.get(result.sets[side][0])
+        elif isinstance(given, tuple | list) or side:
+            own = given[min(side, 1)] if isinstance(given, tuple | list) else None
+        if design := result.designs.get(side):
+            own = None if design.values is None else Logit(design.values)
+        if not isinstance(own, LabelPrior) and side in result.solution.coefficients:
+            raise ValueError(
+                "This model was saved without its features or its `proportions`, which a refit "
+                "needs. Fit it again."
+            )
+        priors.append(own if isinstance(own, LabelPrior) else None)
+    return tuple(priors)
+
+
 def stability(
     model: BlockModel,
     X: Any,
@@ -167,55 +197,33 @@ def stability(
     at_least(1, n_resamples=n_resamples)
     if not 0 < fraction < 1:
         raise ValueError(f"`fraction` must be between 0 and 1; got {fraction!r}.")
-    data, fitted = model._rows(X, covariates, whole=True).named.data, model._fitted
-    data = data.tocsr() if sp.issparse(data) else data
-    given, rng = as_covariates(covariates, fitted.shape), as_generator(random_state)
+    check_is_fitted(model)
+    result, rng = model._fitted, as_generator(random_state)
+    solution, found = result.solution, result.seen or result
+    labels, lengths = solution.partition.labels, [len(x) for x in solution.memberships]
+    cells = [CellSpec.of(term.encoding) for term in found.terms]
+    priors = _priors(model)
+    data = replace(
+        model._dataset(X, covariates),
+        priors=priors,
+        known=result.known or (None,) * len(priors),
+        mesh=None,
+    )
     # A side keeps at least as many items as it has clusters.
     subsets = [
-        _subsamples(len(z), max(fraction, size / len(z)), n_resamples, rng)
-        for z, size in zip(fitted.solution.partition.labels, fitted.solution.sizes, strict=True)
+        _subsamples(n, max(fraction, size / n), n_resamples, rng)
+        for n, size in zip(lengths, solution.sizes, strict=True)
     ]
-    ends = np.cumsum([len(subsets[side][0]) for side in fitted.sides])
-    places = np.split(np.arange(ends[-1]), ends[:-1])
-    # A family that was left to the data is chosen again, so that its effects come with it.
-    family = fitted.keyed(
-        (at, "auto" if part.encoding.cells else part.family)
-        if fitted.mixed
-        else (part.family if levels_of(part.family) else model.family)
-        for at, part in zip(places, fitted.parts, strict=True)
-    )
-    other = clone(model).set_params(n_clusters=model.n_clusters_, family=family, verbose=False)
-    other.set_params(init=model.init if isinstance(model.init, str) else "auto", search="greedy")
-    if fitted.graph:
-        other.set_params(directed=not fitted.symmetric)
-    kept, seen, size = (
-        np.zeros(fitted.shape[0]),
-        np.zeros(fitted.shape[0]),
-        fitted.solution.sizes[0],
-    )
-    with progress(model.verbose) as report, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they would repeat the fit's own
+    kept, seen, size = np.zeros(lengths[0]), np.zeros(lengths[0]), solution.sizes[0]
+    with progress(model.verbose) as report, model._precision(), one_host_thread():
         for done, picks in enumerate(zip(*subsets, strict=True)):
             report("Refitting subsamples", done, n_resamples)
-            rows = picks[0]
-            columns = np.concatenate(
-                [
-                    fitted.columns(part)[picks[side]]
-                    for part, side in zip(fitted.parts, fitted.sides, strict=True)
-                ]
-            )
-            part = (
-                data.iloc[rows, columns]
-                if isinstance(data, pd.DataFrame)
-                else data[rows][:, columns]
-            )
-            own = {
-                k: x[rows if len(x) > 1 else [0]][:, columns if x.shape[1] > 1 else [0]]
-                for k, x in given.items()
-            }
-            part = NamedMatrix(part, unstored=fitted.parts[0].unstored)
-            other.set_params(random_state=rng).fit(part, covariates=own)
-            names = best_match(confusion(other.labels_, model.labels_[rows], size))
-            kept[rows] += names[other.labels_] == model.labels_[rows]
+            part = replace(data, terms=tuple(_within(term, picks, lengths) for term in data.terms))
+            explorer, rows = Explorer(part.task(part.learn(cells)), rng, lambda: False), picks[0]
+            own = explorer.explore(solution.sizes, None)[0].partition.labels[0][rows]
+            kept[rows] += best_match(confusion(own, labels[0][rows], size))[own] == labels[0][rows]
             seen[rows] += 1
-    return model.row_table().assign(stability=kept / np.where(seen, seen, np.nan))
+    table = result.items(0)[["name"]].assign(
+        cluster=labels[0], probability=solution.proba(0).max(1)
+    )
+    return table.assign(stability=kept / np.where(seen, seen, np.nan))

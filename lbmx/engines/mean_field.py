@@ -50,7 +50,7 @@ class MeanField(Engine):
     def objective(self, problem: Problem, state: State) -> Array:
         cells = (q.bound(b) for q, b in zip(state.memory, problem.blocks(state), strict=True))
         labels = (prior.evidence(*own)[None] for prior, own in problem.sets(state))
-        return jnp.concatenate([*cells, *labels, *state.entropy])
+        return jnp.concatenate([*cells, *labels, *state.entropy, *problem.effects_bound(state)])
 
     def posterior(self, problem: Problem, state: State, key: Array) -> tuple[tuple, tuple]:
         return problem.draw_factors(state, state.memory, key)

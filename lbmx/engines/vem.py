@@ -25,6 +25,7 @@ class VEM(Engine):
     """
 
     name = "vem"
+    eager = True  # its steps run on NumPy's arrays too
 
     def step(self, problem: Problem, state: State, key: Array) -> State:
         return problem.maximise(problem.infer_labels(state))

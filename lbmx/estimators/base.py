@@ -1,44 +1,39 @@
 """What the models of one matrix or one graph share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import as_generator
-from lbmx.estimators import prediction, tables
-from lbmx.estimators.doubts import check_memory, doubts
-from lbmx.estimators.fitted import Fitted
-from lbmx.estimators.label_sets import LabelSet, make_fit, make_plan
-from lbmx.estimators.preparation import Prepared, prepare, prepare_rows
-from lbmx.estimators.recommending import recommend
+from lbmx.estimators.given import Given
+from lbmx.estimators.label_sets import LabelSet
+from lbmx.estimators.reading import Reading, read_table
 from lbmx.estimators.searched import SearchedModel
-from lbmx.estimators.simulation import Simulation, replicate
-from lbmx.estimators.warnings import about_cells
-from lbmx.model.proportions import Proportions
-from lbmx.selection.fitting import Plan
-from lbmx.selection.task import Task, make_task
+from lbmx.results import parameters, placing, prediction, tables
+from lbmx.results.recommending import recommend
+from lbmx.results.result import FitResult
+from lbmx.results.simulation import Simulation, replicate
 
 Covariates = Mapping[str, Any] | None
 
 
 class BlockModel(ClusterMixin, SearchedModel):
     _graph: ClassVar[bool]
-    _fitted: Fitted
+    _fitted: FitResult
 
     unstored: str
     feature_names_in_: np.ndarray
 
     @abstractmethod
     def _label_sets(
-        self, prepared: Prepared, known_labels: Any, *features: Any
+        self, reading: Reading, known_labels: Any, *features: Any
     ) -> list[LabelSet]: ...
 
     def __sklearn_tags__(self) -> Tags:
@@ -46,27 +41,22 @@ class BlockModel(ClusterMixin, SearchedModel):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _set_up(
-        self, X: Any, covariates: Covariates, known_labels: Any, *features: Any
-    ) -> tuple[Prepared, Task, Plan]:
-        prepared = prepare(self, X, covariates, self._graph)
-        sets = self._label_sets(prepared, known_labels, *features)
-        plan = make_plan(self, sets)
-        check_memory(prepared, [min(sizes) for sizes in plan.allowed], self.dtype)
-        task = make_fit(self, prepared.terms(self.mesh), sets)
-        return replace(prepared, sets=tuple(sets)), task, prepared.advise(plan)
+    def _given(self, X: Any, known_labels: Any, features: tuple, *beside: Any) -> Given:
+        """`beside` are the covariates, the batches and the offset."""
+        reading = read_table(self, X, self._graph, *beside)
+        extras = {"batch_column": beside[1]} if isinstance(beside[1], str) else {}
+        return Given(
+            (reading,), tuple(self._label_sets(reading, known_labels, *features)), extras=extras
+        )
 
-    def _cautions(self, prepared: Prepared) -> Iterator[Warning]:
-        yield from about_cells(self._fitted, prepared)
-        yield from map(UserWarning, doubts(self, self._fitted, prepared))
-
-    def _adopt(self, fitted: Fitted) -> None:
+    def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
         solution = fitted.solution
-        self.params_, self.family_, self.effects_ = fitted.described()
+        self.params_, self.family_, self.effects_ = parameters.described(fitted)
+        self.spreads_ = fitted.keyed(map(parameters.spreads, fitted.parts))
         self.degree_corrected_ = any(part.encoding.sizes is not None for part in fitted.parts)
         gaps = ({"probability": each.share, "slope": each.slope} for each in fitted.selections)
-        self.observed_ = fitted.keyed(gaps) if fitted.masks else None
+        self.observed_ = fitted.keyed(gaps) if fitted.mask else None
         self.labels_ = solution.partition.labels[0]
         self.n_features_in_ = fitted.shape[1]
         if hasattr(self, "feature_names_in_"):
@@ -74,32 +64,24 @@ class BlockModel(ClusterMixin, SearchedModel):
         if fitted.column_names is not None and all(isinstance(x, str) for x in fitted.column_names):
             self.feature_names_in_ = fitted.column_names.astype(object)
 
-    def _rows(self, X: Any, covariates: Covariates, **options: bool) -> Prepared:
-        check_is_fitted(self)
-        return prepare_rows(self, X, covariates, **options)
-
-    def _task(self, X: Any, covariates: Covariates) -> Task:
-        proportions = Proportions(self.concentration, self.proportions == "equal")
-        return make_task(self._rows(X, covariates, whole=True).terms(self.mesh), proportions)
-
-    def _scores(self, rows: Prepared, fitted: Fitted | None = None) -> tuple[np.ndarray, float]:
-        fitted = fitted or self._fitted
-        with self._precision():
-            scores, constant = prediction.row_scores(fitted, rows)
-        return scores + np.log(fitted.solution.weights[0]), constant
-
-    def _placed(self, X: Any, covariates: Covariates, features: Any) -> tuple[Any, np.ndarray]:
+    def _placed(self, X: Any, features: Any, *beside: Any) -> tuple[Any, np.ndarray]:
         """New rows, if they have cells; and their scores, with the prior."""
         check_is_fitted(self)
         if X is None and features is not None:
-            return None, prediction.log_prior(self._fitted, 0, features, None, None)
-        rows = self._rows(X, covariates)
-        with self._precision():
-            scores = prediction.row_scores(self._fitted, rows)[0]
-        names = rows.named.row_names
-        return rows, scores + prediction.log_prior(self._fitted, 0, features, names, len(scores))
+            return None, placing.log_prior(self._fitted, 0, features, None, None)
+        rows = self._rows(X, *beside)
+        scores, names = placing.cell_scores(self._fitted, rows), rows.named.row_names
+        return rows, scores + placing.log_prior(self._fitted, 0, features, names, len(scores))
 
-    def score(self, X: Any, y: Any = None, *, covariates: Covariates = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        covariates: Covariates = None,
+        batch: Any = None,
+        offset: Any = None,
+    ) -> float:
         """The mean, over new rows, of the lower bound on a row's log-likelihood.
 
         Parameters
@@ -111,13 +93,17 @@ class BlockModel(ClusterMixin, SearchedModel):
             Ignored. It is there for scikit-learn's pipelines.
         covariates : dict, optional
             The family's covariates, for the rows or cells given here.
+        batch, offset : optional
+            Those of the rows given here, if the fit had any.
 
         Returns
         -------
         float
             In nats. Higher is better.
         """
-        scores, constant = self._scores(self._rows(X, covariates))
+        rows = self._rows(X, covariates, batch, offset)
+        scores, constant, _ = placing.place(self._fitted, rows)
+        scores = scores + np.log(self._fitted.solution.weights[0])
         return float((logsumexp(scores, 1).sum() + constant) / len(scores))
 
     def predict_cells(
@@ -164,7 +150,9 @@ class BlockModel(ClusterMixin, SearchedModel):
         check_is_fitted(self)
         return prediction.score_cells(self._fitted, rows, columns, values, covariates)
 
-    def impute(self, X: Any, *, covariates: Covariates = None) -> Any:
+    def impute(
+        self, X: Any, *, covariates: Covariates = None, batch: Any = None, offset: Any = None
+    ) -> Any:
         """A copy of X, or of the fitted graph, with the expected value in each missing cell.
 
         Parameters
@@ -173,20 +161,16 @@ class BlockModel(ClusterMixin, SearchedModel):
             Any rows with the columns of the fit, or the fitted graph.
         covariates : dict, optional
             The family's covariates, for the rows or cells given here.
+        batch, offset : optional
+            Those of the rows given here, if the fit had any.
 
         Returns
         -------
         array or DataFrame
             The completed data. Observed cells are unchanged.
         """
-        rows = self._rows(X, covariates, whole=self._graph)
-
-        def memberships(fitted: Fitted) -> np.ndarray:
-            if self._graph:
-                return fitted.solution.memberships[0]
-            return softmax(self._scores(rows, fitted)[0], 1)
-
-        return prediction.impute(self._fitted, rows, memberships)
+        rows = self._rows(X, covariates, batch, offset, whole=self._graph)
+        return prediction.impute(self._fitted, rows)
 
     def recommend(
         self, rows: Any = None, n: int = 10, exclude: Any = None, *, covariates: Covariates = None

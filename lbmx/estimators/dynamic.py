@@ -11,16 +11,18 @@ from lbmx.arguments import at_least
 from lbmx.data.alignment import check_names
 from lbmx.data.curves import as_times, unit_times
 from lbmx.data.slices import Slices, as_slices
-from lbmx.estimators.label_sets import make_fit
+from lbmx.estimators.given import Given
 from lbmx.estimators.searched import Tick
-from lbmx.estimators.three_way import Given, ThreeWay, ThreeWayModel, rough
+from lbmx.estimators.three_way import ThreeWayModel, rough
 from lbmx.families.closed_forms import Units
 from lbmx.model.cells.inflated import InflatedCells, stand_ins
 from lbmx.model.encoding import Encoded, Encoding
 from lbmx.model.proportions import Proportions
 from lbmx.model.solvers.updates import item_scores
+from lbmx.results.result import FitResult
 from lbmx.selection import fitting
 from lbmx.selection.periods import Periods
+from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task, Term, make_task
 
 
@@ -116,52 +118,54 @@ class DynamicBlockModel(ThreeWayModel):
         """
         return self._fit(X, times)
 
-    def _set_up(self, X: Any, times: Any) -> tuple[Given, Task, fitting.Plan]:
+    def _given(self, X: Any, times: Any) -> Given:
         at_least(1, width=self.width)
         data = as_slices(X)
         (n, d, count), times = data.shape, as_times(times, data.shape[2])
-        sets, plan = self._planned(data.shape, lambda k, l: count * ((n + d) * (k + l) + 3 * k * l))
-        prior, term = Proportions(float(self.concentration), periods=count), _term(data, times)
-        task = make_fit(self, [term], [replace(each, prior=prior) for each in sets])
-        return (
-            Given(data, times, sets),
-            replace(task, guide=Periods(data, list(term.proposals))),
-            plan,
+        return self._given_cells(
+            data, "periods", {"times": times}, lambda k, l: count * ((n + d) * (k + l) + 3 * k * l)
         )
 
     def _search(
-        self, given: Given, task: Task, plan: fitting.Plan, rng: np.random.Generator, tick: Tick
-    ) -> fitting.Outcome:
+        self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
+    ) -> tuple[fitting.Outcome, dict]:
         """The search leaves the curves free at each time. The networks come in the final run."""
-        found = fitting.fit(task, rough(plan), rng, tick)
-        if (last := plan.chain[-1]).name in ("vem", "cem"):
+        term, plain = (
+            _term(given.data, given.extras["times"]),
+            Proportions(float(self.concentration)),
+        )
+        task = make_task([term], plain, [replace(plain, periods=given.data.shape[2])] * 2)
+        task = replace(task, guide=Periods(given.data, list(term.proposals)))
+        found = fitting.fit(task, rough(spec), rng, tick)
+        if (last := spec.chain[-1]).name in ("vem", "cem"):
             from lbmx.engines.smoothing import Smoothing  # it imports flax
 
             final = Smoothing(width=self.width, hard=last.name == "cem", max_iter=last.max_iter)
-            plan = replace(plan, chain=[*plan.chain, final])
+            spec = replace(spec, chain=[*spec.chain, final])
         start = task.guide.aligned(found.solution.partition)
-        outcome = fitting.refit(task, plan, found, rng, tick, found.visited, start)
-        given.found = ({x.sizes: x.criteria["icl"] for x in (*outcome.visited, outcome.solution)},)
-        return outcome
+        outcome = fitting.refit(task, spec, found, rng, tick, found.visited, start)
+        return outcome, {
+            "visited": {x.sizes: x.criteria["icl"] for x in (*outcome.visited, outcome.solution)}
+        }
 
     def _params(self, params: tuple[dict, ...]) -> dict[str, np.ndarray]:
         sparsity = params[0]["sparsity"][..., 0, 0, :, 0]
         return {"rate": params[0]["rate"].astype(float), "sparsity": sparsity.astype(float)}
 
-    def _adopt(self, fitted: ThreeWay) -> None:
+    def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
-        self.times_ = fitted.third_axis
+        self.times_ = fitted.extras["times"]
 
     def _slices(self, X: Any, sides: tuple[int, ...]) -> Slices:
         """Counts that have the fit's times, and its items on these sides."""
         check_is_fitted(self)
-        data, shape = as_slices(X), (*map(len, self._fitted.names), len(self.times_))
+        data, shape = as_slices(X), (*self._fitted.shape, len(self.times_))
         for axis in (*sides, 2):
             noun = ("row", "column", "time")[axis]
             if data.shape[axis] != shape[axis]:
                 raise ValueError(f"The fit had {shape[axis]} {noun}s; got {data.shape[axis]}.")
             if axis < 2 and not np.array_equal(data.names[axis], range(shape[axis])):
-                check_names(self._fitted.names[axis], data.names[axis], noun)
+                check_names(self._fitted.names(axis), data.names[axis], noun)
         return data
 
     def _task(self, X: Any, covariates: Any) -> Task:

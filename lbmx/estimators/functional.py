@@ -1,7 +1,7 @@
 """The functional latent block model."""
 
 import warnings
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +12,12 @@ from lbmx.data.curves import BASES, Smoother, as_times, make_basis
 from lbmx.data.intake import as_matrix, as_named, name_cell
 from lbmx.data.named import NamedMatrix
 from lbmx.estimators.base import Covariates
-from lbmx.estimators.fitted import Fitted
+from lbmx.estimators.given import Given
 from lbmx.estimators.lbm import LatentBlockModel
-from lbmx.estimators.preparation import Prepared
-from lbmx.estimators.simulation import Simulation
 from lbmx.families import multivariate_gaussian
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class FittedCurves(Fitted):
-    times: np.ndarray
-    smoother: Smoother
+from lbmx.results.result import FitResult
+from lbmx.results.rows import Rows
+from lbmx.results.simulation import Simulation
 
 
 def _as_curves(X: Any) -> NamedMatrix:
@@ -92,8 +87,8 @@ class FunctionalBlockModel(LatentBlockModel):
     (2, 2, 24)
     """
 
-    _fitted: FittedCurves
-    unstored, degree_corrected, mesh = "zero", None, None
+    unstored, degree_corrected, mesh, effects = "zero", None, None, None
+    irrelevant_columns, n_factors = False, 0
 
     def __init__(
         self,
@@ -108,7 +103,7 @@ class FunctionalBlockModel(LatentBlockModel):
         n_init: Any = "auto",
         max_iter: int | None = None,
         tol: float = 1e-5,
-        criterion: str = "icl",
+        criterion: str = "auto",
         search: str = "greedy",
         proportions: str = "free",
         concentration: float = 4.0,
@@ -146,7 +141,6 @@ class FunctionalBlockModel(LatentBlockModel):
         """
         one_of("basis", self.basis, BASES)
         at_least(1, n_basis=self.n_basis)
-        family = multivariate_gaussian(self.n_basis, covariance=self.covariance, rank=self.rank)
         named = _as_curves(X)
         times = as_times(times, named.shape[2])
         smoother = Smoother.learn(make_basis(self.basis, self.n_basis, times), named.data)
@@ -157,15 +151,9 @@ class FunctionalBlockModel(LatentBlockModel):
                 "missing.",
                 stacklevel=2,
             )
-        own = "basis", "n_basis", "covariance", "rank"
-        settings = {name: x for name, x in self.get_params(False).items() if name not in own}
-        plain = LatentBlockModel(family=family, **settings)
-        try:
-            plain.fit(replace(named, data=coefficients), known_labels=known_labels)
-        finally:  # an interrupted search keeps its best model
-            if hasattr(plain, "_fitted"):
-                learnt = {each.name: getattr(plain._fitted, each.name) for each in fields(Fitted)}
-                self._adopt(FittedCurves(**learnt, times=times, smoother=smoother))
+        self._fit(
+            replace(named, data=coefficients), known_labels, {"times": times, **asdict(smoother)}
+        )
         gaps = np.isnan(named.data)
         for side, labels in enumerate((self.row_labels_, self.column_labels_)):
             if _follow_gaps(gaps.swapaxes(0, side), labels):
@@ -177,16 +165,29 @@ class FunctionalBlockModel(LatentBlockModel):
                 )
         return self
 
-    def _adopt(self, fitted: Fitted) -> None:
+    @property
+    def family(self) -> Any:
+        return multivariate_gaussian(self.n_basis, covariance=self.covariance, rank=self.rank)
+
+    def _given(self, X: Any, known_labels: Any, extras: Any, *_: Any) -> Given:
+        return replace(
+            super()._given(X, known_labels, (None, None), None, None, None), extras=extras
+        )
+
+    @property
+    def _smoother(self) -> Smoother:
+        return Smoother(**{each.name: self._fitted.extras[each.name] for each in fields(Smoother)})
+
+    def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
-        self.times_, self.basis_ = self._fitted.times, self._fitted.smoother.basis
+        self.times_, self.basis_ = fitted.extras["times"], self._smoother.basis
         self.mean_curves_ = self.params_["mean"] @ self.basis_.T
 
-    def _rows(self, X: Any, covariates: Covariates, **options: bool) -> Prepared:
+    def _rows(self, X: Any, covariates: Covariates, *known: Any, **options: bool) -> Rows:
         check_is_fitted(self)
         named = _as_curves(X)
-        named = replace(named, data=self._fitted.smoother.coefficients(named.data))
-        return super()._rows(named, covariates, **options)
+        named = replace(named, data=self._smoother.coefficients(named.data))
+        return super()._rows(named, covariates, *known, **options)
 
     def predict_cells(self, rows: Any, columns: Any, **options: Any) -> np.ndarray:
         """The expected curve of each cell `(rows[i], columns[i])`.
@@ -224,7 +225,7 @@ class FunctionalBlockModel(LatentBlockModel):
             A log-likelihood for each cell, in nats.
         """
         check_is_fitted(self)
-        coefficients = self._fitted.smoother.coefficients(np.asarray(values, float))
+        coefficients = self._smoother.coefficients(np.asarray(values, float))
         return super().score_cells(rows, columns, coefficients, **options)
 
     def impute(self, X: Any, **options: Any) -> np.ndarray:

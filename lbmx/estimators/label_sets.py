@@ -13,9 +13,9 @@ from lbmx.estimators import settings
 from lbmx.model.design import Design
 from lbmx.model.label_priors import LabelPrior, Logit
 from lbmx.model.proportions import Proportions
-from lbmx.selection.fitting import Plan
+from lbmx.selection.dataset import Dataset, Observed
 from lbmx.selection.solution import Solution
-from lbmx.selection.task import Task, Term, make_task
+from lbmx.selection.spec import ModelSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,33 +59,34 @@ class LabelSet:
         if self.prior is not None:
             raise ValueError(f"`{argument}` and `proportions` both give the {self.items} a prior.")
         kept = slice(None) if kept is None else kept
-        design, values = Design.learn(features, names, length, argument, kept)
-        return replace(self, prior=Logit(values), design=design, argument=argument)
+        design = Design.learn(features, names, length, argument, kept)
+        return replace(self, prior=Logit(design.values), design=design, argument=argument)
 
     def assessed(self, solution: Solution, side: int) -> Design | None:
         if self.design is None or side not in solution.coefficients:
             return self.design
         own = solution.coefficients[side], solution.memberships[side]
-        return self.design.assessed(self.prior.design, *own, self.argument)
+        return self.design.assessed(*own, self.argument)
 
 
-def make_fit(model: Any, terms: Sequence[Term], sets: Sequence[LabelSet]) -> Task:
+def make_dataset(model: Any, terms: Sequence[Observed], sets: Sequence[LabelSet]) -> Dataset:
     equal = isinstance(model.proportions, str) and model.proportions == "equal"
-    priors, known = [each.prior for each in sets], [each.known for each in sets]
-    task = make_task(terms, Proportions(model.concentration, equal), priors, known)
-    for cells in task.problem.parts:
-        if cells.family.constrained:
-            settings.check_engines(model, repr(cells.family), ("vem", "cem", "sem-gibbs"))
-    if model.criterion == "icl_exact" and not task.conjugate:
-        raise ValueError("Exact ICL needs a conjugate built-in family: use criterion='icl_bic'.")
+    priors, known = tuple(each.prior for each in sets), tuple(each.known for each in sets)
     if model.criterion == "icl_exact" and any(isinstance(x, LabelPrior) for x in priors):
         raise ValueError(
             "Exact ICL needs plain proportions, with no features: use criterion='icl'."
         )
-    return task
+    for family in filter(None, (term.asked.family for term in terms)):
+        if family.constrained:
+            settings.check_engines(model, repr(family), ("vem", "cem", "sem-gibbs"))
+        if model.criterion == "icl_exact" and not family.conjugate:
+            raise ValueError(
+                "Exact ICL needs a conjugate built-in family: use criterion='icl_bic'."
+            )
+    return Dataset(tuple(terms), Proportions(model.concentration, equal), priors, known, model.mesh)
 
 
-def make_plan(model: Any, sets: Sequence[LabelSet]) -> Plan:
+def make_spec(model: Any, sets: Sequence[LabelSet]) -> ModelSpec:
     given = not isinstance(model.init, str)
     allowed = []
     for each in sets:
@@ -102,7 +103,7 @@ def make_plan(model: Any, sets: Sequence[LabelSet]) -> Plan:
             raise ValueError(
                 "A range with a step is searched as a grid, so it cannot go with 'auto'."
             )
-    return Plan(
+    return ModelSpec(
         tuple(allowed),
         as_chain(model.engine),
         tuple(each.init for each in sets) if given else model.init,

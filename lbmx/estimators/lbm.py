@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import BiclusterMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from lbmx.estimators import prediction
+from lbmx.arguments import by_side
 from lbmx.estimators.base import BlockModel, Covariates
-from lbmx.estimators.features import relative_means
-from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.label_sets import LabelSet
-from lbmx.estimators.preparation import Prepared
-from lbmx.estimators.settings import by_side
+from lbmx.estimators.reading import Reading
+from lbmx.results import parameters, placing, prediction
+from lbmx.results.cell_features import relative_means
+from lbmx.results.result import FitResult
 
 
 class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
@@ -36,10 +35,17 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         `lbmx.engines`. In a list, each engine starts where the one before it ended.
     effects : "auto", None, or a tuple of "row", "column" and "column_scale"
         What each row or column has of its own: a level or a size, and a column's unit or
-        dispersion. "auto" is none, unless the family is "auto" too.
+        dispersion. Levels and sizes are random, with a spread that is learnt. Under a family that
+        is named, "auto" gives sizes to counts, and nothing to other cells.
     degree_corrected : bool, optional
-        Whether a cell's `exposure` is its row's size times its column's. By default, on for a
-        Poisson matrix and for a declared family that takes `exposure`.
+        Whether a cell's `exposure` is its row's mean times its column's, held as they are. By
+        default, on for a declared family that takes `exposure`.
+    irrelevant_columns : "auto" or bool
+        Whether one cluster of columns ignores the rows' labels. "auto" tries that where the columns
+        outnumber the rows; under a family that is named, only while it chooses K.
+    n_factors : "auto" or int
+        Continuous factors of the rows beside the blocks, so that columns may be correlated within a
+        cluster. "auto" tries up to six, where it would try irrelevant columns.
     missing : "at_random" or "informative"
         Under "informative", the chance that a cell is observed depends on its block and its value.
         The criteria of the two can be compared.
@@ -56,7 +62,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         A run stops once its objective moves by less than this many nats per row and column.
     criterion : "auto", "icl", "icl_exact", "icl_bic", "bic" or "held_out"
         What chooses the numbers of clusters. "auto" is ICL where the model fits, and elsewhere
-        the elbow of the likelihood. "icl" is exact where that exists. "held_out" hides a tenth of
+        the rows' neighbours. "icl" is exact where that exists. "held_out" hides a tenth of
         the cells, and takes the coarsest level that predicts them about as well as any.
     search : "greedy" or "grid"
         Split and merge moves, or a fit at every size in the ranges.
@@ -67,7 +73,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     unstored : "zero" or "missing"
         What a sparse matrix's absent cells are, unless `lbmx.read` found them to be missing.
     dtype : "float32" or "float64"
-        The precision of the products. Counts in the millions need "float64".
+        The precision of the products. Counts whose totals float32 cannot hold get "float64".
     mesh : jax.sharding.Mesh, optional
         Devices over which to spread the rows.
     verbose : bool, optional
@@ -90,11 +96,24 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         With informative gaps, each block's `probability` that a cell is observed, and the `slope`
         of its log-odds in the cell's value.
     effects_ : dict
-        The name of each effect -> its value for each row or column.
+        The name of each effect -> its value for each row or column. Under "batch" is a DataFrame
+        with each batch's effect on each column.
+    spreads_ : dict
+        The standard deviation of each random level within clusters; of a size, on the log scale.
+    column_relevance_ : ndarray
+        The probability that each column tells the rows' clusters apart. It is 1 for all, unless the
+        model has a cluster of irrelevant columns, or a single cluster of rows.
+    row_factors_, loadings_ : ndarray
+        Shaped (n, factors) and (d, factors), with the strongest factor first.
+    stray_cells_ : DataFrame
+        The `row`, `column` and `value` of each cell that the model takes for stray.
+    candidates_ : DataFrame
+        A line for each model that was tried: `model`, its row `clusters`, its `icl`, whether it
+        `fits`, its score by `neighbours`, and whether it was `chosen`.
     explanation_ : str
-        What the fit chose for itself, why, and how to overrule it.
+        What the fit chose for itself, and why.
     criterion_ : str or None
-        The rule that chose the numbers of clusters, which may be "elbow". None if they were given.
+        The rule that chose the numbers of clusters, which may be "neighbours"; or else None.
     dispersion_ : float
         The variance of the rows' sums over the column clusters, over the model's: about 1 where
         the model fits. NaN for vector cells, and after `cut` or `select`.
@@ -130,6 +149,8 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         engine: Any = "vem",
         effects: Any = "auto",
         degree_corrected: bool | None = None,
+        irrelevant_columns: Any = "auto",
+        n_factors: Any = "auto",
         missing: str = "at_random",
         init: Any = "auto",
         n_init: Any = "auto",
@@ -151,6 +172,8 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         self.engine = engine
         self.effects = effects
         self.degree_corrected = degree_corrected
+        self.irrelevant_columns = irrelevant_columns
+        self.n_factors = n_factors
         self.missing = missing
         self.init = init
         self.n_init = n_init
@@ -189,6 +212,8 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         known_labels: Any = None,
         row_features: Any = None,
         column_features: Any = None,
+        batch: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Find the clusters and the blocks' parameters.
 
@@ -207,16 +232,25 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         row_features, column_features : DataFrame or array, optional
             Numbers or categories that explain membership, through a multinomial logit. Their lines
             are matched to the data by name, or else by position.
+        batch : array or str, optional
+            A label for each row, or the name of a column of `obs` or of the DataFrame. Each batch
+            gets its own effect on each column.
+        offset : array, optional
+            Known exposures of counts, log-odds of 0 and 1, or means of other numbers: one for each
+            row, for each column, or for each cell.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        return self._fit(X, covariates, known_labels, row_features, column_features)
+        return self._fit(
+            X, known_labels, (row_features, column_features), covariates, batch, offset
+        )
 
-    def _label_sets(self, prepared: Prepared, known_labels: Any, *features: Any) -> list[LabelSet]:
-        sets, named = [part.name for part in prepared.parts], prepared.named
+    def _label_sets(self, reading: Reading, known_labels: Any, *features: Any) -> list[LabelSet]:
+        table, named = reading.table, reading.named
+        sets = [part.name for part in table.parts]
         if not (
             isinstance(known_labels, tuple | list)
             and len(known_labels) == 2
@@ -235,15 +269,15 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
             ),
             strict=True,
         )
-        (n, d), (by_row, by_column) = prepared.shape, features or (None, None)
+        (n, d), (by_row, by_column) = table.shape, features
         rows = LabelSet("rows (n_samples)", n, *next(arguments)).checked(named.row_names)
         found, names = (
             [rows.explained(by_row, "row_features", named.row_names, n)],
             named.column_names,
         )
-        for part, own in zip(prepared.parts, arguments, strict=True):
+        for part, own in zip(table.parts, arguments, strict=True):
             items = "(n_features)" if part.name is None else f"in the set {part.name!r}"
-            at = prepared.columns(part)
+            at = np.arange(d) if part.columns is None else part.columns
             each = LabelSet("columns " + items, len(at), *own).checked(
                 None if names is None else names[at]
             )
@@ -251,7 +285,13 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         return found
 
     def predict_proba(
-        self, X: Any, *, covariates: Covariates = None, row_features: Any = None
+        self,
+        X: Any,
+        *,
+        covariates: Covariates = None,
+        row_features: Any = None,
+        batch: Any = None,
+        offset: Any = None,
     ) -> np.ndarray:
         """The memberships of new rows.
 
@@ -263,22 +303,31 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
             As in `fit`, for the cells of X.
         row_features : DataFrame or array, optional
             Those of the new rows, if the fit had any.
+        batch, offset : optional
+            Likewise. A batch that the fit did not see gets effects from its own rows.
 
         Returns
         -------
         (n, K) ndarray
             The probability of each cluster. Each row sums to 1.
         """
-        return softmax(self._placed(X, covariates, row_features)[1], 1)
+        scores = self._placed(X, row_features, covariates, batch, offset)[1]
+        return placing.memberships(self._fitted, 0, scores)
 
     def predict(
-        self, X: Any, *, covariates: Covariates = None, row_features: Any = None
+        self,
+        X: Any,
+        *,
+        covariates: Covariates = None,
+        row_features: Any = None,
+        batch: Any = None,
+        offset: Any = None,
     ) -> np.ndarray:
         """The most probable cluster of each new row.
 
         Parameters
         ----------
-        X, covariates, row_features
+        X, covariates, row_features, batch, offset
             As in `predict_proba`.
 
         Returns
@@ -286,9 +335,9 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         (n,) ndarray
             Each one's cluster, from 0.
         """
-        return self.predict_proba(X, covariates=covariates, row_features=row_features).argmax(1)
+        return self._placed(X, row_features, covariates, batch, offset)[1].argmax(1)
 
-    def _adopt(self, fitted: Fitted) -> None:
+    def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
         self.n_clusters_ = fitted.solution.sizes[0], fitted.keyed(fitted.solution.sizes[1:])
         *rows, self.row_coefficients_ = self._side(0)
@@ -296,6 +345,10 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         *columns, own = map(fitted.keyed, zip(*map(self._side, fitted.sides), strict=True))
         self.column_labels_, self.column_proba_, self.column_weights_, self.column_order_ = columns
         self.column_coefficients_ = own if 1 in fitted.solution.coefficients else None
+        self.column_relevance_ = fitted.keyed(
+            parameters.relevance(fitted, i) for i in range(len(fitted.parts))
+        )
+        self.row_factors_, self.loadings_ = parameters.factors(fitted)
 
     def _groups(self) -> np.ndarray:
         """Whether each column is in each group; sets follow one another."""
@@ -317,7 +370,13 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         return np.tile(self._groups(), (self.n_clusters_[0], 1))
 
     def transform(
-        self, X: Any, *, covariates: Covariates = None, relative: bool = False
+        self,
+        X: Any,
+        *,
+        covariates: Covariates = None,
+        relative: bool = False,
+        batch: Any = None,
+        offset: Any = None,
     ) -> np.ndarray:
         """Each row's mean over each group of columns; for unordered levels, each level's share.
 
@@ -332,15 +391,17 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         relative : bool
             Whether to take out the fitted sizes and effects, so that counts become observed over
             expected.
+        batch, offset : optional
+            Those of these rows, which are needed only where a row has no cell in a group.
 
         Returns
         -------
         (n, groups) ndarray
             A column for each group of columns, or for each group and level.
         """
-        rows = self._rows(X, covariates, values_only=covariates is None)
+        rows = self._rows(X, covariates, batch, offset, values_only=covariates is None)
         means = prediction.group_means(
-            self._fitted, rows, lambda: softmax(self._scores(self._rows(X, covariates))[0], 1)
+            self._fitted, rows, lambda: self._rows(X, covariates, batch, offset)
         )
         return relative_means(self._fitted, rows, means) if relative else means
 
@@ -367,7 +428,8 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
             A column for each group of columns, or for each group and level.
         """
         self.fit(X, **options)
-        return self.transform(X, covariates=options.get("covariates"), relative=relative)
+        beside = {name: options.get(name) for name in ("covariates", "batch", "offset")}
+        return self.transform(X, relative=relative, **beside)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns.

@@ -1,10 +1,8 @@
-"""Several tables over shared label sets: how they are aligned, and what their fit keeps."""
+"""How several tables are aligned over the label sets that they share."""
 
-import itertools
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,21 +12,8 @@ from scipy.sparse.csgraph import connected_components
 
 from lbmx.data import memory
 from lbmx.data.alignment import join_names
-from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix, absent_cells
-from lbmx.estimators.explanation import explain
-from lbmx.estimators.fitted import Fitted, Learnt, Part, Shape
-from lbmx.estimators.label_sets import LabelSet
-from lbmx.estimators.preparation import Prepared
-from lbmx.model.embedding import embed_encoding
-from lbmx.selection.fitting import Outcome
-from lbmx.selection.task import Term
-
-Key = tuple  # two sets, and perhaps a layer's name
-
-
-def key_text(key: Key) -> str:
-    return ":".join(map(str, key))
+from lbmx.results.result import Key, key_text
 
 
 def check_keys(X: Any) -> None:
@@ -128,129 +113,3 @@ def rearranged(
 def _gaps(rows: sp.csr_array, columns: sp.csr_array) -> sp.csr_array:
     n, d = (sp.csr_array(np.ones(each.shape)) for each in (rows, columns))
     return rows.T @ d + n.T @ columns
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A table's `Fitted`, less the outcome. `sides` are its rows' set, then each part's."""
-
-    key: Key
-    sides: tuple[int, ...]
-    parts: tuple[Part, ...]
-    shape: tuple[int, int]
-    symmetric: bool
-    masks: tuple[Part, ...]
-    marked: tuple[bool, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Linked(Learnt):
-    """`sets` has, for each side, its set's name and, in a table of mixed types, its part's."""
-
-    tables: tuple[Table, ...]
-    sets: tuple[tuple[Hashable, str | None], ...]
-    names: dict[Hashable, np.ndarray | None]
-    matched: pd.DataFrame
-
-    @property
-    def side_names(self) -> list[str]:
-        return [f"{name}.{part}_" if part else f"{name}_" for name, part in self.sets]
-
-    @property
-    def prefixes(self) -> list[str]:
-        return [key_text(table.key) + "." for table in self.tables]
-
-    def level(self, sizes: Sequence[int]) -> dict[Any, int]:
-        return {
-            name: sum(size for size, own in zip(sizes, self.sets, strict=True) if own[0] == name)
-            for name in self.names
-        }
-
-    def items(self, side: int) -> pd.DataFrame:
-        pairs = zip(self.tables, self.views, strict=True)
-        return next(view.items(x.sides.index(side)) for x, view in pairs if side in x.sides)
-
-    def by_set(self, values: Any) -> dict:
-        """One value for each side, by set; and in a table of mixed types, by part within it."""
-        found: dict = {}
-        for (name, part), value in zip(self.sets, values, strict=True):
-            found[name] = value if part is None else found.get(name, {}) | {part: value}
-        return found
-
-    @cached_property
-    def views(self) -> list[Fitted]:
-        views, first = [], 0
-        for table in self.tables:
-            terms = slice(first, first := first + len(table.parts) + len(table.masks))
-            graph = table.key[0] == table.key[1]
-            sides, whole = table.sides[:1] if graph else table.sides, self.outcome
-            solution = self.solution.restricted(sides, terms)
-            outcome = Outcome(solution, solution.sizes, criterion=whole.criterion)
-            if len(self.tables) == 1:
-                outcome = whole
-            views.append(
-                Fitted(
-                    table.parts,
-                    table.shape,
-                    self.names[table.key[0]],
-                    self.names[table.key[1]],
-                    graph,
-                    table.symmetric,
-                    table.masks,
-                    table.marked,
-                    outcome=outcome,
-                    designs={i: self.designs[s] for i, s in enumerate(sides) if s in self.designs},
-                )
-            )
-        return views
-
-    @property
-    def terms(self) -> list[Shape]:
-        return [
-            term._replace(ends=tuple(table.sides[end] for end in term.ends))
-            for table, view in zip(self.tables, self.views, strict=True)
-            for term in view.terms
-        ]
-
-
-@dataclass(frozen=True, eq=False)
-class PreparedTables:
-    """What `Prepared` is to one table."""
-
-    keys: tuple[Key, ...]
-    tables: tuple[Prepared, ...]
-    sides: tuple[tuple[Hashable, str | None], ...]
-    names: dict[Hashable, np.ndarray | None]
-    matched: pd.DataFrame
-    sets: tuple[LabelSet, ...]
-
-    def terms(self, mesh: Any) -> list[Term]:
-        return [term for table in self.tables for term in table.terms(mesh)]
-
-    def holding(self, matrices: Sequence[Matrix]) -> "PreparedTables":
-        each = iter(matrices)
-        tables = (t.holding(list(itertools.islice(each, len(t.parts)))) for t in self.tables)
-        return replace(self, tables=tuple(tables))
-
-    def learnt(self, outcome: Outcome) -> Linked:
-        tables, sentences = [], []
-        for key, table in zip(self.keys, self.tables, strict=True):
-            parts, masks = (
-                tuple(
-                    replace(part, encoding=embed_encoding(part.encoding, sources))
-                    for part, sources in zip(own, table.sources, strict=False)
-                )
-                for own in (table.parts, table.gaps.parts if table.gaps else ())
-            )
-            shape = len(table.sources[0][0]), sum(len(each[1]) for each in table.sources)
-            sides = table.ends[0][0], *(ends[1] for ends in table.ends)
-            tables.append(Table(key, sides, parts, shape, table.symmetric, masks, table.marked))
-            sentences += [(key_text(key), *each) for each in zip(parts, table.models, strict=True)]
-        shared = [
-            f"The tables share {own['matched'].max():,} of the "
-            f"{(own['items'] + own['absent']).max():,} {name}."
-            for name, own in self.matched.groupby("set", sort=False)
-        ]
-        text = " ".join([*shared, explain(sentences, outcome)]).strip()
-        own = tuple(tables), self.sides, self.names, self.matched
-        return Linked(*own, outcome=outcome, explanation=text)

@@ -8,34 +8,27 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data.alignment import find_names, join_names
 from lbmx.data.intake import as_named
 from lbmx.data.named import NamedMatrix
-from lbmx.estimators import prediction, tables
 from lbmx.estimators.base import BlockModel
-from lbmx.estimators.doubts import check_memory, doubts
-from lbmx.estimators.label_sets import LabelSet, make_fit, make_plan
+from lbmx.estimators.given import Given
+from lbmx.estimators.label_sets import LabelSet
 from lbmx.estimators.lbm import LatentBlockModel
 from lbmx.estimators.linked import (
     Alignment,
-    Key,
-    Linked,
-    PreparedTables,
     check_keys,
-    key_text,
     rearranged,
 )
-from lbmx.estimators.preparation import prepare, prepare_columns
+from lbmx.estimators.reading import read_table
 from lbmx.estimators.sbm import StochasticBlockModel
 from lbmx.estimators.searched import SearchedModel
 from lbmx.estimators.settings import check_settings
-from lbmx.estimators.warnings import about_cells
-from lbmx.model.proportions import Proportions
-from lbmx.selection.fitting import Plan
-from lbmx.selection.task import Task, make_task
+from lbmx.results import parameters, placing, tables
+from lbmx.results.result import FitResult, Key, key_text
+from lbmx.results.rows import Rows, read_columns
 
 _BY_TABLE = "family", "effects", "degree_corrected", "directed", "unstored", "missing"
 _BY_SET = "n_clusters", "init", "proportions"
@@ -121,8 +114,6 @@ class MultipartiteBlockModel(SearchedModel):
     {'people': 4}
     """
 
-    _fitted: Linked
-
     def __init__(
         self,
         n_clusters: Any = "auto",
@@ -162,6 +153,8 @@ class MultipartiteBlockModel(SearchedModel):
     def _plain(self, key: Key) -> BlockModel:
         """The estimator that has one table's settings."""
         model = StochasticBlockModel() if key[0] == key[1] else LatentBlockModel()
+        if key[0] != key[1]:  # a set's items cannot be irrelevant to one table alone
+            model.set_params(irrelevant_columns=False, n_factors=0)
         for name, value in self.get_params(False).items():
             if name in _BY_TABLE and isinstance(value, Mapping):
                 value = value.get(key, getattr(model, name, None))
@@ -192,7 +185,7 @@ class MultipartiteBlockModel(SearchedModel):
         """
         return self._fit(X, features, known_labels)
 
-    def _set_up(self, X: Any, features: Any, known: Any) -> tuple[PreparedTables, Task, Plan]:
+    def _given(self, X: Any, features: Any, known: Any) -> Given:
         check_keys(X)
         for name in _BY_TABLE:
             _check_entries(getattr(self, name), X, name)
@@ -200,7 +193,7 @@ class MultipartiteBlockModel(SearchedModel):
         for key, table in X.items():
             with _about(key):
                 check_settings(plain := self._plain(key))
-                own[key] = prepare(plain, table, None, key[0] == key[1])
+                own[key] = read_table(plain, table, key[0] == key[1])
         aligned = Alignment.of({key: table.named for key, table in own.items()})
         by_set = {name: getattr(self, name) for name in _BY_SET}
         for name, value in (by_set | {"features": features, "known_labels": known}).items():
@@ -213,8 +206,12 @@ class MultipartiteBlockModel(SearchedModel):
 
         # The columns of a table of mixed types are a label set for each type.
         members: dict[tuple, Any] = {(name, None): None for name in aligned.names}
-        for key, table in own.items():
-            if len(X) > 1 and key[0] != key[1] and "diagonal" in table.parts[0].family.arguments:
+        for key, reading in own.items():
+            table, arguments = (
+                reading.table,
+                getattr(reading.terms[0].asked.family, "arguments", ()),
+            )
+            if len(X) > 1 and key[0] != key[1] and "diagonal" in arguments:
                 raise ValueError(
                     f"The family of {key!r} takes `diagonal`, so it must be fitted alone."
                 )
@@ -227,17 +224,16 @@ class MultipartiteBlockModel(SearchedModel):
                 del members[key[1], None]
                 members |= {(key[1], part.name): part.columns for part in table.parts}
         sides, lengths = list(members), dict[Hashable, int]()
-        for key, table in own.items():
-            rows, columns = aligned.sources[key]
+        for key, reading in own.items():
+            (rows, columns), parts = aligned.sources[key], reading.table.parts
             lengths |= {key[0]: len(rows), key[1]: len(columns)}
-            ends = (
-                (sides.index((key[0], None)), sides.index((key[1], p.name))) for p in table.parts
-            )
-            sources = (
-                (rows, columns if p.columns is None else np.arange(len(p.columns)))
-                for p in table.parts
-            )
-            own[key] = replace(table, ends=tuple(ends), sources=tuple(sources))
+            ends = sides.index((key[0], None)), *(sides.index((key[1], p.name)) for p in parts)
+            sources = [
+                (rows, columns if p.columns is None else np.arange(len(p.columns))) for p in parts
+            ]
+            named: Any = {"row_names": aligned.names[key[0]], "column_names": aligned.names[key[1]]}
+            reading = reading.over(ends, sources)
+            own[key] = replace(reading, table=replace(reading.table, key=key, **named))
         sets = []
         for side, at in members.items():
             names, length = aligned.names[side[0]], lengths[side[0]]
@@ -251,29 +247,21 @@ class MultipartiteBlockModel(SearchedModel):
             ).checked(names if names is None or at is None else names[at])
             given = (features or {}).get(side[0])
             sets.append(each.explained(given, f"features[{side[0]!r}]", names, length, at))
-        plan, first = make_plan(self, sets), next(iter(own.values()))
-        for table in own.values():
-            check_memory(table, [sizes[0] for sizes in plan.allowed], self.dtype)
-        prepared = PreparedTables(
-            tuple(X),
-            tuple(own.values()),
-            tuple(sides),
-            aligned.names,
-            aligned.report(),
-            tuple(sets),
+        matched = aligned.report()
+        sentences = (
+            f"The tables share {found['matched'].max():,} of the "
+            f"{(found['items'] + found['absent']).max():,} {name}."
+            for name, found in matched.groupby("set", sort=False)
         )
-        rough = all(table.advise(plan).on_proposal for table in own.values())
-        plan = first.advise(plan) if len(X) == 1 else replace(plan, on_proposal=rough)
-        return prepared, make_fit(self, prepared.terms(None), sets), plan
+        return Given(
+            tuple(own.values()),
+            tuple(sets),
+            tuple(sides),
+            " ".join(sentences),
+            {"matched": matched},
+        )
 
-    def _cautions(self, prepared: PreparedTables) -> Iterator[Warning]:
-        for key, table, view in zip(
-            prepared.keys, prepared.tables, self._fitted.views, strict=True
-        ):
-            for caution in (*about_cells(view, table), *doubts(self, view, table)):
-                yield UserWarning(f"In the table {key!r}: {caution}")
-
-    def _adopt(self, fitted: Linked) -> None:
+    def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
         sides = zip(*map(self._side, range(len(fitted.sets))), strict=True)
         self.labels_, self.proba_, self.weights_, self.order_, own = map(fitted.by_set, sides)
@@ -282,30 +270,30 @@ class MultipartiteBlockModel(SearchedModel):
             for side, (name, _) in enumerate(fitted.sets)
             if side in fitted.solution.coefficients
         }
-        self.n_clusters_, self.matched_ = fitted.by_set(fitted.solution.sizes), fitted.matched
-        views = {t.key: view for t, view in zip(fitted.tables, fitted.views, strict=True)}
+        self.n_clusters_, self.matched_ = (
+            fitted.by_set(fitted.solution.sizes),
+            fitted.extras["matched"],
+        )
+        views = {t.key or (): view for t, view in zip(fitted.tables, fitted.views, strict=True)}
         self.names_ = {
             key[axis]: view.names(axis).to_numpy() for key, view in views.items() for axis in (0, 1)
         }
         self.params_, self.family_, self.effects_ = (
-            {key: view.described()[i] for key, view in views.items()} for i in range(3)
+            {key: parameters.described(view)[i] for key, view in views.items()} for i in range(3)
         )
 
     def _wanted(self, n_clusters: Any) -> tuple:
         fitted = self._fitted
         if not isinstance(n_clusters, Mapping):
             return n_clusters, *fitted.solution.sizes[1:]
-        _check_entries(n_clusters, fitted.names, "n_clusters")
+        _check_entries(n_clusters, self.names_, "n_clusters")
         pairs = zip(fitted.sets, fitted.solution.sizes, strict=True)
         return tuple(_entry(n_clusters, side, size, "n_clusters") for side, size in pairs)
 
-    def _task(self, X: Any, covariates: Any) -> Task:
-        tables, terms = self.aligned(X), []
+    def _tables(self, X: Any, covariates: Any, values_only: bool = False) -> list[Rows]:
+        tables = self.aligned(X)
         _check_entries(self.params_, tables, "the fit")
-        for own in self._fitted.tables:
-            found = self.table(own.key)._rows(tables[own.key], None, whole=True).terms(None)
-            terms += [x._replace(ends=(own.sides[0], own.sides[x.ends[1]])) for x in found]
-        return make_task(terms, Proportions(self.concentration, self.proportions == "equal"))
+        return [self.table(key)._rows(tables[key], None, whole=True) for key in self.params_]
 
     def table(self, key: Key) -> BlockModel:
         """One table's part of the fit, for its plots, diagnostics, summary and predicted cells.
@@ -351,7 +339,8 @@ class MultipartiteBlockModel(SearchedModel):
         given, axes = (table.row_names, table.column_names), []
         with _about(key):
             for axis, name in enumerate(key[:2]):
-                names, length = self._fitted.names[name], len(self.names_[name])
+                own = self._fitted.tables[list(self.params_).index(key)]
+                names, length = (own.row_names, own.column_names)[axis], own.shape[axis]
                 found = new.get(axis) or (
                     names,
                     find_names(names, length, given[axis], table.shape[axis], name),
@@ -392,12 +381,16 @@ class MultipartiteBlockModel(SearchedModel):
         for key, (table, axis) in given.items():
             model = self.table(key)
             table = self._arranged(key, table, {axis: (names, sources[repr(key)])})
-            with _about(key), self._precision():
-                count = table.shape[1]
-                cells = prepare_columns(model, table, count) if axis else model._rows(table, None)
-                scores = scores + prediction.row_scores(model._fitted, cells, axis)[0]
+            with _about(key):
+                view = model._fitted
+                cells = (
+                    read_columns(view, table, table.shape[1]) if axis else model._rows(table, None)
+                )
+                scores = scores + placing.cell_scores(view, cells)
         side, length = fitted.sets.index((on, None)), len(scores) if given else None
-        return softmax(scores + prediction.log_prior(fitted, side, features, names, length), 1)
+        return placing.memberships(
+            fitted, side, scores + placing.log_prior(fitted, side, features, names, length)
+        )
 
     def predict(self, X: Any, *, on: Hashable = None, features: Any = None) -> np.ndarray:
         """The most probable cluster of each new item.
@@ -425,7 +418,7 @@ class MultipartiteBlockModel(SearchedModel):
         check_is_fitted(self)
         frames = {}
         for table, view in zip(self._fitted.tables, self._fitted.views, strict=True):
-            for axis, name in enumerate(table.key[:2]):
+            for axis, name in enumerate((table.key or ())[:2]):
                 frame = tables.items(view, axis)
                 within = f"{name}." + frame.pop("set") if "set" in frame else name
                 frames[name] = frame.assign(set=within)[["set", *frame]]

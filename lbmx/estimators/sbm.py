@@ -4,14 +4,14 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.utils import Tags
 
 from lbmx.estimators.base import BlockModel, Covariates
-from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.label_sets import LabelSet
-from lbmx.estimators.prediction import row_scores
-from lbmx.estimators.preparation import Prepared, prepare_columns
+from lbmx.estimators.reading import Reading
+from lbmx.results import placing
+from lbmx.results.result import FitResult
+from lbmx.results.rows import places_columns, read_columns
 
 
 class StochasticBlockModel(BlockModel):
@@ -117,6 +117,7 @@ class StochasticBlockModel(BlockModel):
         covariates: Covariates = None,
         known_labels: Any = None,
         features: Any = None,
+        offset: Any = None,
     ) -> Self:
         """Find the clusters and the blocks' parameters.
 
@@ -135,24 +136,33 @@ class StochasticBlockModel(BlockModel):
         features : DataFrame or array, optional
             Numbers or categories that explain membership, through a multinomial logit. Their lines
             are matched to the data by name, or else by position.
+        offset : array, optional
+            Known exposures of counts, log-odds of 0 and 1, or means of other numbers: one for each
+            row, for each column, or for each cell.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        return self._fit(X, covariates, known_labels, features)
+        return self._fit(X, known_labels, (features,), covariates, None, offset)
 
-    def _label_sets(self, prepared: Prepared, known_labels: Any, *features: Any) -> list[LabelSet]:
-        init, names = None if isinstance(self.init, str) else self.init, prepared.named.row_names
+    def _label_sets(self, reading: Reading, known_labels: Any, *features: Any) -> list[LabelSet]:
+        init, names = None if isinstance(self.init, str) else self.init, reading.named.row_names
         if isinstance(self.proportions, tuple | list | dict):
             raise ValueError("A graph has one set of labels, so `proportions` is one prior.")
-        n, (given,) = prepared.shape[0], features or [None]
+        n, (given,) = reading.table.shape[0], features
         nodes = LabelSet("nodes", n, self.n_clusters, init, known_labels, self.proportions)
         return [nodes.checked(names).explained(given, "features", names, n)]
 
     def predict_proba(
-        self, X: Any, *, covariates: Covariates = None, incoming: Any = None, features: Any = None
+        self,
+        X: Any,
+        *,
+        covariates: Covariates = None,
+        incoming: Any = None,
+        features: Any = None,
+        offset: Any = None,
     ) -> np.ndarray:
         """The memberships of new nodes, from their links with the fitted ones.
 
@@ -167,26 +177,24 @@ class StochasticBlockModel(BlockModel):
             nodes' names, X itself. Without it only outgoing links count, with a warning.
         features : DataFrame or array, optional
             Those of the new nodes, if the fit had any. With them, X may be None.
+        offset : array, optional
+            That of the cells of X, if the fit had one.
 
         Returns
         -------
         (new nodes, K) ndarray
             The probability of each cluster. Each row sums to 1.
         """
-        (rows, scores), fitted = self._placed(X, covariates, features), self._fitted
+        (rows, scores), fitted = self._placed(X, features, covariates, None, offset), self._fitted
         if rows is None and incoming is None:
-            return softmax(scores, 1)
+            return placing.memberships(fitted, 0, scores)
         if not self.directed_:
             if incoming is not None:
                 raise ValueError("The graph is undirected, so X holds the incoming links too.")
-            return softmax(scores, 1)
+            return placing.memberships(fitted, 0, scores)
         names, part = rows and rows.named.row_names, fitted.parts[0]
         same = names is not None and np.array_equal(names, fitted.names(0))
-        if (
-            incoming is None
-            and same
-            and not (part.family.covariates or part.encoding.effects.inputs)
-        ):
+        if incoming is None and same and places_columns(part):
             incoming = X
         if incoming is None:
             warnings.warn(
@@ -195,18 +203,23 @@ class StochasticBlockModel(BlockModel):
                 stacklevel=2,
             )
         else:
-            with self._precision():
-                scores += row_scores(fitted, prepare_columns(self, incoming, len(scores)), 1)[0]
-        return softmax(scores, 1)
+            scores += placing.cell_scores(fitted, read_columns(fitted, incoming, len(scores)))
+        return placing.memberships(fitted, 0, scores)
 
     def predict(
-        self, X: Any, *, covariates: Covariates = None, incoming: Any = None, features: Any = None
+        self,
+        X: Any,
+        *,
+        covariates: Covariates = None,
+        incoming: Any = None,
+        features: Any = None,
+        offset: Any = None,
     ) -> np.ndarray:
         """The most probable cluster of each new node.
 
         Parameters
         ----------
-        X, covariates, incoming, features
+        X, covariates, incoming, features, offset
             As in `predict_proba`.
 
         Returns
@@ -215,9 +228,9 @@ class StochasticBlockModel(BlockModel):
             Each one's cluster, from 0.
         """
         given = {"covariates": covariates, "incoming": incoming, "features": features}
-        return self.predict_proba(X, **given).argmax(1)
+        return self.predict_proba(X, **given, offset=offset).argmax(1)
 
-    def _adopt(self, fitted: Fitted) -> None:
+    def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
         self.n_clusters_, self.directed_ = fitted.solution.sizes[0], not fitted.symmetric
         self.labels_, self.proba_, self.weights_, self.order_, self.coefficients_ = self._side(0)

@@ -5,33 +5,46 @@ import pkgutil
 import time
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import as_generator
 from lbmx.data.arrays import one_host_thread, own_settings
 from lbmx.data.hosts import exchange, spans_processes
-from lbmx.estimators import levels, settings, tables
-from lbmx.estimators.warnings import about_search
+from lbmx.estimators import settings
+from lbmx.estimators.cautions import about_cells, about_search, check_memory, check_support
+from lbmx.estimators.given import Given
+from lbmx.estimators.held_out import by_held_out
+from lbmx.estimators.label_sets import make_dataset, make_spec
+from lbmx.families.cellwise import unread_sites
+from lbmx.inference.engine import Engine
+from lbmx.model.proportions import Proportions
 from lbmx.progress import progress
-from lbmx.saving import SavedEstimator
-from lbmx.selection import fitting
+from lbmx.results import levels, tables
+from lbmx.results.result import FitResult
+from lbmx.results.rows import Rows, read_rows
+from lbmx.results.saving import SavedEstimator
+from lbmx.selection.choosing import choose
 from lbmx.selection.criteria import NAMES
+from lbmx.selection.dataset import Dataset
+from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task
 
 Tick = Callable[[str], object]
 
 
 class SearchedModel(SavedEstimator, ABC):
-    """A subclass turns its data into a task, and the outcome into its own attributes."""
+    """A subclass says what its fit is given, and which attributes it reads from the result."""
 
-    _fitted: Any
+    _fitted: FitResult
 
     # What an estimator has where it does not take the argument.
     init: Any = "auto"
@@ -50,32 +63,73 @@ class SearchedModel(SavedEstimator, ABC):
     verbose: Any
     random_state: Any
 
-    # From `_fit`'s arguments: the checked data, with their label `sets` and `learnt(outcome)`.
-    _set_up: Callable[..., tuple[Any, Task, fitting.Plan]]
+    _given: Callable[..., Given]  # checks the arguments of `fit`
 
     @abstractmethod
     def _wanted(self, n_clusters: Any) -> tuple:
         """A fitted model's `n_clusters`, with an entry for each label set."""
 
-    @abstractmethod
-    def _task(self, X: Any, covariates: Any) -> Task:
-        """That of the data that the model was fitted on, with plain proportions."""
+    def _tables(self, X: Any, covariates: Any, values_only: bool = False) -> list[Rows]:
+        """The fitted cells of each of the result's views."""
+        return [self._rows(X, covariates, whole=True, values_only=values_only)]
 
-    def _rows(self, X: Any, covariates: Any, **options: bool) -> Any:
-        raise TypeError(
-            f"This takes the model of one table, and not a {type(self).__name__}. Linked tables "
-            "each have one: `model.table(key)`."
+    def _rows(self, X: Any, covariates: Any, *known: Any, **options: bool) -> Rows:
+        check_is_fitted(self)
+        if not self._fitted.table.parts:
+            raise TypeError(
+                f"This has no meaning for a {type(self).__name__}, whose cells have a third axis."
+            )
+        return read_rows(self._fitted, X, covariates, *known, owner=type(self).__name__, **options)
+
+    def _dataset(self, X: Any, covariates: Any) -> Dataset:
+        """That of the data that the model was fitted on, with plain proportions."""
+        result, count = self._fitted, len(self._fitted.solution.sizes)
+        each = zip(self._tables(X, covariates), result.views, result.tables, strict=True)
+        terms = tuple(x for rows, view, table in each for x in rows.observed(view, table.sides))
+        equal = isinstance(self.proportions, str) and self.proportions == "equal"
+        return Dataset(
+            terms,
+            Proportions(self.concentration, equal),
+            (None,) * count,
+            (None,) * count,
+            self.mesh,
         )
 
-    def _cautions(self, prepared: Any) -> Iterable[Warning]:
-        return ()
+    def _task(self, X: Any, covariates: Any) -> Task:
+        """The same under the model that found the clusters, with its effects held."""
+        found = self._fitted.seen or self._fitted
+        parts = (
+            x
+            for view in found.views
+            for x in (*view.parts, *(view.mask.parts if view.mask else ()))
+        )
+        encodings = [
+            replace(x.encoding, effects=replace(x.encoding.effects, spreads={})) for x in parts
+        ]
+        return self._dataset(X, covariates).task(encodings)
 
-    def _search(
-        self, prepared: Any, task: Task, plan: fitting.Plan, rng: np.random.Generator, tick: Tick
-    ) -> fitting.Outcome:
-        if plan.criterion == "held_out" and max(map(len, plan.allowed)) > 1:
-            return levels.by_held_out(self, prepared, task, plan, rng, tick)
-        return fitting.fit(task, plan, rng, tick)
+    def _learn(
+        self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
+    ) -> FitResult:
+        data, dtype = make_dataset(self, given.terms, given.label_sets), given.precision(self.dtype)
+        for reading in given.readings:
+            check_memory(reading.terms, [sizes[0] for sizes in spec.allowed], dtype)
+        with own_settings(dtype):
+            if spec.criterion == "held_out" and not spec.fixed:
+                choice = by_held_out(data, spec, rng, tick, partial(given.result, dtype=dtype))
+            else:
+                choice = choose(data, spec, rng, tick)
+        result, last = given.chosen(choice, dtype), spec.chain[-1]
+        for view, reading in zip(result.views, given.readings, strict=True):
+            check_support(view, reading)
+        uses_priors = (
+            getattr(last, "bayesian", False) or type(last).posterior is not Engine.posterior
+        )
+        families = (part.family for view in result.views for part in view.parts)
+        unread = [site for family in families for site in unread_sites(family, uses_priors)]
+        return replace(
+            result, extras=result.extras | ({"unestimated": tuple(unread)} if unread else {})
+        )
 
     def _html_repr(self) -> str:
         """What a notebook shows: the fit, above scikit-learn's diagram."""
@@ -83,7 +137,7 @@ class SearchedModel(SavedEstimator, ABC):
         return (notebook(self) if hasattr(self, "_fitted") else "") + estimator_html_repr(self)
 
     def _precision(self) -> Any:
-        return own_settings(self.dtype)
+        return own_settings(self._fitted.dtype)
 
     def _clock(self) -> Callable[[], bool]:
         """Whether `max_time` has passed. Over several processes, the first one's clock decides."""
@@ -102,31 +156,33 @@ class SearchedModel(SavedEstimator, ABC):
         rng = as_generator(self.random_state)
         if self.random_state is None and spans_processes(self.mesh):
             rng = np.random.default_rng(exchange(rng.integers(2**63, size=1))[0])
-        with self._precision(), one_host_thread(), progress(self.verbose) as report:
+        with own_settings(self.dtype), one_host_thread(), progress(self.verbose) as report:
             late = self._clock()
 
             def tick(text: str) -> bool:
                 report(text, 0, None)
                 return late()
 
-            prepared, task, plan = self._set_up(*data)
-            outcome = self._search(prepared, task, plan, rng, tick)
-        designs = {
-            side: each.assessed(outcome.solution, side)
-            for side, each in enumerate(prepared.sets)
-            if each.design
-        }
-        self._adopt(replace(prepared.learnt(outcome), designs=designs))
-        for caution in (*about_search(self._fitted), *self._cautions(prepared)):
+            given = self._given(*data)
+            result = self._learn(given, make_spec(self, given.label_sets), rng, tick)
+        cautions = list(about_search(result))
+        for view, reading in zip(result.views, given.readings, strict=False):
+            where = f"In the table {reading.table.key!r}: " if reading.table.key else ""
+            cautions += [UserWarning(where + text) for text in about_cells(view, reading)]
+        self._adopt(result)
+        for caution in cautions:
             warnings.warn(caution, stacklevel=3)
-        if outcome.interrupted:
+        if result.outcome.interrupted:
             raise KeyboardInterrupt
         return self
 
-    def _adopt(self, fitted: Any) -> None:
+    def _adopt(self, fitted: FitResult) -> None:
         """Set every fitted attribute."""
         self._fitted, outcome, solution = fitted, fitted.outcome, fitted.solution
-        self.explanation_ = fitted.explanation
+        self.explanation_, self.candidates_ = fitted.explanation, tables.candidates(fitted)
+        self.stray_cells_ = fitted.extras.get(
+            "stray_cells", pd.DataFrame(columns=["row", "column", "value"])
+        )
         # A file of format 1 does not say which criterion chose, but its settings do.
         self.criterion_ = outcome.criterion or (self.criterion if outcome.visited else None)
         self.dispersion_ = float("nan") if outcome.chosen else outcome.dispersion
@@ -144,7 +200,7 @@ class SearchedModel(SavedEstimator, ABC):
         if own is not None and side in fitted.designs:
             own = fitted.designs[side].table(own, not fitted.outcome.chosen)
         order = np.argsort(labels, kind="stable")
-        return labels, solution.memberships[side], solution.weights[side], order, own
+        return labels, solution.proba(side), solution.weights[side], order, own
 
     def select(self, n_clusters: Any) -> Self:
         """The model that the search visited at this size, with no refit. See `search_`.

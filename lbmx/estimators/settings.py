@@ -61,20 +61,6 @@ def check_engines(model: Any, name: str, supported: Sequence[str]) -> None:
             )
 
 
-def by_side(value: Any, sets: Sequence[str | None], name: str) -> list[Any]:
-    """`(rows, columns)` as one entry per side. Columns may be keyed by set."""
-    if not (isinstance(value, tuple | list) and len(value) == 2):
-        raise ValueError(f"`{name}` must be a pair: one entry for rows, one for columns.")
-    rows, columns = value
-    if not isinstance(columns, Mapping):
-        return [rows, *[columns] * len(sets)]
-    if set(columns) != set(sets):
-        raise ValueError(
-            f"`{name}` names the sets {list(columns)}, but they are {[s for s in sets if s]}."
-        )
-    return [rows, *(columns[each] for each in sets)]
-
-
 def as_labels(given: Any, length: int, items: str, name: str, least: int) -> np.ndarray:
     labels = np.asarray(given)
     if labels.shape != (length,):

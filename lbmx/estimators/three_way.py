@@ -1,7 +1,7 @@
 """What the topic and the dynamic models share: a third axis, of words or of times."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,75 +9,27 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data import memory
+from lbmx.data.named import NamedMatrix
 from lbmx.engines import as_chain
-from lbmx.estimators.fitted import Fitted, Learnt, Shape
-from lbmx.estimators.label_sets import LabelSet, make_plan
-from lbmx.estimators.searched import SearchedModel
-from lbmx.families import bernoulli
-from lbmx.families.closed_forms import Units
+from lbmx.estimators.given import Given
+from lbmx.estimators.label_sets import LabelSet, make_spec
+from lbmx.estimators.reading import Reading
+from lbmx.estimators.searched import SearchedModel, Tick
 from lbmx.inference.engine import Sampler
-from lbmx.model.encoding import Encoding
-from lbmx.model.solvers.augmented import OwnFamily
-from lbmx.selection.fitting import Outcome, Plan
+from lbmx.results.result import FitResult, Table
+from lbmx.selection.choosing import Fit
+from lbmx.selection.fitting import Outcome
+from lbmx.selection.spec import ModelSpec
 
 _COPIES = 6  # of its largest tables, that a fit holds at once
 
 
-@dataclass(frozen=True, eq=False)
-class ThreeWay(Learnt):
-    """`scores` has the ICL of every size visited.
-
-    With words, `topics` are the places of those that are not padding, the most used first, and
-    `frequencies` are the words' smoothed counts.
-    """
-
-    names: tuple[np.ndarray, np.ndarray]
-    third_axis: np.ndarray
-    scores: dict[tuple[int, ...], float]
-    topics: np.ndarray | None = None
-    frequencies: np.ndarray | None = None
-
-    @property
-    def terms(self) -> list[Shape]:
-        own: list[Any] = [OwnFamily()] if self.topics is None else [bernoulli(), OwnFamily()]
-        return [Shape(Encoding(family, Units()), (0, 1), False) for family in own]
-
-    @property
-    def side_names(self) -> list[str]:
-        return ["row_", "column_"]
-
-    @property
-    def views(self) -> list[Fitted]:
-        return []
-
-    def items(self, side: int) -> pd.DataFrame:
-        names = self.names[side]
-        frame = pd.DataFrame({"name": names, "position": range(len(names))})
-        if self.topics is not None:
-            return frame
-        return pd.DataFrame({"time": self.third_axis}).merge(frame, "cross")
-
-
-@dataclass(eq=False)
-class Given:
-    """A fit's data and label sets. The search fills in `found`, the last fields of `ThreeWay`."""
-
-    data: Any
-    third_axis: np.ndarray
-    sets: list[LabelSet]
-    found: tuple = ()
-
-    def learnt(self, outcome: Outcome) -> ThreeWay:
-        return ThreeWay(self.data.names, self.third_axis, *self.found, outcome=outcome)
-
-
-def rough(plan: Plan) -> Plan:
-    """The plan of the search that comes before the final run."""
-    return replace(plan, chain=as_chain("vem"), max_iter=None, tol=max(plan.tol, 1e-4))
+def rough(spec: ModelSpec) -> ModelSpec:
+    """The spec of the search that comes before the final run."""
+    return replace(spec, chain=as_chain("vem"), max_iter=None, tol=max(spec.tol, 1e-4))
 
 
 class ThreeWayModel(SearchedModel):
-    _fitted: ThreeWay
     _usual_iterations: ClassVar[int]
 
     engine: Any
@@ -93,26 +45,42 @@ class ThreeWayModel(SearchedModel):
             raise ValueError("`n_clusters` must be a pair: one entry for rows, one for columns.")
         return tuple(pair)
 
-    def _planned(self, shape: tuple[int, ...], numbers: Any) -> tuple[list[LabelSet], Plan]:
+    def _given_cells(self, data: Any, kind: str, extras: dict, numbers: Any) -> Given:
         """`numbers(K, L)` is how many numbers the largest tables of a fit hold."""
-        sides = zip(("rows", "columns"), shape, self._wanted(self.n_clusters), strict=False)
-        plan = make_plan(self, sets := [LabelSet(*each) for each in sides])
-        sizes = [each[0] for each in plan.allowed]
+        sides = zip(("rows", "columns"), data.shape, self._wanted(self.n_clusters), strict=False)
+        sets = tuple(LabelSet(*each) for each in sides)
+        sizes = [each[0] for each in make_spec(self, sets).allowed]
         what = f"A fit of {sizes[0]:,} x {sizes[1]:,} clusters"
         memory.require(_COPIES * 4.0 * numbers(*sizes), what, "Ask for fewer clusters.")
-        if isinstance(plan.chain[-1], Sampler) and self.max_iter == self._usual_iterations:
-            plan = replace(plan, max_iter=None)  # a sampler keeps its own schedule
-        return sets, plan
+        table = Table((0, 1), data.shape[:2], data.names[0], data.names[1], kind=kind)
+        return Given((Reading(NamedMatrix(None), table, ()),), sets, extras=extras, data=data)
 
-    def _adopt(self, fitted: ThreeWay) -> None:
+    @abstractmethod
+    def _search(
+        self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
+    ) -> tuple[Outcome, dict]:
+        """The outcome, and what else was learnt."""
+
+    def _learn(
+        self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
+    ) -> FitResult:
+        if isinstance(spec.chain[-1], Sampler) and self.max_iter == self._usual_iterations:
+            spec = replace(spec, max_iter=None)  # a sampler keeps its own schedule
+        outcome, extras = self._search(given, spec, rng, tick)
+        return replace(given, extras=given.extras | extras).result(Fit((), outcome))
+
+    def _adopt(self, fitted: FitResult) -> None:
         """Items come first, before any axis of time."""
         super()._adopt(fitted)
         solution, sides = fitted.solution, []
         for side, (proba, weights) in enumerate(
             zip(solution.memberships, solution.weights, strict=True)
         ):
-            if fitted.topics is None:
-                proba = proba.reshape(len(fitted.third_axis), -1, proba.shape[1]).swapaxes(0, 1)
+            proba = solution.proba(side, proba)
+            if fitted.table.kind == "periods":
+                proba = proba.reshape(len(fitted.extras["times"]), -1, proba.shape[1]).swapaxes(
+                    0, 1
+                )
                 weights = solution.coefficients.get(side, proba.mean(0, dtype=float))
             labels = proba.argmax(-1)
             sides.append((labels, proba, weights, np.argsort(labels, 0, kind="stable")))
@@ -121,17 +89,19 @@ class ThreeWayModel(SearchedModel):
         self.n_clusters_, self.params_ = solution.sizes, self._params(solution.params)
         if self.draws_ and (draws := solution.draws or solution.spread):
             self.draws_ |= self._params(draws.params)
-        own = solution.sizes + (() if fitted.topics is None else (len(fitted.topics),))
+        own = solution.sizes + tuple(
+            len(x) for x in [fitted.extras.get("topic_order")] if x is not None
+        )
         lines = [
             dict(zip(("row_clusters", "column_clusters", "topics"), sizes, strict=False))
             | {"icl": icl, "chosen": sizes == own}
-            for sizes, icl in sorted(fitted.scores.items())
+            for sizes, icl in sorted(fitted.extras["visited"].items())
         ]
         self.search_ = pd.DataFrame(lines) if len(lines) > 1 else None
 
     def _table(self, side: int) -> pd.DataFrame:
         check_is_fitted(self)
-        proba, frame = self._fitted.solution.memberships[side], self._fitted.items(side)
+        proba, frame = self._fitted.solution.proba(side), self._fitted.items(side)
         frame = frame.assign(cluster=proba.argmax(1), probability=proba.max(1))
         frame = frame.sort_values("position", kind="stable", ignore_index=True)
         return frame.filter(["name", "time", "cluster", "probability"])

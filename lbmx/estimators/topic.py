@@ -5,24 +5,26 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import at_least, positive
 from lbmx.data.corpus import Corpus, as_corpus
 from lbmx.data.matrix import Matrix
 from lbmx.data.stacking import Placement
-from lbmx.estimators.label_sets import make_fit
+from lbmx.estimators.given import Given
 from lbmx.estimators.searched import Tick
 from lbmx.estimators.settings import allowed_sizes
-from lbmx.estimators.three_way import Given, ThreeWay, ThreeWayModel, rough
+from lbmx.estimators.three_way import ThreeWayModel, rough
 from lbmx.families import bernoulli
 from lbmx.families.closed_forms import Units
 from lbmx.model.cells.words import WordCells, grouped_words
 from lbmx.model.encoding import Encoded, Encoding, encode
 from lbmx.model.proportions import Proportions
 from lbmx.model.solvers.updates import item_scores
+from lbmx.results.placing import memberships
+from lbmx.results.result import FitResult
 from lbmx.selection import fitting
+from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task, Term, make_task
 from lbmx.selection.topics import choose_topics, word_groups
 
@@ -139,29 +141,31 @@ class TopicBlockModel(ThreeWayModel):
         stand_ins = [] if groups is None else [grouped_words(corpus, groups)]
         return [Term.of(matrix, links, (0, 1), Placement()), Term(words, (0, 1), False, stand_ins)]
 
-    def _set_up(self, X: Any, unobserved: Any) -> tuple[Given, Task, fitting.Plan]:
+    def _given(self, X: Any, unobserved: Any) -> Given:
         positive(topic_prior=self.topic_prior, word_prior=self.word_prior)
         corpus = as_corpus(X, unobserved, self.vectorizer)
         least = self._allowed_topics(corpus)[0]
-        sets, plan = self._planned(
-            corpus.shape, lambda k, l: sum(corpus.counts.shape) * (k * l + least)
+        return self._given_cells(
+            corpus,
+            "texts",
+            {"words": corpus.vocabulary},
+            lambda k, l: sum(corpus.counts.shape) * (k * l + least),
         )
-        terms = self._terms(corpus, word_groups(corpus, np.random.default_rng(0)))
-        return Given(corpus, corpus.vocabulary, sets), make_fit(self, terms, sets), plan
 
     def _allowed_topics(self, corpus: Corpus) -> Any:
         count = len(corpus.vocabulary)
         return allowed_sizes(self.n_topics, count, "distinct words", 1, "n_topics")
 
     def _search(
-        self, given: Given, task: Task, plan: fitting.Plan, rng: np.random.Generator, tick: Tick
-    ) -> fitting.Outcome:
+        self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
+    ) -> tuple[fitting.Outcome, dict]:
         """The stand-ins give the first clusters, and then topics and clusters take turns."""
+        task = self._words_task(given.data)
         allowed, cells = self._allowed_topics(given.data), task.problem.parts[1]
         scores: dict[tuple[int, ...], float] = {}
         assert isinstance(cells, WordCells)
         guess = replace(task, problem=task.proposal)
-        found, count = fitting.fit(guess, rough(plan), rng, tick), 0
+        found, count = fitting.fit(guess, rough(spec), rng, tick), 0
         for turn in range(_ROUNDS + 1):
             fits = choose_topics(cells, found.solution.partition, allowed, rng)
             best = max(fits, key=lambda size: fits[size].bound)
@@ -172,35 +176,42 @@ class TopicBlockModel(ThreeWayModel):
                 break
             count, trial = best, _with_words(task, cells.starting(fits[best].words))
             if not found.interrupted:
-                found = fitting.fit(trial, rough(plan), rng, tick)
+                found = fitting.fit(trial, rough(spec), rng, tick)
                 scores |= {(*x.sizes, count): x.criteria["icl"] for x in found.visited}
         outcome, settled = found, best == count and not found.interrupted
-        if not (settled and plan == replace(rough(plan), max_iter=self._usual_iterations)):
+        if not (settled and spec == replace(rough(spec), max_iter=self._usual_iterations)):
             task = _with_words(task, cells.starting(fits[best].words))
-            outcome = fitting.refit(task, plan, found, rng, tick, found.visited if settled else ())
+            outcome = fitting.refit(task, spec, found, rng, tick, found.visited if settled else ())
         solution, corpus = outcome.solution, given.data
         own = (z[end] for z, end in zip(solution.partition.labels, corpus.ends, strict=True))
         used = corpus.counts.sum(1) @ solution.params[1]["topic_shares"][(*own, slice(best))]
         scores[*solution.sizes, best] = solution.criteria["icl"]
-        given.found = scores, np.argsort(-used), corpus.counts.sum(0) + best * self.word_prior
-        return outcome
+        frequencies = corpus.counts.sum(0) + best * self.word_prior
+        return outcome, {
+            "visited": scores,
+            "topic_order": np.argsort(-used),
+            "word_frequencies": frequencies,
+        }
 
     def _params(self, params: tuple[dict, ...]) -> dict[str, np.ndarray]:
-        order, own = self._fitted.topics, params[1]
+        order, own = self._fitted.extras["topic_order"], params[1]
         shares, topics = own["topic_shares"][..., order], own["topics"][..., 0, 0, order, :]
         return {"probability": params[0]["probability"].astype(float)} | {
             name: x / x.sum(-1, keepdims=True, dtype=float)
             for name, x in (("topic_shares", shares), ("topics", topics))
         }
 
-    def _adopt(self, fitted: ThreeWay) -> None:
+    def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
-        self.n_topics_, self.vocabulary_ = len(self.params_["topics"]), fitted.third_axis
+        self.n_topics_, self.vocabulary_ = len(self.params_["topics"]), fitted.extras["words"]
 
-    def _task(self, X: Any, covariates: Any) -> Task:
-        corpus = as_corpus(X, None, self.vectorizer, self._fitted.names, self.vocabulary_)
+    def _words_task(self, corpus: Corpus) -> Task:
         terms = self._terms(corpus, word_groups(corpus, np.random.default_rng(0)))
         return make_task(terms, Proportions(self.concentration))
+
+    def _task(self, X: Any, covariates: Any) -> Task:
+        names = self._fitted.row_names, self._fitted.column_names
+        return self._words_task(as_corpus(X, None, self.vectorizer, names, self.vocabulary_))
 
     def predict_proba(self, X: Any, *, unobserved: Any = None) -> np.ndarray:
         """The memberships of new rows, from their records on the fitted columns.
@@ -217,14 +228,14 @@ class TopicBlockModel(ThreeWayModel):
         """
         check_is_fitted(self)
         fitted, solution = self._fitted, self._fitted.solution
-        names = None, fitted.names[1]
+        names = None, fitted.column_names
         corpus = as_corpus(X, unobserved, self.vectorizer, names, self.vocabulary_)
         with self._precision():
             scores = [
                 np.asarray(item_scores(term.encoded.cells, 0, solution.memberships[1], own), float)
                 for term, own in zip(self._terms(corpus, None), solution.params, strict=True)
             ]
-        return softmax(sum(scores) + np.log(self.row_weights_), 1)
+        return memberships(fitted, 0, sum(scores) + np.log(self.row_weights_))
 
     def predict(self, X: Any, *, unobserved: Any = None) -> np.ndarray:
         """The most probable cluster of each new row.
@@ -261,7 +272,10 @@ class TopicBlockModel(ThreeWayModel):
         at_least(1, count=count)
         if not 0 <= relevance <= 1:
             raise ValueError(f"`relevance` must be from 0 to 1; got {relevance!r}.")
-        topics, overall = self.params_["topics"], np.asarray(self._fitted.frequencies)
+        topics, overall = (
+            self.params_["topics"],
+            np.asarray(self._fitted.extras["word_frequencies"]),
+        )
         words = np.argsort(-topics / overall ** (1 - relevance), kind="stable")[:, :count]
         topic = np.indices(words.shape)[0].ravel()
         return pd.DataFrame(

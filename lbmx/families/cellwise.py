@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -155,12 +155,12 @@ def first_impossible(
 
 
 def _depends(family: Family, names: set[str], function: Callable) -> bool:
-    """Whether `function(cell's law)` varies with these sites. It is traced, and nothing is run."""
+    """Whether `function(params)` varies with these sites. It is traced, and nothing is run."""
 
     def trace() -> Any:
         params = family.central(jnp.asarray(True))
         batch = {name: params[name][None] for name in names}
-        return jax.vmap(lambda own: function(family.cell(params | own)), out_axes=None)(batch)
+        return jax.vmap(lambda own: function(params | own), out_axes=None)(batch)
 
     try:
         jax.eval_shape(trace)
@@ -181,16 +181,24 @@ def warning(family: Family, matrix: Matrix, params: Params) -> str | None:
     return family.closed_forms.warning(matrix, params) if family.closed_forms else None
 
 
-def sites_outside_the_cell(family: Family) -> list[str]:
-    """The sites that a cell's distribution does not read."""
-    sites = () if family.closed_forms else family.sites
-    return [s.name for s in sites if not _depends(family, {s.name}, jax.tree.leaves)]
+def unread_sites(family: Family, priors: bool) -> list[str]:
+    """The sites that a cell's distribution does not read; nor, with `priors`, any block's prior."""
+    sites, diagonal = () if family.closed_forms else family.sites, jnp.asarray(True)
+
+    def read(params: Params, name: str) -> Any:
+        others = [x.name for x in sites if priors and x.name != name]
+        return jax.tree.leaves(
+            [family.cell(params), *(family.prior(x, params, diagonal) for x in others)]
+        )
+
+    return [x.name for x in sites if not _depends(family, {x.name}, partial(read, name=x.name))]
 
 
 @lru_cache(256)
 def _support_moves(family: Family) -> bool:
     names = {site.name for site in family.sites}
-    return _depends(family, names, lambda cell: cell.support.check(jnp.ones(cell.shape())))
+    value = jnp.ones(family.cell_shape)
+    return _depends(family, names, lambda params: family.cell(params).support.check(value))
 
 
 def _outside(
@@ -229,3 +237,13 @@ def outside_their_blocks(
             found.append((len(hits), i[hits[0]] + matrix.first_row, j[hits[0]]))
     table = matrix.gather(np.reshape(found, (-1, 3))).astype(int)
     return int(table[:, 0].sum()), tuple(table[0, 1:].tolist()) if len(table) else (0, 0)
+
+
+def moments(family: Family, params: Params, row: Array, column: Array, inputs: dict) -> Array:
+    """The mean and the variance of a cell in one block; NaN where its distribution gives none."""
+    own = jax.tree.map(lambda x: x[row, column], params)
+    cell = family.cell(own, diagonal=row == column, **inputs)
+    try:
+        return jnp.stack(jnp.broadcast_arrays(cell.mean * 1.0, cell.variance * 1.0))
+    except NotImplementedError:
+        return jnp.full((2, *cell.shape()), jnp.nan)

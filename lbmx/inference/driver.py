@@ -1,20 +1,24 @@
-"""The one loop that runs every engine: starts side by side, in jitted chunks of iterations."""
+"""The one loop that runs every engine: starts side by side, in jitted chunks of iterations.
+
+A small problem takes longer to compile than to fit. So where NumPy has all its formulas, the same
+steps of variational EM run on the host, one start at a time.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from lbmx.data.arrays import cast, one_hot
 from lbmx.data.compiling import jit, on_cpu
 from lbmx.data.sparse import Sparse
 from lbmx.inference.engine import Engine, Sampler
-from lbmx.inference.padding import padded_labels, padded_problem, resized_state
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
@@ -26,19 +30,13 @@ _WIDTH = 4  # starts side by side
 _HEAVY = 2e7  # work above which a wasted place in a batch costs more than a compilation
 _NARROW, _WIDE = 12, 48  # clusters
 _MOST_MEMBERSHIPS = 2**25  # in one batch
-SOFT_ENGINES = "vem", "v-bayes", "mean-field"
 
 
 class Seat(NamedTuple):
-    """A place in a batch of states on the device, and the numbers of items that are not padding."""
+    """A place in a batch of states on the device."""
 
     batch: State
     place: int
-    lengths: tuple[int, ...]
-
-    @property
-    def padded(self) -> tuple[int, ...]:
-        return tuple(each.shape[1] for each in self.batch.memberships)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +54,11 @@ class Run:
 
     @cached_property
     def state(self) -> State:
-        """The state on the host, with no item of padding."""
+        """The state on the host."""
         if isinstance(self.held, State):
             return self.held
-        batch, place, lengths = self.held
-        return resized_state(jax.tree.map(lambda x: np.asarray(x)[place, ...], batch), lengths)
+        batch, place = self.held
+        return jax.tree.map(lambda x: np.asarray(x)[place, ...], batch)
 
     @cached_property
     def live(self) -> list[np.ndarray]:
@@ -78,7 +76,7 @@ class Run:
             labels = [np.asarray(each).argmax(1) for each in self.state.memberships]
         else:
             found = _labels(self.held.batch.memberships, self.held.place)
-            labels = [np.array(z, int)[:n] for z, n in zip(found, self.held.lengths, strict=True)]
+            labels = [np.array(z, int) for z in found]
         return Partition(tuple(labels), tuple(int(live.sum()) for live in self.live), self.origin)
 
     @cached_property
@@ -99,12 +97,15 @@ def start_batch(problem: Problem, labels: tuple[Array, ...], live: tuple[Array, 
     return jax.vmap(problem.start)(memberships, live)
 
 
+_start = jit()(Problem.start)
+
+
 @jit(0)
 def _init_batch(engine: Engine, problem: Problem, state: State) -> State:
     return jax.vmap(lambda state: engine.init(problem, state))(state)
 
 
-@jit(0, 1, 9)
+@jit(0, 1)
 def advance_batch(
     engine: Engine,
     record: Callable | None,
@@ -115,12 +116,11 @@ def advance_batch(
     last: Array,
     steps: Array,
     tolerance: Array,
-    most: int = CHUNK,
 ) -> tuple[State, Array, Array, Any]:
     """Up to `steps` iterations of the active starts, each of which freezes once it has converged.
 
     `last` is the objective before the first of them, or NaN. Returns the states, who is still
-    active, the iterations that each made, and for each of `most` iterations the terms of the
+    active, the iterations that each made, and for each of `CHUNK` iterations the terms of the
     objective beside `record(engine, problem, state)`.
     """
 
@@ -147,7 +147,7 @@ def advance_batch(
         return done + 1, state, still, made + active, entry[0], log
 
     shapes = jax.eval_shape(jax.vmap(observe), state)
-    log = jax.tree.map(lambda x: jnp.zeros((most, *x.shape), x.dtype), shapes)
+    log = jax.tree.map(lambda x: jnp.zeros((CHUNK, *x.shape), x.dtype), shapes)
     before = jnp.broadcast_to(last[:, None] / log[0].shape[2], log[0].shape[1:])
     carry = 0, state, active, jnp.zeros(len(active), int), before, log
     _, state, active, made, _, log = lax.while_loop(
@@ -162,10 +162,22 @@ def _stack(trees: Sequence[Any], width: int) -> Any:
     return jax.tree.map(lambda *x: np.stack(x) if width > 1 else x[0][None], *padded)
 
 
-def start_inputs(problem: Problem, partition: Partition, capacity: tuple[int, ...]) -> tuple:
-    """One start's labels and live clusters, as `start_batch` takes them."""
-    live = (np.arange(most) < k for most, k in zip(capacity, partition.sizes, strict=True))
-    return tuple(map(padded_labels, partition.labels, problem.lengths)), tuple(live)
+def _advance_on_host(
+    engine: Engine, problem: Problem, run: Run, steps: int, tolerance: float
+) -> Run:
+    """`advance_batch` for one start, in NumPy."""
+    state, history, settled = run.state, list(run.history), False
+    with np.errstate(all="ignore"):
+        for _ in range(steps):
+            state = engine.step(problem, state, None)  # type: ignore[arg-type]
+            state = state.replace(iteration=state.iteration + 1)
+            terms = engine.objective(problem, state)
+            history.append(float(terms.sum(dtype=float)))
+            rounding = np.finfo(state.memberships[0].dtype).eps * np.abs(terms).sum()
+            gain = abs(history[-1] - history[-2]) if len(history) > 1 else np.inf
+            if settled := (tolerance > 0 and gain <= max(tolerance, rounding)) or np.isnan(gain):
+                break
+    return Run(cast(state), run.origin, tuple(history), bool(settled))
 
 
 @dataclass(frozen=True)
@@ -189,13 +201,16 @@ class Driver:
         return self.work(capacity) > _HEAVY
 
     @cached_property
-    def padded(self) -> Problem:
-        padded = padded_problem(self.problem)
-        return padded if padded is self.problem else jax.device_put(padded)
+    def on_device(self) -> Problem:
+        return jax.device_put(self.problem)
 
-    def _seen_by(self, engine: Engine) -> Problem:
-        """Hard labels have no place for padding, and a user's engine does not expect it."""
-        return self.padded if vars(type(engine)).get("name") in SOFT_ENGINES else self.problem
+    @cached_property
+    def on_host(self) -> bool:
+        return self.problem.on_host
+
+    def _eager(self, engine: Engine) -> bool:
+        # A subclass of an engine may use JAX, so each must say for itself that it needs none.
+        return self.on_host and vars(type(engine)).get("eager", False)
 
     def _width(self, count: int, capacity: tuple[int, ...]) -> int:
         """How many of `count` starts go side by side."""
@@ -213,50 +228,71 @@ class Driver:
         # A wide product gains nothing from company, and each width is compiled apart.
         return 1 if max(capacity) >= _WIDE else int(np.clip(room, 1, min(count, 2 * _WIDTH) or 1))
 
-    def _batches(self, problem: Problem, runs: Sequence[Run]) -> list[tuple[State, dict[int, int]]]:
+    def _batches(self, runs: Sequence[Run]) -> list[tuple[State, dict[int, int]]]:
         """The runs' batches, each with the number of the run in each place that holds one.
 
         A run stays in its seat if it can. The others' states go from the host into new batches.
         """
-        batches, standing, lengths = dict[int, Any](), [], problem.lengths
+        batches, standing = dict[int, Any](), []
         seats = [
-            (id(x.batch), x.place) if isinstance(x, Seat) and x.padded == lengths else None
-            for x in (run.held for run in runs)
+            (id(x.held.batch), x.held.place) if isinstance(x.held, Seat) else None for x in runs
         ]
         for number, (run, seat) in enumerate(zip(runs, seats, strict=True)):
-            if seat and seats.count(seat) == 1:
-                batches.setdefault(seat[0], (cast(Seat, run.held).batch, {}))[1][seat[1]] = number
+            if seat and isinstance(run.held, Seat) and seats.count(seat) == 1:
+                batches.setdefault(seat[0], (run.held[0], {}))[1][seat[1]] = number
             else:
                 standing.append(number)
         width, found = self._width(len(standing), runs[0].capacity), list(batches.values())
         for at in range(0, len(standing), width):
             numbers = standing[at : at + width]
-            states = [resized_state(runs[i].state, lengths) for i in numbers]
+            states = [runs[i].state for i in numbers]
             found.append((_stack(states, width), dict(enumerate(numbers))))
         return found
 
-    def _seat(self, batch: State, place: int) -> Seat:
-        return Seat(batch, place, self.problem.lengths)
-
     def start(self, partitions: Sequence[Partition], capacity: tuple[int, ...]) -> list[Run]:
         """States for these labels, padded to `capacity` clusters."""
-        runs, width, problem = [], self._width(len(partitions), capacity), self.padded
+        runs, width = list[Run](), self._width(len(partitions), capacity)
+        partitions = [each.holding(self.problem.known) for each in partitions]
+        inputs: list[Any] = [
+            (
+                x.labels,
+                tuple(np.arange(most) < k for most, k in zip(capacity, x.sizes, strict=True)),
+            )
+            for x in partitions
+        ]
+        if self.on_host:
+            for (labels, live), each in zip(inputs, partitions, strict=True):
+                marks: Any = (
+                    one_hot(z, k).astype(jnp.result_type(float))
+                    for z, k in zip(labels, capacity, strict=True)
+                )
+                with np.errstate(all="ignore"):
+                    runs.append(Run(cast(self.problem.start(tuple(marks), live)), each.origin))
+            return runs
         for at in range(0, len(partitions), width):
-            own = [each.holding(self.problem.known) for each in partitions[at : at + width]]
-            inputs = [start_inputs(problem, each, capacity) for each in own]
-            batch = start_batch(problem, *_stack(inputs, width))
-            runs += [Run(self._seat(batch, i), each.origin) for i, each in enumerate(own)]
+            batch = start_batch(self.on_device, *cast(_stack(inputs[at : at + width], width)))
+            own = enumerate(partitions[at : at + width])
+            runs += [Run(Seat(batch, place), each.origin) for place, each in own]
         return runs
+
+    def soft_start(self, memberships: tuple[np.ndarray, ...]) -> Run:
+        live: Any = tuple(np.ones(each.shape[1], bool) for each in memberships)
+        start, problem = (Problem.start, self.problem) if self.on_host else (_start, self.on_device)
+        with np.errstate(all="ignore"):
+            return Run(cast(start(problem, cast(memberships), live)), "given")
 
     def hand_over(self, engine: Engine, runs: Sequence[Run]) -> list[Run]:
         """Begin another engine where these runs stand."""
-        problem, handed = self._seen_by(engine), list(runs)
-        for batch, numbers in self._batches(problem, runs):
+        if self._eager(engine):
+            fresh = {"iteration": np.zeros((), np.int32), "memory": None}
+            return [Run(run.state.replace(**fresh), run.origin) for run in runs]
+        handed = list(runs)
+        for batch, numbers in self._batches(runs):
             batch = batch.replace(iteration=np.zeros(len(batch.iteration), np.int32), memory=None)
             if type(engine).init is not Engine.init:
-                batch = _init_batch(engine, problem, batch)
+                batch = _init_batch(engine, self.on_device, batch)
             for place, i in numbers.items():
-                handed[i] = Run(self._seat(batch, place), runs[i].origin)
+                handed[i] = Run(Seat(batch, place), runs[i].origin)
         return handed
 
     def run(
@@ -272,10 +308,20 @@ class Driver:
 
         `sink(number, records)` is given each run's records, a chunk of iterations at a time.
         """
-        problem, finished = self._seen_by(engine), list(runs)
+        finished = list(runs)
         tolerance = np.asarray(tol * sum(self.problem.lengths), jnp.result_type(float))
+        if self._eager(engine):
+            for i in range(len(runs)):
+                for done in range(0, steps, CHUNK):
+                    count = min(CHUNK, steps - done)
+                    finished[i] = _advance_on_host(
+                        engine, self.problem, finished[i], count, float(tolerance)
+                    )
+                    if self.tick() or finished[i].converged:
+                        break
+            return finished
         all_seeds = self.rng.integers(2**32, size=len(runs), dtype=np.uint32)
-        for state, numbers in self._batches(problem, runs):
+        for state, numbers in self._batches(runs):
             width = len(state.iteration)
             active = np.isin(np.arange(width), list(numbers))
             seeds, last = np.zeros(width, np.uint32), np.full(width, np.nan, tolerance.dtype)
@@ -285,9 +331,9 @@ class Driver:
             for done in range(0, steps, chunk):
                 last = last.copy()  # the device may have adopted it
                 last[list(histories)] = [h[-1] if h else np.nan for h in histories.values()]
-                count = np.int32(min(chunk, steps - done))
+                some = np.int32(min(chunk, steps - done))
                 state, *results = advance_batch(
-                    engine, record, problem, state, seeds, active, last, count, tolerance
+                    engine, record, self.on_device, state, seeds, active, last, some, tolerance
                 )
                 active, made, (terms, records) = jax.tree.map(np.asarray, results)
                 for place, history in histories.items():
@@ -299,7 +345,7 @@ class Driver:
                     break
             for place, i in numbers.items():
                 history = histories[place]
-                seat = self._seat(state, place)
+                seat = Seat(state, place)
                 finished[i] = Run(seat, runs[i].origin, tuple(history), not active[place])
         return finished
 

@@ -1,18 +1,21 @@
 """Updates of the labels given the parameters, set by set. A set that meets itself needs care."""
 
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
-from jax.scipy.special import entr
 
-from lbmx.data.arrays import einsum
+from lbmx.data.arrays import einsum, libraries
 from lbmx.inference.state import State
-from lbmx.model.label_priors import BARRED
+from lbmx.model.solvers.updates import has_effects
 
 if TYPE_CHECKING:
     from lbmx.inference.problem import Problem
+
+_LEAST = -60.0  # the logarithm of a membership; a smaller one would make subnormal products
 
 # A graph's cells, the axis on which its nodes are being updated, and the cells' distribution.
 Links = list[tuple[Any, int, Any]]
@@ -21,83 +24,114 @@ Links = list[tuple[Any, int, Any]]
 def soften(scores: Array) -> tuple[Array, Array]:
     """The softmax of each row, and its logarithm."""
     # With a few clusters on the last axis, a CPU's vector units would be nearly idle.
-    top = scores.T.max(0)
-    shifted = scores.T - top
-    mass = jnp.exp(shifted)
+    xp, _ = libraries(scores)
+    scores = np.ascontiguousarray(scores.T) if xp is np else scores.T  # type: ignore[assignment]
+    shifted = scores - scores.max(0)
+    mass = xp.exp(xp.maximum(shifted, _LEAST)) * (shifted > _LEAST)
     total = mass.sum(0)
-    share = jnp.where(top < 1e-5 * BARRED, 0, 1 / total)  # padding may join no cluster
-    return (mass * share).T, (shifted - jnp.log(total)).T
+    return (mass / total).T, (shifted - xp.log(total)).T
+
+
+def _entropy(memberships: Array) -> Array:
+    xp, _ = libraries(memberships)
+    return -(memberships * xp.log(xp.maximum(memberships, 1e-30))).sum(0)
 
 
 def harden(scores: Array) -> Array:
     return jax.nn.one_hot(scores.argmax(-1), scores.shape[-1], dtype=scores.dtype)
 
 
-def _statistics(problem: "Problem", term: int, axis: int, projection: Any, own: Array) -> Any:
-    found = problem.parts[term].statistics(axis, projection, own)
-    if problem.symmetric[term] and isinstance(found, Array):
+def _statistics(cells: Any, symmetric: bool, axis: int, projection: Any, own: Array) -> Any:
+    found = cells.statistics(axis, projection, own)
+    if symmetric and not isinstance(found, tuple):
         return (found + found.swapaxes(1, 2)) / 2  # exactly symmetric, despite rounding
     return found
 
 
 def replaced(problem: "Problem", state: State, memberships: tuple[Array, ...]) -> State:
     """The state with other memberships."""
-    statistics, projections = list[Any]([None] * len(problem.parts)), []
+    parts, projections = problem.cells(state), []
+    statistics = list[Any]([None] * len(parts))
     for side, own in enumerate(memberships):
         kept = []
         for term, axis, other in problem.contacts(side):
             if other <= side:
-                projection = problem.parts[term].project(axis, memberships[other])
+                projection = parts[term].project(axis, memberships[other])
                 kept += [projection] * (other == side)
                 if other < side or axis == 0:
-                    statistics[term] = _statistics(problem, term, axis, projection, own)
+                    both = problem.symmetric[term]
+                    statistics[term] = _statistics(parts[term], both, axis, projection, own)
         projections.append(tuple(kept))
     return state.replace(
         memberships=memberships,
-        entropy=tuple(entr(each).sum(0) for each in memberships),
+        entropy=tuple(map(_entropy, memberships)),
         statistics=tuple(statistics),
         projections=tuple(projections),
     )
 
 
-def sweep(problem: "Problem", state: State, laws: tuple, priors: list, temperature: Any) -> State:
-    """Update each set in turn, given the others. With no temperature, labels are hard.
+def _effects(cells: Any, axis: int, seen: Any, law: Any, own: Array, key: Array | None) -> Any:
+    """The cells with one axis's effects updated, or drawn. A graph's are `seen` anew."""
+    if key is None:
+        return cells.updated(axis, cells.project(axis, own) if seen is None else seen, law, own)
+    project = (lambda x: x.project(axis, own)) if seen is None else (lambda _: seen)
+    return cells.drawn(axis, key, project, law, own)
 
+
+def sweep(
+    problem: "Problem",
+    state: State,
+    laws: tuple,
+    priors: list | None,
+    temperature: Any,
+    key: Array | None = None,
+) -> State:
+    """Update each set in turn, given the others: its items' effects, and then their labels.
+
+    With no temperature labels are hard, and with no priors they stay. A key draws the effects.
     A term's statistics come from the product that served the later of its two sets.
     """
     memberships, entropy = list(state.memberships), list(state.entropy)
-    statistics, kept = list(state.statistics), list(state.projections)
-    for side, scores in enumerate(priors):
+    statistics, kept, parts = list(state.statistics), list(state.projections), problem.cells(state)
+    for side, new in enumerate(state.memberships):
         across, within = (
             [contact for contact in problem.contacts(side) if (contact.other == side) == inside]
             for inside in (False, True)
         )
-        seen = [
-            problem.parts[term].project(axis, memberships[other]) for term, axis, other in across
-        ]
-        for (term, axis, _), projection in zip(across, seen, strict=True):
-            scores = problem.parts[term].scores(axis, projection, laws[term]) + scores
-        links = [(problem.parts[term], axis, laws[term]) for term, axis, _ in within]
-        if temperature is None:
-            new = node_by_node(links, memberships[side], scores) if links else harden(scores)
-            kept[side], entropy[side] = _project(links, new), jnp.zeros(new.shape[1])
-        elif links:
-            new, kept[side] = damped(links, memberships[side], kept[side], scores, temperature)
-            entropy[side] = entr(new).sum(0)
-        else:
-            new, logs = soften(scores / temperature)
-            entropy[side] = -(new.T * logs.T).sum(1)
+        seen = [parts[term].project(axis, memberships[other]) for term, axis, other in across]
+        for (term, axis, _), projection in zip_longest(across + within, seen):
+            if has_effects(parts[term]):
+                own = None if key is None else jax.random.fold_in(key, 1000 + 2 * term + axis)
+                parts[term] = _effects(parts[term], axis, projection, laws[term], new, own)
+        links = [(parts[term], axis, laws[term]) for term, axis, _ in within]
+        if any(has_effects(cells) for cells, *_ in links):
+            kept[side] = _project(links, new)
+        if priors is not None:
+            scores = priors[side].astype(new.dtype)
+            for (term, axis, _), projection in zip(across, seen, strict=True):
+                scores = parts[term].scores(axis, projection, laws[term]) + scores
+            if temperature is None:
+                new = node_by_node(links, new, scores) if links else harden(scores)
+                kept[side], entropy[side] = _project(links, new), jnp.zeros(new.shape[1])
+            elif links:
+                new, kept[side] = damped(links, new, kept[side], scores, temperature)
+                entropy[side] = _entropy(new)
+            else:
+                new, logs = soften(scores / temperature)
+                entropy[side] = -(new.T * logs.T).sum(1)
         memberships[side] = new
         for (term, axis, other), projection in zip(
             across + within, (*seen, *kept[side]), strict=True
         ):
             if other < side or (other == side and axis == 0):
-                statistics[term] = _statistics(problem, term, axis, projection, new)
+                both = problem.symmetric[term]
+                statistics[term] = _statistics(parts[term], both, axis, projection, new)
     return state.replace(
         memberships=tuple(memberships),
         entropy=tuple(entropy),
         statistics=tuple(statistics),
         projections=tuple(kept),
+        effects=tuple(getattr(cells, "effects", None) for cells in parts),
     )
 
 
@@ -124,10 +158,10 @@ def damped(
     before = scores(projections)
     target, log_target = soften((before + offsets) / temperature)
     there = _project(links, target)
-    promise = temperature * (-entr(old) - old * log_target).sum()
-    curvature = ((target - old) * (scores(there) - before)).sum()
-    share = jnp.where(curvature < -promise, jnp.maximum(promise, 0) / -curvature, 1)
-    share = jnp.where(curvature < 0, share, 1)
+    promise = -temperature * (_entropy(old).sum() + (old * log_target).sum())
+    curvature, xp = ((target - old) * (scores(there) - before)).sum(), libraries(old)[0]
+    share = xp.where(curvature < -promise, xp.maximum(promise, 0) / -curvature, 1)
+    share = xp.where(curvature < 0, share, 1).astype(old.dtype)
     return jax.tree.map(
         lambda a, b: (1 - share) * a + share * b, (old, projections), (target, there)
     )
@@ -135,21 +169,36 @@ def damped(
 
 def node_by_node(links: Links, start: Array, offsets: Array) -> Array:
     """Give each node in turn its best label. `offsets` has its prior, its other terms and noise."""
-    sizes = jnp.stack([cells.sizes[1 - axis] for cells, axis, _ in links], 1)
+    # With random effects, a node meets the others through several moments of theirs.
+    weights = [
+        cells.weights(axis) if hasattr(cells, "weights") else jnp.ones((len(start), 1, 1))
+        for cells, axis, _ in links
+    ]
 
-    def visit(node: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        memberships, totals, pending = carry
-        # Writing the last node's label first lets the array be updated in place.
-        memberships = lax.dynamic_update_index_in_dim(
-            memberships, pending, jnp.maximum(node - 1, 0), 0
-        )
+    def write(weighted: list[Array], node: Array, marks: Array) -> list[Array]:
+        pairs = zip(weighted, weights, strict=True)
+        return [lax.dynamic_update_index_in_dim(x, own[node] * marks, node, 0) for x, own in pairs]
+
+    def visit(carry: tuple, node: Array) -> tuple[tuple, Array]:
+        weighted, totals, pending = carry
+        # Writing the last node's label first lets the arrays be updated in place.
+        weighted = write(weighted, jnp.maximum(node - 1, 0), pending)
         scores = offsets[node] + sum(
-            cells.line_scores(axis, node, memberships, totals[i], distribution)
-            for i, (cells, axis, distribution) in enumerate(links)
+            cells.line_scores(axis, node, others, total, distribution)
+            for (cells, axis, distribution), others, total in zip(
+                links, weighted, totals, strict=True
+            )
         )
         new = harden(scores)
-        return memberships, totals + sizes[node][:, None] * (new - start[node]), new
+        totals = [
+            total + cells.sizes[1 - axis][node] * own[node] * (new - start[node])
+            for (cells, axis, _), own, total in zip(links, weights, totals, strict=True)
+        ]
+        return (weighted, totals, new), new
 
-    carry = start, einsum("ni,nk->ik", sizes, start), start[0]
-    memberships, _, last = lax.fori_loop(0, len(start), visit, carry)
-    return memberships.at[-1].set(last)
+    weighted = [own * start[:, None] for own in weights]
+    totals = [
+        einsum("n,nrk->rk", cells.sizes[1 - axis], x)
+        for (cells, axis, _), x in zip(links, weighted, strict=True)
+    ]
+    return lax.scan(visit, (weighted, totals, start[0]), jnp.arange(len(start)))[1]

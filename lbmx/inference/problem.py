@@ -1,19 +1,27 @@
 """A block model and its data as engines see them: a handful of steps on a `State`."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from lbmx.data.arrays import pytree, static
+from lbmx.data.arrays import libraries, pytree, static
 from lbmx.inference import labels
 from lbmx.inference.state import State
 from lbmx.model.cells.chunks import Cells
 from lbmx.model.label_priors import BARRED
-from lbmx.model.proportions import Prior
-from lbmx.model.solvers.blocks import block_weights
-from lbmx.model.solvers.updates import FIRST_STEPS, NumericalBlocks, solver, walked
+from lbmx.model.proportions import Prior, Proportions
+from lbmx.model.solvers.updates import (
+    FIRST_STEPS,
+    NumericalBlocks,
+    has_effects,
+    on_host,
+    solver,
+    walked,
+)
 
 
 class Contact(NamedTuple):
@@ -101,10 +109,30 @@ class Problem:
         return any(map(walked, self.parts))
 
     @property
+    def on_host(self) -> bool:
+        return all(map(on_host, self.parts)) and all(type(x) is Proportions for x in self.priors)
+
+    @property
     def lengths(self) -> tuple[int, ...]:
         """The number of items in each set."""
         first = (self.contacts(side)[0] for side in range(len(self.priors)))
         return tuple(len(self.parts[term].sizes[axis]) for term, axis, _ in first)
+
+    def cells(self, state: State) -> list[Cells]:
+        """Each term's cells, with the random effects of a state.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        list
+            An entry for each term.
+        """
+        pairs = zip(self.parts, state.effects, strict=True)
+        return [replace(cells, effects=own) if own else cells for cells, own in pairs]
 
     def blocks(self, state: State) -> list[NumericalBlocks]:
         """Bind each term's cells to the statistics of a state.
@@ -119,11 +147,10 @@ class Problem:
         list
             For each term, the object that maximises, draws and bounds its blocks' parameters.
         """
+        terms = zip(self.cells(state), self.ends, self.symmetric, state.statistics, strict=True)
         return [
-            solver(cells)(cells, found, *block_weights(state.live[a], state.live[b], both), both)
-            for cells, (a, b), both, found in zip(
-                self.parts, self.ends, self.symmetric, state.statistics, strict=True
-            )
+            solver(cells).given(cells, found, (state.live[a], state.live[b]), both)
+            for cells, (a, b), both, found in terms
         ]
 
     def sets(self, state: State) -> list[tuple[Prior, tuple[Array, Array, Array]]]:
@@ -158,10 +185,52 @@ class Problem:
             A state at iteration 0.
         """
         weights = tuple(prior.first(on) for prior, on in zip(self.priors, live, strict=True))
-        state = State((), (), weights, live, (), (), (), jnp.zeros((), jnp.int32))
+        effects = tuple(
+            cells.first((memberships[a], memberships[b])).effects if has_effects(cells) else None
+            for cells, (a, b) in zip(self.parts, self.ends, strict=True)
+        )
+        state = State((), (), weights, live, (), (), (), np.zeros((), np.int32), effects)  # type: ignore[arg-type]
         state = self.with_memberships(state, memberships)
         params = tuple(blocks.first() for blocks in self.blocks(state))
-        return self.maximise(state.replace(params=params), steps=FIRST_STEPS)
+        state = self.maximise(state.replace(params=params), steps=FIRST_STEPS)
+        return self.infer_effects(state) if any(effects) else state
+
+    def infer_effects(self, state: State) -> State:
+        """Update the random effects, with the memberships held. `infer_labels` updates both.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        State
+            The updated state.
+        """
+        return labels.sweep(self, state, self.laws(state), None, None)
+
+    def folded(self, state: State) -> tuple[tuple, tuple]:
+        """The parameters and the effects as they are reported, with no level left in the effects.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        (params, effects)
+            For each term, its parameters; and an estimate for each axis, or None.
+        """
+        found = (
+            cells.folded(own, (state.memberships[a], state.memberships[b]))
+            if has_effects(cells)
+            else (own, None)
+            for cells, own, (a, b) in zip(self.cells(state), state.params, self.ends, strict=True)
+        )
+        params, effects = zip(*found, strict=True)
+        return params, effects
 
     def with_memberships(self, state: State, memberships: tuple[Array, ...]) -> State:
         """Replace the memberships, and all that is derived from them.
@@ -217,8 +286,8 @@ class Problem:
         priors = []
         for live, known, prior in zip(state.live, self.known, logs, strict=True):
             if known is not None:
-                live = live & ((known[:, None] < 0) | (known[:, None] == jnp.arange(len(live))))
-            priors.append(jnp.where(live, prior, BARRED))
+                live = live & ((known[:, None] < 0) | (known[:, None] == np.arange(len(live))))
+            priors.append(libraries(prior)[0].where(live, prior, BARRED))
         return priors
 
     def infer_labels(
@@ -250,6 +319,8 @@ class Problem:
     def pick_labels(self, state: State, key: Array | None = None) -> State:
         """Give each item its most probable label; or, with a key, a draw: one Gibbs sweep.
 
+        Random effects are updated too: with a key, they and their spreads are drawn.
+
         Parameters
         ----------
         state : State
@@ -267,7 +338,7 @@ class Problem:
             offsets[side] = jnp.broadcast_to(offsets[side], memberships.shape)
             if key is not None:
                 offsets[side] += jax.random.gumbel(jax.random.fold_in(key, side), memberships.shape)
-        return labels.sweep(self, state, self.laws(state), offsets, None)
+        return labels.sweep(self, state, self.laws(state), offsets, None, key)
 
     def maximise(self, state: State, prior: bool = False, steps: int | None = None) -> State:
         """The M step: the most likely parameters or, with `prior`, the posterior's mode.
@@ -370,10 +441,31 @@ class Problem:
         """
         terms = zip(self.blocks(state), state.params, self.laws(state), strict=True)
         sets = zip(self.sets(state), state.entropy, strict=True)
-        return jnp.concatenate(
+        return libraries(state.live[0])[0].concatenate(
             [blocks.bound(params, distribution) for blocks, params, distribution in terms]
             + [prior.bound(*own) + entropy for (prior, own), entropy in sets]
+            + self.effects_bound(state)
         )
+
+    def effects_bound(self, state: State) -> list[Array]:
+        """What the random effects add to a bound, beyond the blocks' own terms.
+
+        Parameters
+        ----------
+        state : State
+            The labels and parameters of one start.
+
+        Returns
+        -------
+        list of arrays
+            The terms.
+        """
+        return [
+            terms
+            for cells, (a, b) in zip(self.cells(state), self.ends, strict=True)
+            if has_effects(cells)
+            for terms in cells.bound((state.memberships[a], state.memberships[b]))
+        ]
 
     def log_prior(self, state: State) -> Array:
         """Terms of the parameters' log prior density, less a constant.

@@ -9,12 +9,14 @@ import numpy as np
 from jax import Array
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
+from lbmx.data.arrays import cast
 from lbmx.inference.driver import Driver, Run
 from lbmx.inference.engine import Engine, Sampler
 from lbmx.inference.partitions import Partition, best_match, confusion
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
-from lbmx.model.solvers.updates import solver, take_blocks
+from lbmx.model.effects.random import Estimate
+from lbmx.model.solvers.updates import has_effects, solver, take_blocks
 
 _R_HAT = 1.1
 _GOOD_R_HAT = 1.04
@@ -43,7 +45,9 @@ class _AtEstimate(Engine):
 def _record(engine: Engine, problem: Problem, state: State) -> tuple:
     labels = tuple(each.argmax(1).astype(jnp.int16) for each in state.memberships)
     observed = engine.sampler.observe(problem, state) if isinstance(engine, _AtEstimate) else None
-    return labels, (state.params, state.weights, observed)
+    params, effects = problem.folded(state)
+    means = tuple(own and tuple((x.mean, x.variance) for x in own) for own in effects)
+    return labels, (params, state.weights, observed), means
 
 
 class _Collector:
@@ -62,6 +66,25 @@ class _Collector:
             np.zeros((len(z), k)) for z, k in zip(reference.labels, reference.sizes, strict=True)
         ]
         self.chains: dict[int, list] = {}
+        self.effects: Any = None  # the sums of their draws, and of those draws' squares
+
+    def estimates(self, state: State) -> tuple:
+        """Each term's effects: the means and the variances of their draws."""
+        count, found = self.visits[0][0].sum(), list[Any]()
+        for cells, own, (a, b) in zip(
+            self.problem.cells(state), self.effects, self.problem.ends, strict=True
+        ):
+            estimates = []
+            for (values, variances), old in zip(
+                own or (), getattr(cells, "effects", ()), strict=True
+            ):
+                mean, squares = values / count
+                doubt = (squares - mean**2).clip(1e-6 * variances[0] / count)
+                covariance = doubt[..., None] * np.eye(mean.shape[1])
+                estimates.append(Estimate(mean, covariance, variances[0] / count, old.precision))
+            sizes = self.reference.sizes[a], self.reference.sizes[b]
+            found.append(own and cells.given(cast(tuple(estimates)), sizes).effects)
+        return cast(tuple(found))
 
     def _names(self, labels: list[np.ndarray]) -> list[np.ndarray]:
         """The reference's name for each cluster of one draw."""
@@ -80,7 +103,11 @@ class _Collector:
         return [best_match(sum(tables[1:], tables[0]))] * len(tables)
 
     def add(self, chain: int, records: tuple, relabel: bool) -> None:
-        labels, (params, weights, observed) = records
+        labels, (params, weights, observed), effects = records
+        totals = jax.tree.map(
+            lambda x: np.stack([x.sum(0, float), np.square(x, dtype=float).sum(0)]), effects
+        )
+        self.effects = jax.tree.map(np.add, self.effects, totals) if self.chains else totals
         steps = np.arange(len(labels[0]))[:, None]
         if relabel:
             found = [self._names([z[step] for z in labels]) for step in steps[:, 0]]
@@ -153,7 +180,8 @@ def _may_lengthen(engine: Sampler, problem: Problem, max_iter: int | None) -> bo
     own = (
         max_iter or engine.max_iter or schedule(engine, None) != (Sampler.burn_in, Sampler.n_draws)
     )
-    return engine.bayesian and not own and not all(solver(cells).direct for cells in problem.parts)
+    direct = all(solver(cells).direct and not has_effects(cells) for cells in problem.parts)
+    return engine.bayesian and not own and not direct
 
 
 def _mixed(engine: Sampler, traces: np.ndarray, draws: Draws) -> bool:
@@ -201,6 +229,7 @@ def sample(
     history, converged = tuple(traces.mean(0).tolist()), _mixed(engine, traces[:, burn_in:], draws)
     params, weights = jax.tree.map(_average, (draws.params, draws.weights))
     state = run.state.replace(params=params, weights=weights, memory=None)
+    state = state.replace(effects=collector.estimates(state))
 
     if not engine.bayesian:
         held = _AtEstimate(sampler=engine)

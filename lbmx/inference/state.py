@@ -32,6 +32,8 @@ class State:
         For each label set, the clusters that are in use.
     params : tuple of dicts
         For each term, every site's value in every block, repeated as its scope demands.
+    effects : tuple
+        For each term, the posterior of its rows' and columns' random effects, or None.
     statistics, projections : tuple
         What `Problem` derives from the memberships. Change those only through its methods.
     iteration : int array
@@ -58,6 +60,7 @@ class State:
     statistics: tuple[Any, ...]
     projections: tuple[Any, ...]  # a graph's products with its memberships, kept between steps
     iteration: Array
+    effects: tuple[Any, ...]
     memory: Any = None  # whatever the engine keeps
 
     def replace(self, **changes: Any) -> "State":

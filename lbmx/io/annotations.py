@@ -11,16 +11,16 @@ import scipy.sparse as sp
 from lbmx.data.named import NamedMatrix
 from lbmx.data.streamed import streams
 from lbmx.diagnostics.markers import column_scores
-from lbmx.estimators.features import has_effects, relative_means
-from lbmx.estimators.fitted import Fitted
 from lbmx.io.options import listing
+from lbmx.results.cell_features import has_effects, relative_means
+from lbmx.results.result import FitResult
 from lbmx.views.blocks import fitted_of
 
 _MARKERS = 100  # for each cluster
 _CELLS = 2**22  # that are read at once
 
 
-def _places(fitted: Fitted, axis: int, given: pd.Index) -> np.ndarray:
+def _places(fitted: FitResult, axis: int, given: pd.Index) -> np.ndarray:
     """Where each fitted row (axis 0) or column is among the given ones; -1 if it is absent."""
     own, noun = fitted.names(axis).astype(str), ("rows", "columns")[axis]
     if (fitted.column_names if axis else fitted.row_names) is None or own.equals(given):
@@ -66,10 +66,9 @@ def _fitted_cells(model: Any, cells: Any, places: list[np.ndarray]) -> NamedMatr
         raise ValueError("`adata` lacks some of the fitted cells.")
     X = NamedMatrix(_part(cells, places))
     rows = model._rows(X, None, values_only=True)
-    for old, new in zip(model._fitted.parts, rows.parts, strict=True):
-        if old.encoding.sizes and not np.allclose(
-            old.encoding.sizes[0], new.encoding.sizes[0], 1e-3
-        ):
+    for old, new in zip(model._fitted.table.parts, rows.parts(model._fitted), strict=True):
+        plain = old.encoding.sizes and not old.encoding.effects.beyond_levels
+        if plain and not np.allclose(old.encoding.sizes[0], new.encoding.sizes[0], 1e-3):
             raise ValueError("The rows' totals are not those of the fitted cells.")
     return X
 
@@ -191,7 +190,7 @@ def annotate(model: Any, adata: Any, key: str = "lbmx", *, layer: str | None = N
         getattr(adata, axis)[key] = pd.Categorical(labels, names[order].unique())
         chances = _spread(table["probability"].to_numpy(), at, length)
         getattr(adata, axis)[f"{key}_probability"] = chances
-    adata.obsm[key] = _spread(fitted.solution.memberships[0], places[0], adata.n_obs)
+    adata.obsm[key] = _spread(fitted.solution.proba(0), places[0], adata.n_obs)
     adata.uns[key] = _parameters(model)
 
     # What an earlier model left under this key would not match the new clusters.

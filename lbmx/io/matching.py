@@ -9,13 +9,13 @@ import scipy.sparse as sp
 
 from lbmx.data.intake import take_columns
 from lbmx.data.named import NamedMatrix
-from lbmx.estimators.fitted import Fitted
 from lbmx.io.options import Options, listing
 from lbmx.io.tables.pairs import KINDS
 from lbmx.model.column_sets import levels_of
+from lbmx.results.result import FitResult
 
 
-def reading_options(fitted: Fitted, options: dict[str, Any]) -> Options:
+def reading_options(fitted: FitResult, options: dict[str, Any]) -> Options:
     """Add what the model knows, and a few new rows may not show, to the arguments of `read`."""
     options = dict(options)
     if fitted.graph and options.get("layout") != "table":
@@ -32,7 +32,7 @@ def reading_options(fitted: Fitted, options: dict[str, Any]) -> Options:
     return Options(**options)
 
 
-def new_rows(fitted: Fitted, matrix: NamedMatrix) -> NamedMatrix:
+def new_rows(fitted: FitResult, matrix: NamedMatrix) -> NamedMatrix:
     """The rows with the fitted columns, in order. Of a graph, its new nodes if it has any."""
     if fitted.column_names is None or matrix.column_names is None:
         return _by_position(fitted, matrix)
@@ -73,7 +73,7 @@ def new_rows(fitted: Fitted, matrix: NamedMatrix) -> NamedMatrix:
     return replace(matrix, data=data, column_names=None)
 
 
-def incoming(fitted: Fitted, matrix: NamedMatrix) -> dict[str, Any]:
+def incoming(fitted: FitResult, matrix: NamedMatrix) -> dict[str, Any]:
     """`predict`'s argument for the links into new nodes, where a directed graph's file has them."""
     if not fitted.graph or fitted.symmetric or not matrix.graph:
         return {}
@@ -82,7 +82,7 @@ def incoming(fitted: Fitted, matrix: NamedMatrix) -> dict[str, Any]:
     return {"incoming": new_rows(fitted, replace(matrix, data=matrix.data.T.tocsr())).data.T}
 
 
-def _by_position(fitted: Fitted, matrix: NamedMatrix) -> NamedMatrix:
+def _by_position(fitted: FitResult, matrix: NamedMatrix) -> NamedMatrix:
     """`predict` itself refuses names that differ from the fitted ones."""
     if matrix.shape[1] != fitted.shape[1]:
         raise ValueError(

@@ -17,7 +17,7 @@ from lbmx.data import memory
 from lbmx.data.alignment import check_names
 from lbmx.data.arrays import own_settings
 from lbmx.mixture.em import Mixture, fit_mixture
-from lbmx.saving import SavedEstimator
+from lbmx.results.saving import SavedEstimator
 
 
 class GaussianMixture(ClusterMixin, SavedEstimator):

@@ -224,3 +224,31 @@ def check_cells(
             f"The cell at {name_cell(named, *stray[:2])} is {stray[2]:.9g}, outside the support of "
             f"the family {family.name!r}. family={family_for(profile)!r} would hold these cells."
         )
+
+
+def own_covariates(
+    family: Family, columns: np.ndarray | None, covariates: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Those that a family takes, on its own columns."""
+    taken = {name: covariates[name] for name, *_ in family.covariates if name not in family.held}
+    return {k: x if columns is None or x.shape[1] == 1 else x[:, columns] for k, x in taken.items()}
+
+
+def check_undirected(family: Family, covariates: Mapping[str, np.ndarray]) -> None:
+    if family.held:
+        raise ValueError(
+            f"The site {next(iter(family.held))!r} belongs to a row or a column, but in an "
+            "undirected graph those are the same: take `exposure`, or use directed=True."
+        )
+    for site in family.sites:
+        if len(site.axes) == 1:
+            raise ValueError(
+                f"The site {site.name!r} has scope {site.scope!r}, but an undirected graph's "
+                "blocks are symmetric: use 'block' or 'shared', or directed=True."
+            )
+    for name, array in covariates.items():
+        if array.shape[0] != array.shape[1] or not np.allclose(array, array.swapaxes(0, 1)):
+            raise ValueError(
+                f"In an undirected graph the covariate {name!r} must be a symmetric (n, n) array, "
+                "such as x + x.T."
+            )

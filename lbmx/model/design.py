@@ -75,12 +75,13 @@ class Design:
     centre: Any = 0.0
     scale: Any = 1.0
     errors: np.ndarray | None = None  # of the chosen model's coefficients
+    values: Any = None  # the fitted items' standard columns
 
     @classmethod
     def learn(
         cls, given: Any, names: Any, length: int, what: str, kept: Any = slice(None)
-    ) -> tuple["Design", np.ndarray]:
-        """The design of the `kept` items, and its matrix."""
+    ) -> "Design":
+        """The design of the `kept` items."""
         frame, levels = _frame(given, names, length, what).iloc[kept], {}
         for name, column in frame.items():
             if is_text(column):
@@ -121,7 +122,7 @@ class Design:
                 "clusters stand, but the data cannot tell these coefficients apart.",
                 stacklevel=6,
             )
-        return design, values
+        return replace(design, values=values)
 
     @property
     def names(self) -> list[str]:
@@ -174,11 +175,9 @@ class Design:
         """(..., P, K - 1): log-odds against cluster 0, in the features' own units."""
         return self._units @ (weights[..., 1:] - weights[..., :1])
 
-    def assessed(
-        self, values: np.ndarray, weights: np.ndarray, memberships: np.ndarray, what: str
-    ) -> "Design":
+    def assessed(self, weights: np.ndarray, memberships: np.ndarray, what: str) -> "Design":
         """With standard errors, from the information that doubt about the labels leaves (Louis)."""
-        prior = np.eye(weights.size) / SCALE**2
+        values, prior = self.values, np.eye(weights.size) / SCALE**2
         complete = _information(values, np.exp(log_softmax(values @ weights, 1))) + prior
         sizes, directions = np.linalg.eigh(complete - _information(values, memberships))
         root = directions / np.sqrt(np.maximum(sizes, SCALE**-2))

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Int
 
-from lbmx.data.arrays import pytree
-from lbmx.data.operators import Operator
+from lbmx.data.arrays import libraries, pytree
+from lbmx.data.operators import Operator, multiply
 from lbmx.model.cells.chunks import Cells, ChunkedCells
+from lbmx.model.effects.random import EffectCells
 from lbmx.model.encoding import Encoding
 
 # For the rows and for the columns, where each item of the set is in the table; -1 if it is not.
@@ -43,9 +43,13 @@ class Embedded:
     def entries(self) -> int:
         return self.inner.entries
 
-    def product(self, axis: int, other: Array) -> Array:
-        found, sources = self.inner.product(axis, other[self.places[1 - axis]]), self.sources[axis]
-        return jnp.where(sources[:, None, None] < 0, 0, found[sources])
+    def product(self, axis: int, other: Any) -> Any:
+        xp, _ = libraries(other)
+        found = multiply(self.inner, axis, other[xp.asarray(self.places[1 - axis])])
+        sources = xp.asarray(self.sources[axis])
+        return xp.where(sources[:, None, None] < 0, 0, found[sources])
+
+    host_product = product
 
     def line(self, axis: int, index: Array, other: Array) -> Array:
         source = self.sources[axis][index]
@@ -65,8 +69,20 @@ class Embedded:
 
 
 def embed_cells(cells: Cells, sources: Sources) -> Cells:
-    moved: Any = jax.device_put((sources, tuple(map(places, sources))))
-    sizes: Any = tuple(x[at] for x, at in zip(cells.sizes, sources, strict=True))
+    if isinstance(cells, EffectCells):
+        rows, columns = (
+            replace(
+                side,
+                **{
+                    name: (getattr(side, name)[at].T * (at >= 0)).T
+                    for name in ("anchors", "start", "totals")
+                },
+            )
+            for side, at in zip(cells.sides, sources, strict=True)
+        )
+        return replace(cells, base=embed_cells(cells.base, sources), sides=(rows, columns))
+    moved: Any = sources, tuple(map(places, sources))
+    sizes: Any = tuple(np.asarray(x)[at] for x, at in zip(cells.sizes, sources, strict=True))
     cells = replace(cells, operator=Embedded(cells.operator, *moved), sizes=sizes)
     if isinstance(cells, ChunkedCells):
         inputs = {
@@ -91,7 +107,13 @@ def embed_encoding(encoding: Encoding, sources: Sources) -> Encoding:
         effects,
         rows={name: spread(x, 0) for name, x in effects.rows.items()},
         columns={name: spread(x, 1) for name, x in effects.columns.items()},
-        limits=None if effects.limits is None else spread(effects.limits.T, 1).T,
     )
     sizes = sizes and (spread(sizes[0], 0), spread(sizes[1], 1))
-    return replace(encoding, effects=effects, sizes=sizes)
+    bounds, transform = encoding.bounds, encoding.transform
+    if transform and transform.heights is not None and transform.heights.shape[-1] > 1:
+        knots, heights = (
+            x if x is None else x[..., sources[1]] for x in (transform.knots, transform.heights)
+        )
+        transform = replace(transform, knots=knots, heights=heights)
+    bounds = None if bounds is None else bounds[:, sources[1]]
+    return replace(encoding, effects=effects, sizes=sizes, bounds=bounds, transform=transform)

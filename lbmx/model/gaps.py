@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logit, logsumexp, softmax
+from scipy.special import entr, logit, logsumexp, softmax
 
 from lbmx.data.matrix import Matrix
 from lbmx.families._categorical import Bernoulli
@@ -18,7 +18,6 @@ from lbmx.families._gaussian import Gaussian
 from lbmx.families._poisson import Poisson
 from lbmx.families.family import Family, Params
 from lbmx.model.encoding import Encoded
-from lbmx.model.sums import block_sums
 
 _SLOPES = np.linspace(-4, 4, 321)  # in log-odds for one standard deviation of the cells
 _PRIOR = 1.5  # the deviation of a slope that is not 0, which it is with chance 1/2
@@ -34,13 +33,10 @@ def mask(matrix: Matrix, of_missing: bool) -> Matrix:
     return replace(matrix.holding((gaps == of_missing).astype(np.float32)), fill=0.0)
 
 
-def against_one_block(mask: Encoded) -> Encoded:
-    """A mask whose log-likelihood is 0 if it has one block: that is, if gaps fall at random."""
-    cells: Any = mask.cells
-    rows, columns = (np.ones((len(size), 1)) for size in cells.sizes)
-    sums, forms = block_sums(cells, rows, columns), cells.family.closed_forms
-    natural = forms.natural(forms.estimate(sums, 1.0, "likelihood"))
-    return replace(mask, constant=-float((sums * natural).sum()))
+def against_one_block(mask: Encoded, matrix: Matrix) -> Encoded:
+    """A mask whose log-likelihood is 0 if its gaps fall at random."""
+    share, cells = matrix.profile.mean, matrix.profile.observed
+    return replace(mask, constant=mask.constant + cells * float(entr(share) + entr(1 - share)))
 
 
 # Each gives log E[exp(-slope * x)] under the observed cells' law, and the missing cells' law.

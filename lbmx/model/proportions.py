@@ -38,9 +38,8 @@ class Proportions:
         return logs.repeat(length // self.periods, 0) if self.periods else logs
 
     def first(self, live: Live) -> Array:
-        return self._normalised(
-            jnp.ones((self.periods, len(live)) if self.periods else len(live)), live
-        )
+        shape = (self.periods, len(live)) if self.periods else len(live)
+        return self._normalised(libraries(live)[0].ones(shape), live)
 
     def log_proba(self, memberships: Array, weights: Array, live: Live) -> Array:
         return self._by_item(self.free(weights), len(memberships))

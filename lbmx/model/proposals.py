@@ -3,6 +3,8 @@
 A proposal only proposes partitions. The declared family refits them, and alone decides among them.
 """
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,46 +20,72 @@ from lbmx.families._poisson import poisson
 from lbmx.families.categories import Levelled
 from lbmx.families.family import Family
 from lbmx.model.cells.chunks import Cells, ChunkedCells
-from lbmx.model.encoding import Encoded, encode, learn_encoding
+from lbmx.model.effects.chunks import own_sites, site_axes
+from lbmx.model.effects.distributions import link, located
+from lbmx.model.effects.values import FACTORS, LEVELS, Effects, learn_levels
+from lbmx.model.encoding import Encoded, encode, has_products, learn_encoding
 from lbmx.model.solvers.blocks import Blocks
 from lbmx.model.solvers.newton import central, maximise
+from lbmx.model.solvers.updates import plain
+from lbmx.model.transforms import Transform
 
 _MOST_SCORES = 2**28  # numbers
 _WINDOW = 2**18
 
 
 def proposal_parts(matrix: Matrix, encoded: Encoded, placement: Placement) -> list[Cells]:
-    """Cells with closed forms whose log-likelihoods, added, see what the family can see."""
-    family, profile, cells = encoded.encoding.family, matrix.profile, encoded.cells
+    """Cells with closed forms whose log-likelihoods, added, see what the family can see.
 
-    def part(matrix: Matrix, family: Family, corrected: bool = False) -> Cells:
-        return encode(matrix, learn_encoding(matrix, family, corrected), {}, placement).cells
+    Their effects are held at those of one block, so that they propose by pattern and not by level.
+    """
+    encoding, cells = encoded.encoding, plain(encoded.cells)
+    family, effects = encoding.family, encoding.effects
+    if has_products(encoding):
+        if FACTORS[0] in effects.rows:
+            cells = encode(matrix, encoding, {}, placement).cells
+        return [replace(cells, blocks="free") if cells.blocks == "irrelevant" else cells]
+    matrix, free = encoding.adjusted(encoding.seen(matrix)), sum(site.size for site in family.sites)
+    axes = {*family.held.values(), *(i for i in (0, 1) if LEVELS[i] in effects.spreads)}
+    sized = 0 in axes, 1 in axes
+    if encoding.sizes:
+        sized = encoding.sized
 
-    free = sum(site.size for site in family.sites)
-    if family.closed_forms:
-        return [cells]
-    matrix = encoded.encoding.adjusted(matrix)
+    def part(matrix: Matrix, family: Family, known: Effects | None = None) -> Cells:
+        if located(family):
+            names = tuple(LEVELS[axis] for axis in sorted(axes) if encoding.family.held)
+            known = learn_levels(matrix, names, Effects(), placement.symmetric)
+        own = learn_encoding(matrix, family, sized if link(family) == "log" else False, known)
+        return encode(matrix, own, {}, placement).cells
+
     if isinstance(family.declaration, Levelled):
         return [part(matrix, categorical(family.declaration.n_levels))]
-    if (
-        type(cells) is ChunkedCells
-        and family.covariates
-        and 0 < free * matrix.shape[0] * matrix.shape[1] <= _MOST_SCORES
-    ):
-        shared = gaussian(shared_variance=True)
+    given = {name for name, *_ in family.covariates} - set(family.held)
+    if type(cells) is ChunkedCells and given and 0 < free * np.prod(matrix.shape) <= _MOST_SCORES:
+        cells, shared = _with_sites(cells), gaussian(shared_variance=True)
         return [part(matrix.like(scores), shared) for scores in _scores(cells, placement.symmetric)]
     if matrix.cell_shape:
         layers = np.moveaxis(matrix.values.reshape(*matrix.values.shape[:2], -1), 2, 0)
         return [part(_normal_scores(matrix.like(layer)), gaussian()) for layer in layers]
-    corrected = encoded.encoding.sizes is not None
-    if profile.binary and not corrected:
+    if matrix.profile.binary and link(family) == "logit" and matrix.profile.mean > 0.5:
+        matrix = Transform.learn("rarer", matrix)(matrix)
+    if matrix.profile.binary and not (any(sized) or effects.beyond_levels):
         return [part(matrix, bernoulli())]
-    if corrected or (profile.counts and family.discrete):
-        parts = [part(matrix, poisson(), corrected)]
-        if not corrected and sum(site.size for site in family.sites if site.scope != "shared") > 1:
+    if encoding.sizes or (matrix.profile.counts and family.discrete):
+        known = replace(effects.without(*LEVELS, *family.held), spreads={}, pooled={})
+        parts = [part(matrix, poisson(), known)]
+        if not any(sized) and sum(site.size for site in family.sites if site.scope != "shared") > 1:
             parts.append(part(matrix.holding(np.sign(matrix.stored)), bernoulli()))
         return parts
     return [part(_normal_scores(matrix), gaussian())]
+
+
+def _with_sites(cells: ChunkedCells) -> ChunkedCells:
+    """The cells with a declared family's own effects at the centre of their priors."""
+    family, inputs = cells.family, dict(cells.covariates)
+    for axis in set(family.held.values()):
+        found = own_sites(family, axis, jnp.zeros((site_axes(family) == axis).sum()))[0]
+        inputs |= {name: x[None, None] for name, x in found.items()}
+    return replace(cells, covariates=inputs)
 
 
 def _normal_scores(matrix: Matrix) -> Matrix:

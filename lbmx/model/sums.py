@@ -1,5 +1,7 @@
 """Sums of the cells' statistics by cluster, brought to the host."""
 
+from typing import Any
+
 import numpy as np
 
 from lbmx.data.operators import multiply
@@ -15,15 +17,6 @@ def projected_statistics(cells: ProductCells, axis: int, other: np.ndarray) -> n
     return result
 
 
-def block_sums(cells: ProductCells, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def block_sums(cells: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
     """(M, K, L) in float64, from memberships. Only sums along one row are made in float32."""
-    stored = multiply(cells.operator, 0, columns)
-    rows, (row_sizes, column_sizes) = (
-        rows.astype(float),
-        (np.asarray(x, float) for x in cells.sizes),
-    )
-    common = np.outer(row_sizes @ rows, column_sizes @ columns)
-    sums = np.asarray(cells.background, float)[:, None, None] * common
-    own = rows.T @ stored.reshape(len(rows), -1)
-    sums[-stored.shape[1] :] += own.reshape(-1, *stored.shape[1:]).swapaxes(0, 1)
-    return sums
+    return cells.statistics(0, cells.project(0, columns.astype(float)), rows.astype(float))

@@ -17,7 +17,7 @@ from lbmx.multiway import inputs
 from lbmx.multiway.blocks import Blocks, standardise
 from lbmx.multiway.inputs import Groups, NamedBlocks
 from lbmx.multiway.result import Reduction, check_count, pure
-from lbmx.saving import SavedEstimator
+from lbmx.results.saving import SavedEstimator
 
 _standardise = pure(standardise)
 

@@ -8,7 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize, SymLogNorm
 from matplotlib.ticker import MaxNLocator
 
-from lbmx.estimators.fitted import Fitted
+from lbmx.results.result import FitResult
 from lbmx.views.blocks import fitted_of as fitted_of
 from lbmx.views.panel import Panel, distinct, short, spaced
 
@@ -26,7 +26,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
     return plt.subplots(figsize=size, layout="constrained")[1]
 
 
-def side_number(fitted: Fitted, side: str) -> int:
+def side_number(fitted: FitResult, side: str) -> int:
     """`side` is "rows", "columns" or, in a mixed table, the name of a set."""
     names = [part.name if fitted.mixed else "columns" for part in fitted.parts]
     sides = dict(zip(names, fitted.sides, strict=True)) | {"rows": 0}

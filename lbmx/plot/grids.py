@@ -9,7 +9,6 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
-from lbmx.estimators.fitted import Fitted
 from lbmx.estimators.multipartite import MultipartiteBlockModel
 from lbmx.plot.common import (
     PLAIN,
@@ -20,6 +19,7 @@ from lbmx.plot.common import (
     label_clusters,
     points,
 )
+from lbmx.results.result import FitResult
 from lbmx.views.blocks import block_panels, cluster_edges
 from lbmx.views.cells import picture
 from lbmx.views.panel import MISSING, Panel, distinct, is_dark, line_colour, short, written
@@ -192,11 +192,11 @@ def _scale(panel: Panel, style: dict[str, Any]) -> dict[str, Any]:
     return ({"cmap": scale["cmap"]} if style.get("norm") else scale) | style
 
 
-def _noun(fitted: Fitted, side: int) -> str:
+def _noun(fitted: FitResult, side: int) -> str:
     return "Cluster" if fitted.graph else ("Row cluster", "Column cluster")[side]
 
 
-def _frame(ax: Axes, fitted: Fitted, colour: str | None, columns: list | None = None) -> None:
+def _frame(ax: Axes, fitted: FitResult, colour: str | None, columns: list | None = None) -> None:
     """Lines between the clusters, and the sets' names above them."""
     (n, d), (rows, whole) = fitted.shape, cluster_edges(fitted)
     columns = columns or whole
@@ -255,7 +255,7 @@ def blocks(
 
 
 def block_grid(
-    fitted: Fitted, panels: list[Panel], colorbar: bool, ax: Axes | None, style: dict[str, Any]
+    fitted: FitResult, panels: list[Panel], colorbar: bool, ax: Axes | None, style: dict[str, Any]
 ) -> Axes:
     """A rectangle for each block, with its value written in it."""
     ax, drawn = axes(ax, (6.4, 4.8)), []

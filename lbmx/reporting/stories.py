@@ -134,7 +134,7 @@ def _scene(whole: Any, X: Any, covariates: Any, key: tuple | None = None) -> Sce
             side,
             panel.title.removeprefix(f"{part.name}: "),
             panel,
-            None if named is None else partial(pieces, named, part, model.unstored),
+            None if named is None else partial(pieces, named, part, model._fitted.table.unstored),
             part,
         )
         for part, side, panel in zip(fitted.parts, fitted.sides, block_panels(fitted), strict=True)

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lbmx.estimators.fitted import Part
-from lbmx.estimators.linked import Linked
-from lbmx.estimators.three_way import ThreeWay
 from lbmx.reporting.scenes import SURE, Scene, Side, Story
+from lbmx.results.result import Part
 
 _MOST_TYPICAL, _MOST_CLASSES, _MOST_MARKERS = 10, 3, 8
 _FITS, _FAR = 1.15, 2  # dispersions
@@ -38,9 +36,9 @@ def counted(count: int, noun: str) -> str:
 
 def nouns(fitted: Any, key: tuple | None = None) -> list[str]:
     """What the items of each side are, in the plural. `key` names a table of linked ones."""
-    if isinstance(fitted, Linked):
+    if fitted.sets:
         return [f"{part or ''} {name}".strip() for name, part in fitted.sets]
-    if isinstance(fitted, ThreeWay):
+    if not fitted.views:
         return ["rows", "columns"]
     rows, columns = map(str, key[:2]) if key else ("nodes" if fitted.graph else "rows", "columns")
     if fitted.graph:
@@ -55,14 +53,14 @@ def table_name(key: tuple) -> str:
 def clusters(model: Any) -> str:
     fitted = model._fitted
     K, *others = fitted.solution.sizes
-    if isinstance(fitted, Linked):
+    if fitted.sets:
         first, *names = nouns(fitted)
         rest = (f"{size} of {name}" for size, name in zip(others, names, strict=True))
         return ", ".join([f"{counted(K, 'cluster')} of {first}", *rest])
     if not others:
         return counted(K, "cluster")
     text = f"{counted(K, 'row cluster')} and {counted(sum(others), 'column cluster')}"
-    if isinstance(fitted, ThreeWay) or not fitted.mixed:
+    if not fitted.views or not fitted.mixed:
         return text
     sets = ", ".join(f"{L} {part.name}" for L, part in zip(others, fitted.parts, strict=False))
     return f"{text} ({sets})"
@@ -70,11 +68,15 @@ def clusters(model: Any) -> str:
 
 def headline(model: Any) -> str:
     fitted = model._fitted
-    if isinstance(fitted, Linked):
+    if fitted.sets:
         return f"{clusters(model)}, from {counted(len(fitted.tables), 'table')}."
-    if isinstance(fitted, ThreeWay):
-        (n, d), more = map(len, fitted.names), f", at {len(fitted.third_axis):,} times"
-        more = more if fitted.topics is None else f", with {counted(model.n_topics_, 'topic')}"
+    if not fitted.views:
+        (n, d), times = fitted.shape, fitted.extras.get("times", ())
+        more = (
+            f", at {len(times):,} times"
+            if len(times)
+            else f", with {counted(model.n_topics_, 'topic')}"
+        )
     elif fitted.graph:
         kind = "an undirected" if fitted.symmetric else "a directed"
         return f"{clusters(model)} in {kind} graph of {fitted.shape[0]:,} nodes."
@@ -84,15 +86,15 @@ def headline(model: Any) -> str:
 
 
 def _kind(fitted: Any) -> str:
-    if isinstance(fitted, ThreeWay):
-        return "dynamic" if fitted.topics is None else "topic"
-    if isinstance(fitted, Linked):
+    if not fitted.views:
+        return "dynamic" if fitted.table.kind == "periods" else "topic"
+    if fitted.sets:
         return "multipartite"
     return "stochastic" if fitted.graph else "latent"
 
 
 def _families(model: Any) -> str:
-    if not isinstance(model._fitted, Linked):
+    if not model._fitted.sets:
         return "".join(family(view.parts) for view in model._fitted.views)
     return "; ".join(f"{family(x.parts)} in {table_name(x.key)}" for x in model._fitted.tables)
 
@@ -101,7 +103,7 @@ def fitted(model: Any) -> str:
     """What was fitted, and why."""
     kind, why = _kind(model._fitted), model.explanation_
     text = f"A {kind} block model groups {_KINDS[kind]}."
-    if "family" not in why and _families(model):
+    if "model is" not in why and _families(model):
         text += f" The family of its cells is {_families(model)}."
     if model._fitted.outcome.chosen:
         why += " This level was cut from the hierarchy."
@@ -109,7 +111,7 @@ def fitted(model: Any) -> str:
         why += " The numbers of clusters were given."
     elif model.criterion_ == "held_out":
         why += " The numbers of clusters are those that predict hidden cells well."
-    elif model.criterion_ != "elbow":
+    elif model.criterion_ != "neighbours":
         why += " The numbers of clusters are those that best weigh the fit against its size."
     return f"{text} {why.strip()}"
 

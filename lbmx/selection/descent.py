@@ -1,6 +1,6 @@
-"""From one fine fit down to a few clusters, and the level at which to stop on the way."""
+"""From one fine fit down to a few clusters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +12,6 @@ from lbmx.selection.merges import BlockSums
 from lbmx.selection.splits import item_sums
 
 _REFITS = 3  # after each merge
-_CLIFF = 10.0
-_CLEAR = 1.5  # the highest elbow over the median one, from which it stands out
-_VOTE = 4  # the power of its elbow with which a level votes
 
 
 def _sums(projection: np.ndarray, memberships: np.ndarray) -> np.ndarray:
@@ -79,47 +76,3 @@ def descend(
         partition = partition.relabel(0, memberships.argmax(1), partition.sizes[0]).compact()
         levels.append(_table(levels[-1], partition, projections))
     return levels[::-1]
-
-
-def elbows(sizes: Sequence[int], log_likelihoods: Sequence[float] | np.ndarray) -> np.ndarray:
-    """For each level, a cluster's mean gain since half its size, over that up to twice its size.
-
-    The ratio does not change if the likelihood is multiplied by a constant, as dependence among
-    cells does, and gains that fall as a power of the size give the same ratio at every level.
-    Other levels are read off the concave hull, where a poor merge leaves no dent. The ends get NaN.
-    """
-    k, y = np.asarray(sizes, float), np.asarray(log_likelihoods)
-    hull: list[int] = []
-    for i in range(len(k)):
-        while len(hull) > 1:
-            a, b = hull[-2:]
-            if (y[b] - y[a]) * (k[i] - k[b]) >= (y[i] - y[b]) * (k[b] - k[a]):
-                break
-            hull.pop()
-        hull.append(i)
-    low, high = np.maximum(k / 2, k[0]), np.minimum(2 * k, k[-1])
-    with np.errstate(invalid="ignore", divide="ignore"):
-        before = (y - np.interp(low, k[hull], y[hull])) / (k - low)
-        after = (np.interp(high, k[hull], y[hull]) - y) / (high - k)
-        return before / np.maximum(after, 1e-3)
-
-
-def cliffs(scores: np.ndarray) -> np.ndarray:
-    """Whether each elbow is a peak so high that little but noise comes after it."""
-    padded = np.pad(np.nan_to_num(scores, nan=-np.inf), 1, constant_values=-np.inf)
-    return (scores > _CLIFF) & (scores >= padded[:-2]) & (scores >= padded[2:])
-
-
-def recommended(scores: np.ndarray, count: int) -> int:
-    """Which of the first `count` levels to take: the finest cliff, or an elbow that stands out.
-
-    Among elbows that are about alike, noise decides which is highest. The levels then vote by
-    their elbows, and the median wins, which no small change in a score moves far.
-    """
-    known = np.maximum(np.nan_to_num(scores), 0)
-    if len(steep := np.flatnonzero(cliffs(scores[:count]))):
-        return int(steep[-1])
-    if known[:count].max() > _CLEAR * np.median(known):
-        return int(known[:count].argmax())
-    votes = np.cumsum(known**_VOTE)
-    return min(int(np.searchsorted(votes, votes[-1] / 2)), count - 1)

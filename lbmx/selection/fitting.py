@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ from jax import Array
 
 from lbmx.data.compiling import jit
 from lbmx.engines.vem import VEM
+from lbmx.inference.doubt import temperatures
 from lbmx.inference.driver import Run
 from lbmx.inference.engine import Engine, Sampler
 from lbmx.inference.information import wald_draws
@@ -17,38 +19,23 @@ from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.sampling import Draws, sample, schedule
 from lbmx.inference.state import State
+from lbmx.model.proportions import Proportions
 from lbmx.model.solvers.updates import solver
 from lbmx.selection import hierarchy
-from lbmx.selection.automatic import Level, choose_level
 from lbmx.selection.criteria import NAMES
 from lbmx.selection.greedy import Search, padded
 from lbmx.selection.hierarchy import Hierarchy
-from lbmx.selection.misfit import dispersion
+from lbmx.selection.judge import Verdict, judge
 from lbmx.selection.moves import LONG, LOOSE, SHORT, Explorer, Sizes, ranked
+from lbmx.selection.residuals import residuals
 from lbmx.selection.solution import Solution, conclude
-from lbmx.selection.starts import KINDS
+from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task
+from lbmx.selection.trials import Trial
 
 _MAX_ITER = 500
 _PLAIN_STARTS = 8
 _ENSEMBLE, _ENSEMBLE_SIZE, _ENSEMBLE_STEPS = 8, 8, 60
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The estimator's settings, checked. `allowed` lists the sizes that each side may take."""
-
-    allowed: tuple[Sequence[int], ...]
-    chain: Sequence[Engine]
-    init: str | tuple[np.ndarray, ...]
-    n_init: int | None
-    max_iter: int | None
-    tol: float
-    criterion: str
-    grid: bool
-    averaged: bool = False  # whether predictions of cells will average several fits
-    on_proposal: bool = False  # whether the proposal alone chooses the sizes, which is far quicker
-    fewest: int = 1  # groups that a graph surely has, though ICL may not see them
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +62,6 @@ class Outcome:
     hierarchy: Hierarchy | None = None
     ensemble: list[Solution] = field(default_factory=list)
     chosen: Solution | None = None  # the fit's own solution, where `solution` is another size
-    raised: bool = False  # whether ICL alone would have chosen fewer than the plan's `fewest`
 
 
 @jit(0, 4)
@@ -83,40 +69,45 @@ def _posterior(
     engine: Engine, problem: Problem, state: State, seed: Array, count: int
 ) -> tuple | None:
     keys = jax.random.split(jax.random.key(seed), count)
-    return jax.vmap(lambda key: engine.posterior(problem, state, key))(keys)
+
+    def draw(key: Array) -> tuple | None:
+        found = engine.posterior(problem, state, key)
+        return found and (problem.folded(state.replace(params=found[0]))[0], found[1])
+
+    return jax.vmap(draw)(keys)
 
 
 @dataclass
 class _Fit:
     task: Task
-    plan: Plan
+    spec: ModelSpec
     explorer: Explorer
 
     def steps(self, engine: Engine, last: bool) -> int:
         if isinstance(engine, Sampler):
-            burn_in, kept = schedule(engine, self.plan.max_iter)
+            burn_in, kept = schedule(engine, self.spec.max_iter)
             return max(burn_in, 1) if last else burn_in + kept
-        return engine.max_iter or self.plan.max_iter or _MAX_ITER
+        return engine.max_iter or self.spec.max_iter or _MAX_ITER
 
     def advance(self, runs: list[Run]) -> list[Run]:
         """Take runs through the chain. A final sampler only burns in here, to rank starts."""
-        driver, chain = self.explorer.driver, self.plan.chain
+        driver, chain = self.explorer.driver, self.spec.chain
         for place, engine in enumerate(chain, 1):
             last = place == len(chain)
             if not (last and isinstance(engine, Sampler) and len(runs) == 1):
                 runs = driver.run(
-                    engine, driver.hand_over(engine, runs), self.steps(engine, last), self.plan.tol
+                    engine, driver.hand_over(engine, runs), self.steps(engine, last), self.spec.tol
                 )
         return runs
 
     def finish(self, run: Run) -> Solution:
         """From the best run of the last engine to the solution."""
-        task, driver, engine = self.task, self.explorer.driver, self.plan.chain[-1]
+        task, driver, engine = self.task, self.explorer.driver, self.spec.chain[-1]
         count = int(
             np.clip(4e6 / sum(x.size for x in jax.tree.leaves(run.state.params)), 200, 2000)
         )
         if isinstance(engine, Sampler):
-            run, draws, observed = sample(driver, engine, run, self.plan.max_iter, task.paired)
+            run, draws, observed = sample(driver, engine, run, self.spec.max_iter, task.paired)
             spread = draws if engine.bayesian else None
             if observed is not None and all(solver(x).curved for x in task.problem.parts):
                 spread = wald_draws(task.problem, run.state, observed, count, driver.rng)
@@ -126,42 +117,65 @@ class _Fit:
             if smaller.sizes == run.partition.sizes:
                 break
             run = driver.fit(
-                engine, [smaller], run.capacity, self.steps(engine, True), self.plan.tol
+                engine, [smaller], run.capacity, self.steps(engine, True), self.spec.tol
             )[0]
         found = None
         if type(engine).posterior is not Engine.posterior:
             found = _posterior(engine, task.problem, run.state, driver.rng.integers(2**31), count)
-        return conclude(
-            task, run, None, found and Draws(*jax.tree.map(lambda x: np.asarray(x)[None], found))
-        )
+        spread = found and Draws(*jax.tree.map(lambda x: np.asarray(x)[None], found))
+        return self.doubted(conclude(task, run, None, spread), run)
+
+    def doubted(self, solution: Solution, run: Run) -> Solution:
+        """With the temperatures that make the memberships of variational EM honest."""
+        if type(self.spec.chain[-1]) is not VEM or self.explorer.tick():
+            return solution
+        return replace(solution, temperatures=temperatures(self.explorer.driver, run.state))
 
     def refilled(self, run: Run) -> Run:
-        engine = self.plan.chain[-1]
+        engine = self.spec.chain[-1]
         if not run.history:
             return run
         return self.explorer.refill(
-            self.explorer.driver, engine, run, self.steps(engine, True), self.plan.tol
+            self.explorer.driver, engine, run, self.steps(engine, True), self.spec.tol
         )
 
     def from_optimum(self, run: Run) -> Solution:
         """Run the chain from an optimum of VEM. VEM itself just goes on."""
-        plan, driver = self.plan, self.explorer.driver
+        spec, driver = self.spec, self.explorer.driver
         if self.explorer.tick():
             return conclude(self.task, run)
-        if list(plan.chain) == [VEM()] and plan.max_iter is None:
-            return self.finish(driver.run(VEM(), [run], _MAX_ITER, plan.tol)[0])
-        if run.capacity != run.partition.sizes or list(plan.chain) == [VEM()]:
+        if list(spec.chain) == [VEM()] and spec.max_iter is None:
+            return self.finish(driver.run(VEM(), [run], _MAX_ITER, spec.tol)[0])
+        if run.capacity != run.partition.sizes or list(spec.chain) == [VEM()]:
             run = driver.start([run.partition], run.partition.sizes)[0]
         return self.finish(self.refilled(self.advance([run])[0]))
 
-    def fixed(self, sizes: Sizes) -> Outcome:
-        explorer, init = self.explorer, self.plan.init
+    def evenly(self, sizes: Sizes) -> Solution | None:
+        """A fit with equal proportions, if that fills every cluster.
+
+        Where clusters are faint, the bound is highest with all the items in one of them.
+        """
+        task = self.task
+        if any(type(x) is not Proportions for x in task.problem.priors) or self.explorer.tick():
+            return None
+        priors = tuple(replace(prior, equal=True) for prior in list[Any](task.problem.priors))
+        problem = replace(task.problem, priors=priors)
+        proposal = problem if task.exact else replace(task.proposal, priors=priors)
+        explorer = replace(self.explorer, task=replace(task, problem=problem, proposal=proposal))
+        best = explorer.explore(sizes, self.spec.n_init)[0]
+        run = explorer.driver.run(VEM(), [best], _MAX_ITER, self.spec.tol)[0]
+        return None if run.partition.empty else self.doubted(conclude(task, run), run)
+
+    def fixed(self, sizes: Sizes, seeds: Sequence[Partition] = ()) -> Outcome:
+        explorer, init = self.explorer, self.spec.init
         if isinstance(init, str) and init == "auto":
-            best, runs = explorer.explore(sizes, self.plan.n_init)
+            best, runs = explorer.explore(sizes, self.spec.n_init, seeds)
             solution = self.from_optimum(best)
+            if solution.sizes != sizes and list(self.spec.chain) == [VEM()]:
+                solution = self.evenly(sizes) or solution
         else:
             if isinstance(init, str):
-                numbers = range(self.plan.n_init or _PLAIN_STARTS)
+                numbers = range(self.spec.n_init or _PLAIN_STARTS)
                 partitions = explorer.lift(explorer.starts.make(init, i, sizes) for i in numbers)
             else:
                 partitions = [Partition(init, sizes)]
@@ -176,34 +190,29 @@ class _Fit:
         ]
         return Outcome(solution, sizes, starts)
 
-    def _polished(self, level: Level) -> Solution:
-        explorer, partition = self.explorer, level.partition
+    def polished(self, partition: Partition) -> Solution:
+        explorer = self.explorer
         starts = explorer.lift([partition])
-        runs = explorer.driver.fit(VEM(), starts, explorer.pad(partition.sizes), SHORT, LOOSE)
+        runs = explorer.driver.fit(VEM(), starts, explorer.capacity(partition.sizes), SHORT, LOOSE)
         return self.from_optimum(
             explorer.refill(explorer.driver, VEM(), ranked(runs)[0], LONG, LOOSE)
         )
 
     def _chosen(self, search: Search) -> Outcome:
-        plan, task = self.plan, self.task
-        if plan.grid:
-            search.grid(plan.n_init)
+        spec = self.spec
+        if spec.grid:
+            search.grid(spec.n_init)
         else:
-            if level := plan.criterion == "auto" and choose_level(search):
-                solution = self._polished(level)
-                # A proposal's misfit may be just what the family itself allows for.
-                if task.same_cells or not dispersion(task, solution).fits:
-                    return Outcome(solution, solution.sizes, criterion="elbow", scores=level.elbows)
-                search.visit([solution.partition])
             search.greedy()
-        raised = search.insist(plan.fewest)
+        if search.solutions and spec.criterion == "auto" and not spec.grid:
+            search.part_levels()
         if search.leader is None:  # the data cannot fill even the fewest clusters allowed
             return self.fixed(search.least)
-        if list(plan.chain) == [VEM()] and plan.max_iter is None:
-            solution = search.settle(_MAX_ITER, plan.tol)
+        if list(spec.chain) == [VEM()] and spec.max_iter is None:
+            solution = self.doubted(search.settle(_MAX_ITER, spec.tol), search.leader)
         else:
             solution = self.from_optimum(search.leader)
-        return Outcome(solution, solution.sizes, criterion=search.criterion, raised=raised)
+        return Outcome(solution, solution.sizes, criterion=search.criterion)
 
     def searched(self, search: Search) -> Outcome:
         try:
@@ -219,35 +228,41 @@ class _Fit:
         visited = search.solutions | {outcome.solution.sizes: outcome.solution}
         return replace(outcome, visited=[visited[sizes] for sizes in sorted(visited)])
 
-    def ensemble(self) -> list[Solution]:
-        """Fits from embeddings of several ranks. Their errors differ, so their mean is better."""
-        explorer = self.explorer
-        sizes = tuple(min(_ENSEMBLE_SIZE, length) for length in self.task.problem.lengths)
-        starts = [explorer.starts.make("spectral", i, sizes, 18 - 2 * i) for i in range(_ENSEMBLE)]
-        runs = explorer.driver.fit(VEM(), starts, explorer.pad(sizes), _ENSEMBLE_STEPS, LOOSE)
-        return [conclude(self.task, run) for run in runs]
-
     def completed(self, outcome: Outcome, fine: Partition | None) -> Outcome:
         """Add what a fitted model needs beside its solution."""
         task, explorer, solution = self.task, self.explorer, outcome.solution
         late = bool(explorer.tick())
-        hurried = late or outcome.interrupted
-        found = dispersion(task, solution).dispersion
-        outcome = replace(outcome, late=late, dispersion=found)
-        # Without closed forms each level is fitted on the data, which only a search can afford.
-        cheap = task.same_cells or (outcome.visited and not hurried)
-        if cheap and not task.paired and max(solution.sizes) <= hierarchy.MOST:
-            fine = fine if fine and max(fine.sizes) <= hierarchy.MOST else None
-            levels = hierarchy.build(explorer.driver, task, solution, fine, explorer.pad)
+        outcome = replace(outcome, late=late, dispersion=dispersion(task, solution))
+        # Without block sums each level is fitted on the data, which only a search can afford.
+        cheap = task.summable or explorer.driver.on_host
+        searched = outcome.visited and not (late or outcome.interrupted)
+        if (cheap or searched) and not task.paired and max(solution.sizes) <= hierarchy.MOST:
+            fine = fine if cheap and fine and max(fine.sizes) <= hierarchy.MOST else None
+            levels = hierarchy.build(task, solution, fine)
+            levels = hierarchy.valued(levels, explorer.driver, task, solution, explorer.pad)
             outcome = replace(outcome, hierarchy=levels)
-        if self.plan.averaged and outcome.visited and not hurried:
-            outcome = replace(outcome, ensemble=self.ensemble())
         return outcome
+
+
+def dispersion(task: Task, solution: Solution) -> float:
+    found = [each.dispersion for each in residuals(task, solution) if np.isfinite(each.dispersion)]
+    return float(np.mean(found)) if found else float("nan")
+
+
+def ensemble(task: Task, rng: np.random.Generator) -> list[Solution]:
+    """Fits from embeddings of several ranks. Their errors differ, so their mean is better."""
+    explorer = Explorer(task, rng, lambda: False)
+    sizes = tuple(min(_ENSEMBLE_SIZE, length) for length in task.problem.lengths)
+    starts = [explorer.starts.make("spectral", i, sizes, 18 - 2 * i) for i in range(_ENSEMBLE)]
+    return [
+        conclude(task, run)
+        for run in explorer.driver.fit(VEM(), starts, sizes, _ENSEMBLE_STEPS, LOOSE)
+    ]
 
 
 def refit(
     task: Task,
-    plan: Plan,
+    spec: ModelSpec,
     found: Outcome,
     rng: np.random.Generator,
     report: Callable[[str], object],
@@ -259,8 +274,8 @@ def refit(
     `visited` are that search's solutions, if they are the task's own too.
     """
     sizes, levels = found.solution.sizes if found.criterion else found.asked, found.hierarchy
-    plan = replace(plan, init=(start or found.solution.partition).labels)
-    fitter = _Fit(task, plan, Explorer(task, rng, partial(report, "Fitting")))
+    spec = replace(spec, init=(start or found.solution.partition).labels)
+    fitter = _Fit(task, spec, Explorer(task, rng, partial(report, "Fitting")))
     solution = fitter.fixed(sizes).solution
     outcome = Outcome(
         solution,
@@ -274,29 +289,83 @@ def refit(
     return fitter.completed(outcome, levels.partition(levels.finest) if levels else None)
 
 
-def fit(
-    task: Task, plan: Plan, rng: np.random.Generator, report: Callable[[str], object]
-) -> Outcome:
-    """`report` is told how the fit is going, and answers whether time is up."""
-    if all(len(sizes) == 1 for sizes in plan.allowed):
-        fitter = _Fit(task, plan, Explorer(task, rng, partial(report, "Fitting")))
-        return fitter.completed(fitter.fixed(tuple(sizes[0] for sizes in plan.allowed)), None)
+@dataclass(frozen=True, kw_only=True)
+class _Holding(Engine):
+    """The parameters and the effects of memberships that stay as they are."""
 
-    if plan.on_proposal and not task.same_cells:
-        rough = replace(plan, chain=[VEM()], max_iter=None, on_proposal=False)
-        found = fit(replace(task, problem=task.proposal), rough, rng, report)
-        return refit(task, plan, found, rng, report)
+    eager = True
 
-    def tick() -> object:
-        best = " x ".join(map(str, search.best.sizes)) if search.solutions else "none yet"
-        return report(f"Searching: {len(search.solutions)} sizes visited, best {best}")
+    def step(self, problem: Problem, state: State, key: Array) -> State:
+        return problem.maximise(problem.infer_effects(state))
 
-    explorer = Explorer(task, rng, tick, partial(padded, least=4 if task.problem.walked else 8))
-    explorer.starts.kind = plan.init if plan.init in KINDS else "mixed"
-    search = Search(explorer, plan.allowed, plan.criterion if plan.criterion in NAMES else "icl")
-    fitter = _Fit(task, plan, explorer)
+
+def restated(task: Task, outcome: Outcome, rng: np.random.Generator, tol: float) -> Outcome:
+    """The clusters that were found in a view, under a model of the cells themselves."""
+    explorer, found = Explorer(task, rng, lambda: False, padded), outcome.solution
+    run = explorer.driver.soft_start(found.memberships)
+    solution = conclude(task, explorer.driver.run(_Holding(), [run], SHORT + SHORT, tol)[0])
+    kept = "history", "converged", "origin", "temperatures"
+    solution = replace(solution, **{name: getattr(found, name) for name in kept})
+    levels = outcome.hierarchy and hierarchy.valued(
+        outcome.hierarchy, explorer.driver, task, solution, padded
+    )
+    visited = [solution] * bool(outcome.visited)
+    return replace(
+        outcome,
+        solution=solution,
+        visited=visited,
+        hierarchy=levels,
+        dispersion=dispersion(task, solution),
+    )
+
+
+def carry_out(verdict: Verdict, spec: ModelSpec) -> Outcome:
+    """Fit the judge's winner as the spec says, from where its trial stands."""
+    trial, level = verdict.winner, verdict.level
+    task, search = trial.task, trial.search
+    if spec.fixed:
+        explorer = Explorer(task, trial.rng, partial(trial.tick, "Fitting"))
+        sizes, seeds = search.least, [level or (trial.best and trial.best.partition)]
+        fitter = _Fit(task, spec, explorer)
+        return fitter.completed(
+            fitter.fixed(sizes, [x for x in seeds if x and x.sizes == sizes]), None
+        )
+    fitter = _Fit(task, spec, search.explorer)
+    if level and verdict.neighbours and search.admits(level.sizes):
+        solution = fitter.polished(level)
+        outcome = Outcome(solution, solution.sizes, visited=[solution], criterion=verdict.rule)
+        outcome = fitter.completed(outcome, trial.fine)
+        own = outcome.hierarchy
+        lines = (
+            [(sizes[0], own.partition(sizes).labels[0]) for sizes, _ in own.levels] if own else []
+        )
+        return replace(outcome, scores={size: verdict.neighbours.score(z) for size, z in lines})
+    if spec.criterion == "icl_exact" and not task.conjugate:
+        raise ValueError("Exact ICL needs conjugate cells, and these are not: use criterion='icl'.")
+    search.judge_by(spec.criterion if spec.criterion in NAMES else "icl", spec.grid)
     outcome = fitter.searched(search)
     try:
         return fitter.completed(outcome, search.finest)
     except KeyboardInterrupt:
         return replace(outcome, interrupted=True)
+
+
+def interrupted(trial: Trial) -> Outcome:
+    """The best that a trial had found when Ctrl-C came."""
+    best, visited = trial.search.best, [x for _, x in sorted(trial.search.solutions.items())]
+    return Outcome(best, best.sizes, visited=visited, interrupted=True, criterion="icl")
+
+
+def fit(
+    task: Task, spec: ModelSpec, rng: np.random.Generator, report: Callable[[str], object]
+) -> Outcome:
+    """Fit one model. `report` is told how the fit is going, and answers whether time is up."""
+    trial = Trial(spec.cells, lambda: task, spec.allowed, rng, report, spec.init)
+    if spec.fixed or spec.grid or spec.criterion != "auto":
+        return carry_out(Verdict(trial, trial), spec)
+    try:
+        return carry_out(judge([[trial]], []), spec)
+    except KeyboardInterrupt:
+        if trial.best is None:
+            raise
+        return interrupted(trial)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from lbmx.inference.partitions import Partition, confusion
 from lbmx.inference.problem import Problem
 from lbmx.model.encoding import Encoded, Encoding
 from lbmx.model.proportions import Proportions
-from lbmx.model.solvers.updates import take_blocks
-from lbmx.selection.criteria import assess, assess_table
+from lbmx.model.solvers.updates import has_effects, take_blocks
+from lbmx.selection.criteria import assess, assess_table, effects_price
 from lbmx.selection.descent import refit
 from lbmx.selection.merges import BlockSums
 from lbmx.selection.moves import Sizes
@@ -28,7 +29,8 @@ MOST = 200  # clusters on a side, past which the order of merges would take long
 class Hierarchy:
     """The finest labels of each side, and the order in which its clusters merge.
 
-    With closed forms, the finest blocks' `sums` give the parameters and criteria of every size.
+    Every level has the effects of the chosen one. With closed forms, the finest blocks' `sums`
+    give the parameters and criteria of every size.
     Otherwise `params` holds those of each level, which were fitted on the data.
     """
 
@@ -39,6 +41,7 @@ class Hierarchy:
     prior: tuple[float, bool]  # the proportions' concentration, and whether they are equal
     sums: tuple[np.ndarray, ...] = ()
     params: dict[Sizes, tuple] = field(default_factory=dict)
+    price: tuple[float, float] = (0.0, 0.0)  # what the chosen level's effects add to the criteria
 
     @property
     def finest(self) -> Sizes:
@@ -74,7 +77,7 @@ class Hierarchy:
         task, partition = self._task(encodings, ends, symmetric), self.partition(sizes)
         if self.sums:
             fine = BlockSums.given(task.problem, Partition(self.labels, self.finest), self.sums)
-            params, criteria = assess_table(task, fine.coarsened(partition))
+            params, criteria = assess_table(task, fine.coarsened(partition), self.price)
         elif sizes in self.params:
             params, criteria = self.params[sizes], dict(self.levels)[sizes]
         else:
@@ -152,43 +155,61 @@ def _sizes(rows: int, chosen: Sizes, finest: Sizes) -> Sizes:
     )
 
 
-def build(
-    driver: Driver, task: Task, solution: Solution, fine: Partition | None, pad: Callable
-) -> Hierarchy:
-    """The hierarchy through a solution. Only closed forms get levels finer than it.
-
-    The other levels have plain proportions, whatever priors the solution has.
-    """
-    chosen, task = solution.partition, task.plain
-    driver = replace(driver, problem=task.problem)
-    nested = _nest(task.proposal, chosen, fine) if fine and task.exact else chosen
-    table = finest = BlockSums.of(task.proposal, nested)
-    merges = []
+def build(task: Task, solution: Solution, fine: Partition | None) -> Hierarchy:
+    """The hierarchy through a solution, with no level `valued` yet."""
+    chosen = solution.partition
+    nested = _nest(task.proposal, chosen, fine) if fine else chosen
+    table = BlockSums.of(task.holding(solution.effects) if task.summable else task.proposal, nested)
+    merges, plain = [], table.priors[0]
     for side, labels in enumerate(chosen.labels):
         pairs, table = _merges(table, side, labels)
         merges.append(pairs)
-    problem, plain = task.problem, finest.priors[0]
-    hierarchy = Hierarchy(
-        tuple(labels.astype(np.int16) for labels in nested.labels),
-        tuple(merges),
-        [],
-        tuple((float(part.constant), part.observed) for part in task.encoded),
-        (float(np.asarray(plain.concentration)), plain.equal),
-        finest.sums if task.exact else (),
+    labels16 = tuple(labels.astype(np.int16) for labels in nested.labels)
+    return Hierarchy(labels16, tuple(merges), [], (), (float(plain.concentration), plain.equal))
+
+
+def valued(
+    hierarchy: Hierarchy, driver: Driver, task: Task, solution: Solution, pad: Callable
+) -> Hierarchy:
+    """With the parameters and the criteria of each level, under the task that gave the solution.
+
+    The other levels have plain proportions, whatever priors the solution has.
+    """
+    task, effects, finest = task.plain, solution.effects, hierarchy.finest
+    problem, price, table = task.holding(effects), effects_price(task, effects), None
+    if task.summable:
+        table = BlockSums.of(problem, hierarchy.partition(finest))
+    constants = tuple((float(part.constant), part.observed) for part in task.encoded)
+    sums, driver = table.sums if table else (), replace(driver, problem=_frozen(problem))
+    hierarchy = replace(
+        hierarchy, levels=[], constants=constants, sums=sums, params={}, price=price
     )
-    for rows in range(1, nested.sizes[0] + 1):
-        sizes = _sizes(rows, chosen.sizes, nested.sizes)
+    for rows in range(1, finest[0] + 1):
+        sizes = _sizes(rows, solution.sizes, finest)
         partition = hierarchy.partition(sizes)
-        if sizes == chosen.sizes:
+        if sizes == solution.sizes:
             criteria, hierarchy.params[sizes] = solution.criteria, solution.params
-        elif task.exact:
-            criteria = assess_table(task, finest.coarsened(partition))[1]
+        elif table:
+            criteria = assess_table(task, table.coarsened(partition), price)[1]
         else:
-            state = driver.start([partition], pad(nested.sizes))[0].state
-            criteria = assess(task, state.memberships, state.weights, state.params, sizes)
+            state = driver.start([partition], pad(finest) if not driver.on_host else sizes)[0].state
+            criteria = assess(task, state, sizes, effects or (None,) * len(task.encoded))
             hierarchy.params[sizes] = tuple(
                 {name: x[: sizes[a], : sizes[b]] for name, x in part.items()}
                 for part, (a, b) in zip(state.params, problem.ends, strict=True)
             )
         hierarchy.levels.append((sizes, criteria))
     return hierarchy
+
+
+def _frozen(problem: Problem) -> Problem:
+    """A problem that holds its effects, and whose starts keep them as they are."""
+
+    def frozen(cells: Any) -> Any:
+        sides = (
+            replace(side, start=own.mean[..., 0], random=False, centred=False)
+            for side, own in zip(cells.sides, cells.effects, strict=True)
+        )
+        return replace(cells, sides=tuple(sides), effects=None)
+
+    return replace(problem, parts=tuple(frozen(x) if has_effects(x) else x for x in problem.parts))

@@ -12,7 +12,7 @@ from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.model.cells.products import ProductCells
 from lbmx.model.proportions import Proportions
-from lbmx.model.solvers.blocks import block_weights
+from lbmx.model.solvers.blocks import Blocks
 from lbmx.model.sums import block_sums
 from lbmx.selection.pairs import merge_candidates
 
@@ -24,10 +24,21 @@ def _join(array: np.ndarray, axis: int, first: int, second: int) -> np.ndarray:
     return joined
 
 
+def coarsened_sums(
+    sums: np.ndarray, fine: list[np.ndarray], coarse: list[np.ndarray]
+) -> np.ndarray:
+    """A term's sums under labels, of its rows and of its columns, that join the fine ones."""
+    maps = []
+    for own, labels, size in zip(fine, coarse, sums.shape[1:], strict=True):
+        maps.append(np.zeros((size, labels.max() + 1)))
+        maps[-1][own, labels] = 1
+    return maps[0].T @ sums @ maps[1]
+
+
 def _graph_change(
     closed_forms: Any,
     sums: np.ndarray,
-    terms: np.ndarray,
+    terms: Any,
     a: np.ndarray,
     b: np.ndarray,
     symmetric: bool,
@@ -83,31 +94,24 @@ class BlockSums:
 
     def coarsened(self, partition: Partition) -> "BlockSums":
         """The table of a partition whose clusters are unions of this one's."""
-        maps = []
-        for own, labels, size, coarse in zip(
-            self.partition("").labels, partition.labels, self.sizes, partition.sizes, strict=True
-        ):
-            maps.append(np.zeros((size, coarse)))
-            maps[-1][own, labels] = 1
-        pairs = zip(self.sums, self.problem.ends, strict=True)
-        return BlockSums.given(
-            self.problem, partition, tuple(maps[a].T @ x @ maps[b] for x, (a, b) in pairs)
-        )
-
-    def pooled(self) -> "BlockSums":
-        """The sums with the first set in one cluster; and in one block, where a term lacks it."""
+        own = self.partition("").labels
         sums = (
-            x.sum(tuple(1 + i for i in (0, 1) if ends[i] == 0) or (1, 2), keepdims=True)
+            coarsened_sums(
+                x, *([labels[end] for end in ends] for labels in (own, partition.labels))
+            )
             for x, ends in zip(self.sums, self.problem.ends, strict=True)
         )
-        return replace(self, sums=tuple(sums))
+        return BlockSums.given(self.problem, partition, tuple(sums))
+
+    def blocks(self, term: int) -> Blocks:
+        sums, problem = self.sums[term], self.problem
+        live: Any = tuple(np.ones(size, bool) for size in sums.shape[1:])
+        return Blocks.given(problem.parts[term], sums, live, problem.symmetric[term])
 
     def estimates(self) -> tuple[dict[str, np.ndarray], ...]:
         """Each part's most likely parameters."""
-        return tuple(
-            cells.family.closed_forms.estimate(sums, np.ones(sums.shape[1:]), "likelihood")
-            for cells, sums in zip(self.problem.parts, self.sums, strict=True)
-        )
+        each: Any = map(self.blocks, range(len(self.sums)))
+        return tuple(x.family.closed_forms.estimate(x.sums, x.weight, "likelihood") for x in each)
 
     def log_likelihood(self) -> float:
         """That of the cells at those parameters, less their constant."""
@@ -118,22 +122,15 @@ class BlockSums:
             for cells, symmetric, sums, params in each
         )
 
-    def _terms(self, term: int) -> tuple[Any, np.ndarray]:
-        """A term's closed forms, and its evidence terms by block."""
-        sums, closed_forms = self.sums[term], self.problem.parts[term].family.closed_forms
-        rows, columns = map(np.ones, sums.shape[1:])
-        weight, fold = block_weights(rows, columns, self.problem.symmetric[term])
-        return closed_forms, closed_forms.evidence_terms(sums * fold) * weight
-
-    def evidence(self) -> float:
-        """The cells' marginal log-likelihood, less their constant."""
-        each = map(self._terms, range(len(self.sums)))
-        return float(sum(forms.evidence(terms.sum((1, 2))) for forms, terms in each))
+    def evidence(self) -> tuple[float, float]:
+        """The cells' marginal log-likelihood, less their constant; and what learnt priors add."""
+        each = list(map(self.blocks, range(len(self.sums))))
+        return float(sum(x.evidence() for x in each)), sum(x.prior_gain() for x in each)
 
     def icl(self) -> float:
-        """Exact ICL, less the cells' constant."""
+        """ICL, less the cells' constant."""
         sets = zip(self.priors, self.counts, strict=True)
-        return self.evidence() + float(sum(prior.count_evidence(counts) for prior, counts in sets))
+        return sum(self.evidence()) + float(sum(prior.count_evidence(m) for prior, m in sets))
 
     def gains(self, side: int, labelled: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """What merging each pair of a side's clusters adds to ICL, best first; and the pairs.
@@ -153,7 +150,8 @@ class BlockSums:
             return np.zeros(0), np.zeros((0, 2), int)
         gain = -self.priors[side].split_gains(counts, counts[a], counts[b], False) * labelled
         for term, axis in dict(each[:2] for each in problem.contacts(side)).items():
-            sums, (closed_forms, terms) = self.sums[term], self._terms(term)
+            sums, terms = self.sums[term], self.blocks(term).evidence_terms
+            closed_forms = problem.parts[term].family.closed_forms
             if problem.ends[term] == (side, side):
                 change = _graph_change(closed_forms, sums, terms, a, b, problem.symmetric[term])
             else:

@@ -1,6 +1,6 @@
 """Finding a good optimum at fixed sizes: many starts, then split and merge moves on the best."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,9 +9,10 @@ from lbmx.engines.vem import VEM
 from lbmx.inference.driver import Driver, Run
 from lbmx.inference.engine import Engine
 from lbmx.inference.partitions import Partition, best_match
+from lbmx.model.solvers.updates import has_effects
 from lbmx.selection import splits
+from lbmx.selection.kmeans import kmeans
 from lbmx.selection.merges import BlockSums
-from lbmx.selection.misfit import Misfit, misfit
 from lbmx.selection.splits import Splits
 from lbmx.selection.starts import Starts
 from lbmx.selection.task import Task
@@ -52,6 +53,10 @@ class Explorer:
     def small(self, sizes: Sizes) -> bool:
         return self.proposal.work(sizes) < _SMALL
 
+    def costly(self, sizes: Sizes) -> bool:
+        """Whether the model's own iterations are: random effects take many small steps."""
+        return self.driver.heavy(sizes) or any(map(has_effects, self.task.problem.parts))
+
     def agreed(self, runs: Sequence[Run]) -> bool:
         """Whether most of the runs, and two at least, have ended as high as the best."""
         top = max((run.merit for run in runs), default=0)
@@ -67,8 +72,25 @@ class Explorer:
     def table(self, partition: Partition) -> BlockSums:
         return BlockSums.of(self.task.proposal, partition)
 
-    def misfit(self, run: Run) -> Misfit:
-        return misfit(self.table(run.partition))
+    def capacity(self, sizes: Sizes, driver: Driver | None = None) -> Sizes:
+        """The number of clusters in which a size is fitted. The host needs no padding."""
+        return sizes if (driver or self.driver).on_host else self.pad(sizes)
+
+    def by_level(self, partition: Partition) -> Iterator[Splits]:
+        """Halve the clusters by their items' levels, on each side whose proposal hides those."""
+        for side in range(len(partition.sizes)):
+            if (levels := self.task.levels(side)) is not None:
+                yield splits.by_level(partition, side, levels, self.rng)
+
+    def levelled(self, partition: Partition, sizes: Sizes) -> list[Partition]:
+        """Starts in which some sides, or all, are clustered by their levels alone."""
+        starts, every = [], partition
+        for side, size in enumerate(sizes):
+            if size > 1 and (levels := self.task.levels(side)) is not None:
+                labels = kmeans(levels, size, self.rng)
+                starts.append(replace(partition.relabel(side, labels, size), origin="levels"))
+                every = every.relabel(side, labels, size)
+        return starts + [replace(every, origin="levels")] * (len(starts) > 1)
 
     def split(self, partition: Partition, side: int, embedded: bool = False) -> Splits:
         if not embedded:
@@ -88,7 +110,9 @@ class Explorer:
     def overfit(self, partitions: Sequence[Partition], sizes: Sizes) -> list[BlockSums]:
         """The tables of short fits with too many clusters, ready to be merged."""
         steps = SHORT // 2 if self.proposal.heavy(sizes) else SHORT
-        runs = self.proposal.fit(VEM(), partitions, self.pad(sizes), steps, LOOSE)
+        runs = self.proposal.fit(
+            VEM(), partitions, self.capacity(sizes, self.proposal), steps, LOOSE
+        )
         return [self.table(run.partition) for run in runs]
 
     def lift(self, partitions: Iterable[Partition]) -> list[Partition]:
@@ -188,9 +212,9 @@ class Explorer:
     ) -> list[Run]:
         """Runs from all the partitions, of which the best converge."""
         if partitions and driver.work(sizes) >= _SMALL and not driver.problem.walked:
-            runs = driver.fit(VEM(), partitions, self.pad(sizes), LAP, LOOSE)
+            runs = driver.fit(VEM(), partitions, self.capacity(sizes, driver), LAP, LOOSE)
             return self.race(driver, runs, SHORT + LONG, rival)
-        runs = driver.fit(VEM(), partitions, self.pad(sizes), SHORT, LOOSE)
+        runs = driver.fit(VEM(), partitions, self.capacity(sizes, driver), SHORT, LOOSE)
         keep = 1 if driver.heavy(sizes) or (self.agreed(runs) and not self.small(sizes)) else 4
         going = [run for run in ranked(runs)[:keep] if not run.converged]
         longer = (
@@ -227,19 +251,18 @@ class Explorer:
                 return best
         return run
 
-    def explore(self, sizes: Sizes, n_init: int | None) -> tuple[Run, list[Run]]:
-        """The best run found, and every start's."""
+    def explore(
+        self, sizes: Sizes, n_init: int | None, seeds: Sequence[Partition] = ()
+    ) -> tuple[Run, list[Run]]:
+        """The best run found, and every start's. `seeds` are further starts of the model itself."""
         proposal, heavy = self.proposal, self.proposal.heavy(sizes)
         small = self.small(sizes)
         direct = (n_init + 1) // 2 if n_init else 4 if small else 2
         merged = n_init // 2 if n_init else 4 if small else 1 if heavy else 2
         runs = self._climb(proposal, [self.starts.mixed(i, sizes) for i in range(direct)], sizes)
 
-        # More starts would be wasted where these agree, unless they cost nothing. On large data
-        # they would also be if the best one fits, since two clusters taken for one would show.
+        # More starts would be wasted where these agree, unless they cost nothing.
         wanted = n_init or small or not self.agreed(runs)
-        if wanted and heavy and not n_init:
-            wanted = not self.misfit(ranked(runs)[0]).fits
         if merged and max(sizes) > 1 and wanted and not self.tick():
             twice = self.doubled(sizes)
             wide = [self.starts.mixed(i, twice, rank=max(sizes)) for i in range(merged)]
@@ -248,17 +271,16 @@ class Explorer:
         best, patience = ranked(runs)[0], 3 if small else 1
         if heavy or self.agreed(runs) or max(sizes) == 1:
             patience = 0
-        elif not (small or n_init):
-            # Where the model is plainly wrong, the last nats of its likelihood say nothing.
-            best = self.polish(proposal, best, 0)
-            patience = int(self.misfit(best).slight)
-            if not patience and self.task.exact:
-                return best, runs
         best = self.polish(proposal, best, patience)
+        seeds = [seed for seed in seeds if seed.signature() != best.partition.signature()]
         if self.task.exact:
-            return best, runs
+            return ranked([best, *self._climb(proposal, seeds, sizes, best.merit)])[0], runs
 
         heavy = self.driver.heavy(sizes)
-        leads = self.lift(run.partition for run in ranked([best, *runs])[: 1 if heavy else 4])
-        runs = self._climb(self.driver, leads, sizes)
-        return self.polish(self.driver, ranked(runs)[0], 0 if heavy else min(patience, 1)), runs
+        leads = [run.partition for run in ranked([best, *runs])[: 1 if heavy else 4]]
+        leads += seeds + (
+            [] if heavy and self.agreed(runs) else self.levelled(best.partition, sizes)
+        )
+        runs = self._climb(self.driver, self.lift(leads), sizes)
+        patience = 0 if heavy or self.task.summable else min(patience, 1)
+        return self.polish(self.driver, ranked(runs)[0], patience), runs

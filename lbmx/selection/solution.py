@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lbmx.inference.doubt import tempered
 from lbmx.inference.driver import Run
 from lbmx.inference.partitions import Partition, first_members
 from lbmx.inference.sampling import Draws
@@ -33,6 +34,13 @@ class Solution:
     draws: Draws | None = None  # a sampler's iterates
     spread: Draws | None = None  # the posterior, or the estimate's sampling law
     coefficients: dict[int, np.ndarray] = field(default_factory=dict)
+    effects: tuple = ()  # for each term, an `Estimate` for each axis, or None
+    temperatures: tuple[float, ...] = ()  # by which each set's memberships are too sure
+
+    def proba(self, side: int, memberships: np.ndarray | None = None) -> np.ndarray:
+        """A set's memberships, or those of new items of it, with the doubt that they leave out."""
+        own = self.memberships[side] if memberships is None else memberships
+        return tempered(own, self.temperatures[side]) if self.temperatures else own
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -59,6 +67,8 @@ class Solution:
             memberships=own(self.memberships),
             weights=own(self.weights),
             params=self.params[terms],
+            effects=self.effects[terms],
+            temperatures=own(self.temperatures),
             draws=draws,
             spread=spread,
             coefficients={sides.index(s): x for s, x in self.coefficients.items() if s in sides},
@@ -134,14 +144,16 @@ def conclude(
             "declaration, and the scale of the data and of any covariates."
         )
     state, orders = run.state, _orders(task, run.partition)
+    folded, effects = task.problem.folded(state)
     memberships, weights, params = ordered(
-        task, run.partition, state.memberships, state.weights, state.params
+        task, run.partition, state.memberships, state.weights, folded
     )
     if run.partition.empty:
         memberships = tuple(each / each.sum(1, keepdims=True) for each in memberships)
-        criteria = assess(task, memberships, weights, params, tuple(map(len, orders)))
+        kept = state.replace(memberships=memberships, weights=weights, params=params)
+        criteria = assess(task, kept, tuple(map(len, orders)), effects)
     else:  # with its padding, so that a search compiles for few shapes
-        criteria = assess(task, state.memberships, state.weights, state.params, run.partition.sizes)
+        criteria = assess(task, state, run.partition.sizes)
     coefficients = {side: x for side, x in enumerate(weights) if x.ndim > 1}
     shares = (
         memberships[s].mean(0, dtype=float) if x.ndim > 1 else x for s, x in enumerate(weights)
@@ -157,4 +169,5 @@ def conclude(
         _select_draws(task, orders, draws),
         _select_draws(task, orders, spread),
         coefficients,
+        effects,
     )

@@ -25,7 +25,7 @@ def presence(cells: ProductCells) -> ProductCells:
 
 
 @pytree
-class _Residuals:
+class Residuals:
     """Statistics less what one block predicts, over the square roots of regularised margins."""
 
     cells: ProductCells
@@ -33,7 +33,7 @@ class _Residuals:
     scales: tuple[np.ndarray, ...]
 
     @classmethod
-    def of(cls, cells: ProductCells) -> "_Residuals":
+    def of(cls, cells: ProductCells) -> "Residuals":
         closed_forms = cells.family.closed_forms
         assert closed_forms
         margins = [
@@ -64,7 +64,7 @@ class _Residuals:
         return mixed.reshape(len(mixed), -1) * self.scales[axis][:, None]
 
 
-def _visit(axes: tuple[int, ...], seen: list[tuple[_Residuals, Any, Any]]) -> tuple[Any, Any]:
+def _visit(axes: tuple[int, ...], seen: list[tuple[Residuals, Any, Any]]) -> tuple[Any, Any]:
     """Residuals times bases, side by side, and their Gram matrix. A basis comes as two factors."""
     pairs = zip(axes, seen, strict=True)
     blocks = [part.times(axis, tall @ turn) for axis, (part, tall, turn) in pairs]
@@ -114,7 +114,7 @@ def embed(
     lengths, width = problem.lengths, (rank + 11) // 8 * 8
     large = not all(small(cells.operator) for cells in parts)
     links: dict[int, list] = {}  # by role: a set's number, or its complement for those columns
-    for part, (a, b) in zip(map(_Residuals.of, parts), problem.ends, strict=True):
+    for part, (a, b) in zip(map(Residuals.of, parts), problem.ends, strict=True):
         b = ~b if a == b else b
         links.setdefault(a, []).append((part, 0, b))
         links.setdefault(b, []).append((part, 1, a))

@@ -128,12 +128,32 @@ def by_likelihood(
     return _rate(problem, partition, side, projections, moved)
 
 
+def _two_means(
+    points: np.ndarray, labels: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    moved = np.zeros(len(points), bool)
+    for cluster in range(size):
+        members = np.flatnonzero(labels == cluster)
+        moved[members] = kmeans(points[members], 2, rng, tries=2)
+    return moved
+
+
 def by_embedding(
     problem: Problem, partition: Partition, side: int, points: np.ndarray, rng: np.random.Generator
 ) -> Splits:
     """2-means inside every cluster. It sees groups that the other side's clusters hide."""
-    labels, moved = partition.labels[side], np.zeros(len(points), bool)
-    for cluster in range(partition.sizes[side]):
-        members = np.flatnonzero(labels == cluster)
-        moved[members] = kmeans(points[members], 2, rng, tries=2)
+    moved = _two_means(points, partition.labels[side], partition.sizes[side], rng)
     return _rate(problem, partition, side, item_sums(problem, partition, side), moved)
+
+
+def by_level(
+    partition: Partition, side: int, levels: np.ndarray, rng: np.random.Generator
+) -> Splits:
+    """2-means on the items' levels inside every cluster. A gain is the spread that is removed."""
+    labels, size = partition.labels[side], partition.sizes[side]
+    moved, gains = _two_means(levels, labels, size, rng), np.full(size, -np.inf)
+    halves = 2 * labels + moved
+    counts, totals = (np.bincount(halves, x, 2 * size).reshape(-1, 2) for x in (None, levels[:, 0]))
+    split = counts.all(1)
+    gains[split] = np.diff(totals[split] / counts[split])[:, 0] ** 2 / (1 / counts[split]).sum(1)
+    return Splits(side, moved, gains)

@@ -1,6 +1,5 @@
 """Starting partitions. None of them looks at a label."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -28,7 +27,6 @@ class Starts:
     guide: Any = None
     kind: str = "mixed"  # of the starts that `mixed` makes
     embeddings: dict[bool, tuple[int, list[np.ndarray]]] = field(default_factory=dict)
-    cluster: Callable = kmeans  # a study puts this off, to solve all its replicates' at once
 
     def points(
         self, side: int, rank: int, binarised: bool = False, unit: bool = False
@@ -68,9 +66,7 @@ class Starts:
         binarised = number % 2 == 1
         self.points(0, max(ranks), binarised)
         labels = tuple(
-            self.cluster(
-                self.points(side, ranks[side], binarised, kind == "spectral"), size, self.rng
-            )
+            kmeans(self.points(side, ranks[side], binarised, kind == "spectral"), size, self.rng)
             for side, size in enumerate(sizes)
         )
         return Partition(labels, sizes, kind)

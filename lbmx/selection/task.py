@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
+from lbmx.data.arrays import cast
 from lbmx.data.matrix import Matrix
 from lbmx.data.stacking import Placement
 from lbmx.inference.problem import Problem
-from lbmx.model.embedding import Sources, embed_cells, in_place
+from lbmx.model.embedding import Sources, embed_cells, embed_encoding, in_place
 from lbmx.model.encoding import Encoded
 from lbmx.model.label_priors import Differentiated, LabelPrior
 from lbmx.model.proportions import Proportions
 from lbmx.model.proposals import proposal_parts
+from lbmx.model.solvers.updates import ExactBlocks, has_effects, solver
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,26 @@ class Task:
     def same_cells(self) -> bool:
         """Whether the proposal differs from the model in its label priors at most."""
         return self.proposal.parts is self.problem.parts
+
+    @property
+    def summable(self) -> bool:
+        """Whether block sums give the parameters of any partition, once the effects are held."""
+        return all(solver(cells) is ExactBlocks for cells in self.problem.parts)
+
+    def holding(self, effects: tuple) -> Problem:
+        """The problem with plain proportions, and with the effects that a fit estimated."""
+        pairs = zip(self.problem.parts, effects or [None] * len(self.encoded), strict=True)
+        parts = tuple(cells.given(own) if own else cells for cells, own in pairs)
+        return replace(self.problem, parts=parts, priors=self.proposal.priors)
+
+    def levels(self, side: int) -> np.ndarray | None:
+        """The level of each item of a set, where random effects keep it from the proposal."""
+        for term, axis, _ in self.problem.contacts(side):
+            if has_effects(cells := self.problem.parts[term]):
+                own = cells.sides[axis]
+                if np.ptp(values := (own.anchors + own.start)[:, :1]) > 0:
+                    return values
+        return None
 
     @property
     def plain(self) -> "Task":
@@ -87,7 +108,9 @@ class Term(NamedTuple):
         old = self.encoded.cells
         new = embed_cells(old, sources)
         proposals = [new if each is old else embed_cells(each, sources) for each in self.proposals]
-        return self._replace(encoded=replace(self.encoded, cells=new), proposals=proposals)
+        encoding = embed_encoding(self.encoded.encoding, sources)
+        encoded = replace(self.encoded, cells=new, encoding=encoding, sources=sources)
+        return self._replace(encoded=encoded, proposals=proposals)
 
 
 def make_task(
@@ -98,10 +121,10 @@ def make_task(
 ) -> Task:
     """A label set has its entry of `priors`, or else `proportions`."""
     count = 1 + max(max(term.ends) for term in terms)
-    concentration = jax.device_put(np.asarray(proportions.concentration, jnp.result_type(float)))
+    concentration = np.asarray(proportions.concentration, jnp.result_type(float))
     plain = replace(proportions, concentration=concentration)
     own = [
-        jax.tree.map(jnp.asarray, Differentiated(prior) if isinstance(prior, LabelPrior) else prior)
+        cast(Differentiated(prior) if isinstance(prior, LabelPrior) else prior)
         for prior in priors or [None] * count
     ]
     problem = proposal = Problem(

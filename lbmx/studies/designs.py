@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from lbmx.arguments import at_least
-from lbmx.estimators.simulation import Simulation
+from lbmx.results.simulation import Simulation
 
 
 class Sample(NamedTuple):

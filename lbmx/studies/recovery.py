@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lbmx.estimators.simulation import Simulation
 from lbmx.metrics import accuracy, matching
+from lbmx.results.simulation import Simulation
 
 
 def true_columns(truth: Any) -> Any:

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.multiway.result import check_count
-from lbmx.saving import SavedEstimator
+from lbmx.results.saving import SavedEstimator
 from lbmx.text import steps
 from lbmx.text.centres import SoftKMeans
 from lbmx.text.checkpoint import DEFAULT_MODEL, Checkpoint

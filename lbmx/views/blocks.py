@@ -7,13 +7,13 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.estimators.base import BlockModel
-from lbmx.estimators.fitted import Fitted, Part
 from lbmx.families.family import Params
 from lbmx.model.column_sets import levels_of
+from lbmx.results.result import FitResult, Part
 from lbmx.views.panel import Panel, edges
 
 
-def fitted_of(model: Any) -> Fitted:
+def fitted_of(model: Any) -> FitResult:
     if not isinstance(model, BlockModel):
         hint = " For one of linked tables, give `model.table(key)`." * hasattr(model, "aligned")
         raise TypeError(
@@ -23,7 +23,7 @@ def fitted_of(model: Any) -> Fitted:
     return model._fitted
 
 
-def cluster_edges(fitted: Fitted) -> tuple[np.ndarray, list[np.ndarray]]:
+def cluster_edges(fitted: FitResult) -> tuple[np.ndarray, list[np.ndarray]]:
     """Where the clusters begin and end: of the rows, and of each set of columns."""
     counts, columns = fitted.solution.partition.counts, [edges([])]
     for side in fitted.sides:
@@ -52,7 +52,7 @@ def _choices(part: Part, params: Params) -> dict[str, tuple[np.ndarray, tuple | 
     return found
 
 
-def block_panels(fitted: Fitted, parameter: str | None = None) -> list[Panel]:
+def block_panels(fitted: FitResult, parameter: str | None = None) -> list[Panel]:
     """A parameter, named as in `summary()`. A set that lacks it shows its own first one."""
     choices = list(map(_choices, fitted.parts, fitted.params))
     if parameter is not None and not any(parameter in each for each in choices):

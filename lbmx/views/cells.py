@@ -10,11 +10,11 @@ import scipy.sparse as sp
 
 from lbmx.data.intake import as_matrix, as_named, take_columns
 from lbmx.data.matrix import Matrix
-from lbmx.data.named import NamedMatrix, absent_cells
-from lbmx.estimators.features import check_relative, is_shifted
-from lbmx.estimators.fitted import Fitted, Part
+from lbmx.data.named import NamedMatrix
 from lbmx.model.column_sets import levels_of, read_cells
-from lbmx.model.effects import scaled, shifts
+from lbmx.model.effects.values import scaled, shifts
+from lbmx.results.cell_features import check_relative, is_shifted
+from lbmx.results.result import FitResult, Part
 from lbmx.views.panel import Panel, edges
 
 _PIECE = 2**21  # stored cells at a time
@@ -75,7 +75,7 @@ def picture(
             groups[-1] = start + np.linspace(0, len(own), len(counts) + 1)
         places.append(np.interp(np.arange(len(own)) + 0.5, edges(counts), groups[-1]))
         adjust = has_own_units(part) if relative is None else relative
-        cells = pieces(named, part, model.unstored)
+        cells = pieces(named, part, model._fitted.table.unstored)
         values = means(cells, row_bins, column_bins, part, adjust)[:, repeated]
         title = heading(part, adjust)
         panels.append(
@@ -107,7 +107,7 @@ def class_strip(
     return Panel("class", _ratio(counts, counts.sum(2, keepdims=True)), ends, edges(1), names)
 
 
-def check_same(fitted: Fitted, shape: tuple[int, ...], rows: Any, columns: Any) -> None:
+def check_same(fitted: FitResult, shape: tuple[int, ...], rows: Any, columns: Any) -> None:
     """Refuse data whose shape or names are not those of the fit."""
     if shape[:2] != fitted.shape:
         raise ValueError(f"This is not the fitted data, of shape {fitted.shape}: it has {shape}.")
@@ -152,7 +152,6 @@ def _even_bins(order: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.nda
 def pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[slice, Matrix]]:
     """A set's cells as numbers, a few rows at a time."""
     data, n = named.data.tocsr() if sp.issparse(named.data) else named.data, named.shape[0]
-    unstored = absent_cells(part, unstored)
     step = max(1, n * _PIECE // max(data.size, 1))
     for start in range(0, n, step):
         rows = slice(start, start + step)

@@ -22,9 +22,9 @@ from sklearn.exceptions import NotFittedError
 
 import lbmx
 from lbmx import storage
-from lbmx.saving import documents
-from lbmx.saving.layout import KINDS, Record
-from lbmx.saving.values import VALUES
+from lbmx.results.saving import documents
+from lbmx.results.saving.layout import KINDS, Record
+from lbmx.results.saving.values import VALUES
 
 
 def assert_same(first, second):

@@ -12,7 +12,7 @@ import lbmx
 from lbmx import LatentBlockModel, StochasticBlockModel
 from lbmx.data.matrix import Matrix
 from lbmx.metrics import ari
-from lbmx.model.effects import learn_levels
+from lbmx.model.effects.values import learn_levels
 
 N, D = 60, 24
 RNG = np.random.default_rng(0)

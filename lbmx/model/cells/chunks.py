@@ -132,14 +132,18 @@ class ChunkedCells:
 
         return lax.fori_loop(0, -(-n // count), fill, jnp.zeros((n, size)))
 
-    def scores(self, axis: int, projection: Array, distribution: Law) -> Array:
+    def scores(self, axis: int, projection: Array, distribution: Law, forward: bool = False) -> Any:
+        """`forward` promises that any derivative is a forward one, which may skip blocks too."""
+        if forward:
+            plain = self._all_scores.__wrapped__  # type: ignore[attr-defined]
+            return plain(self, projection, distribution, axis=axis, skip=True)
         return self._all_scores(projection, distribution, axis=axis)
 
     def line_scores(
         self, axis: int, index: Array, other: Array, total: Array, distribution: Law
     ) -> Array:
         # Listing the members for one line would cost more than it saves.
-        d, size = other.shape
+        (d, _, size), other = other.shape, other[:, 0]
         every = jnp.arange(size).repeat(d), jnp.tile(jnp.arange(d), size)[:, None]
         tiles = 1, lambda _: (*every, other.T.reshape(-1, 1))
         return self._scores(axis, index, 1, tiles, distribution)[0]

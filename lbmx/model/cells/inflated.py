@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from lbmx.data.arrays import einsum, libraries, pytree, static
+from lbmx.data.arrays import cast, einsum, libraries, pytree, static
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Operator
@@ -163,7 +163,7 @@ def _sparse(*layers: Any) -> Operator:
 
 
 def _sizes(data: Slices) -> Any:
-    return tuple(jnp.ones(length) for length in data.cells.shape)
+    return cast(tuple(map(np.ones, data.cells.shape)))
 
 
 def stand_ins(data: Slices) -> list[ProductCells]:
@@ -172,7 +172,7 @@ def stand_ins(data: Slices) -> list[ProductCells]:
     by_time = [layer.sum(1).reshape(count, -1).sum(1) for layer in (positive, missing)]
     shares = by_time[0] / np.maximum(n * d - by_time[1], 1)
     lost = missing.multiply(shares.repeat(n)[:, None]).tocsr()
-    linked: Any = Sliced(_sparse(-lost, positive), jnp.asarray(shares))
+    linked: Any = Sliced(_sparse(-lost, positive), cast(shares))
     unit = max(counts.sum() / positive.nnz - 1, 0.1)
-    first = ProductCells(linked, _sizes(data), jnp.zeros(2), poisson())
+    first = ProductCells(linked, _sizes(data), cast(np.zeros(2)), poisson())
     return [first, replace(first, operator=_sparse(unit * positive, counts - positive))]

@@ -6,6 +6,7 @@ other axis's memberships, and is linear in them. *Statistics* are what the param
 """
 
 from collections.abc import Callable
+from dataclasses import field
 from typing import Any
 
 import jax
@@ -13,8 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from lbmx.data.arrays import einsum, pytree, static
-from lbmx.data.operators import Operator
+from lbmx.data.arrays import libraries, pytree, static
+from lbmx.data.operators import Operator, multiply
 from lbmx.families.family import Family, Params, per_block
 
 _IMPOSSIBLE = -1e3  # stands for a log-density that underflowed, since 0 * -inf would spread NaN
@@ -32,12 +33,17 @@ def without_nan(tree: Any) -> Any:
 
 @pytree
 class ProductCells:
-    """Statistic m of the cells is `operator[m] + background[m] * outer(*sizes)`."""
+    """Statistic m of the cells is `operator[m] + background[m] * outer(*sizes)`.
+
+    The `blocks` are "free"; or "irrelevant", if one cluster of columns ignores the rows' labels; or
+    "pooled", if they are a graph's, and ICL learns their prior.
+    """
 
     operator: Operator
     sizes: tuple[Float[Array, " n"], Float[Array, " d"]]
     background: Float[Array, " M"]
     family: Family = static()
+    blocks: str = static(default="free")
 
     def distribution(self, params: Params) -> Float[Array, "M K L"]:
         assert self.family.closed_forms
@@ -48,18 +54,16 @@ class ProductCells:
         return (jax.vmap(self.distribution)(nodes) * weights[:, None]).sum(0)
 
     def project(self, axis: int, other: Float[Array, "d L"]) -> Projection:
-        return self.operator.product(axis, other), einsum("d,dl->l", self.sizes[1 - axis], other)
+        return multiply(self.operator, axis, other), self.sizes[1 - axis] @ other
 
     def _scores(
         self, axis: int, stored: Array, sizes: Array, total: Array, distribution: Array
     ) -> Array:
-        distribution = distribution.swapaxes(1, 2) if axis else distribution
+        distribution = (distribution.swapaxes(1, 2) if axis else distribution).astype(stored.dtype)
         common = (self.background[:, None, None] * distribution * total).sum((0, 2))
-        own = distribution[-self.operator.depth :].swapaxes(1, 2).reshape(-1, distribution.shape[1])
-        # Items last, as `labels.soften` takes them: the compiler cancels the two transposes.
-        return (
-            einsum("jk,nj->kn", own, stored.reshape(len(stored), -1)) + common[:, None] * sizes
-        ).T
+        own = distribution[-self.operator.depth :].swapaxes(0, 1).reshape(len(common), -1)
+        # Items last, as `labels.soften` takes them: the two transposes cancel.
+        return (own @ stored.reshape(len(stored), -1).T + common[:, None] * sizes).T
 
     def scores(self, axis: int, projection: Projection, distribution: Array) -> Float[Array, "n K"]:
         """The expected log-likelihood of each item's cells, in each cluster."""
@@ -68,21 +72,18 @@ class ProductCells:
     def line_scores(
         self, axis: int, index: Array, other: Array, total: Array, distribution: Array
     ) -> Array:
-        """One item's scores. `total` is the other axis's memberships summed with their sizes."""
-        stored = self.operator.line(axis, index, other)
-        return self._scores(axis, stored[None], self.sizes[axis][index][None], total, distribution)[
-            0
-        ]
+        """One item's scores, from the other axis's (d, 1, L) memberships and their sum by size."""
+        stored, size = self.operator.line(axis, index, other[:, 0]), self.sizes[axis][index]
+        return self._scores(axis, stored[None], size[None], total[0], distribution)[0]
 
     def statistics(
         self, axis: int, projection: Projection, own: Float[Array, "n K"]
     ) -> Float[Array, "M K L"]:
-        stored, total = projection
-        sums = einsum("nk,nj->kj", own, stored.reshape(len(own), -1))
-        sums = sums.reshape(-1, *stored.shape[1:]).swapaxes(0, 1)
-        sums = jnp.pad(sums, ((len(self.background) - len(sums), 0), (0, 0), (0, 0)))
-        common = einsum("n,nk->k", self.sizes[axis], own)[:, None] * total
-        sums += self.background[:, None, None] * common
+        (stored, total), xp = projection, libraries(own)[0]
+        sums = (own.T @ stored.reshape(len(own), -1)).reshape(-1, *stored.shape[1:]).swapaxes(0, 1)
+        if len(sums) < len(self.background):
+            sums = xp.concatenate([0 * sums[:1], sums])
+        sums += self.background[:, None, None] * xp.outer(self.sizes[axis] @ own, total)
         return sums.swapaxes(1, 2) if axis else sums
 
     def log_likelihood(self, statistics: Array, distribution: Array) -> Float[Array, "K L"]:
@@ -104,7 +105,7 @@ class ProductCells:
 class IndicatorCells(ProductCells):
     """Any family on cells with few distinct values: statistic m > 0 marks `values[m]`."""
 
-    values: Float[Array, " M"]
+    values: Float[Array, " M"] = field(kw_only=True)
 
     def _log_density(self, params: Params, value: Array) -> Float[Array, "K L"]:
         def block(params: Params, diagonal: Array) -> Array:

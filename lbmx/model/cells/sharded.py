@@ -22,6 +22,8 @@ class ShardedChunks(ChunkedCells):
 
         def local(operator: Any, own: Callable, whole: tuple, spread: dict[str, Array]) -> Any:
             (rows, columns), covariates, stand_in, arrays = whole
+            # The rows' effects come whole, since they change.
+            covariates = {k: own(x) if len(x) > 1 else x for k, x in covariates.items()}
             cells = ChunkedCells(
                 operator,
                 (own(rows - 1) + 1, columns),
@@ -35,11 +37,13 @@ class ShardedChunks(ChunkedCells):
         whole = self.sizes, self.covariates, self.stand_in, arrays
         return self.operator.each(local, by_row, whole, self.spread)
 
-    def scores(self, axis: int, projection: Array, distribution: Law) -> Array:
+    def scores(self, axis: int, projection: Array, distribution: Law, forward: bool = False) -> Any:
         def local(
             cells: ChunkedCells, own: Callable, projection: Array, distribution: Law
         ) -> Array:
-            return cells.scores(axis, own(projection) if axis else projection, distribution)
+            return cells.scores(
+                axis, own(projection) if axis else projection, distribution, forward
+            )
 
         return self._each(local, projection, distribution, by_row=not axis)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from lbmx.data.arrays import einsum, libraries, pytree
+from lbmx.data.arrays import cast, einsum, libraries, pytree
 from lbmx.data.compiling import jit
 from lbmx.data.corpus import Corpus
 from lbmx.data.matrix import Matrix
@@ -168,6 +168,6 @@ def grouped_words(corpus: Corpus, groups: np.ndarray) -> ProductCells:
     size = max(2, groups.max() + 1)
     counts = corpus.counts @ np.eye(size)[groups]
     layers = [corpus.layer(x) for x in (counts.sum(1), *counts.T[1:])]
-    rest: Any = jax.tree.map(jnp.asarray, (tuple(map(np.ones, corpus.shape)), np.zeros(size)))
+    rest = cast((tuple(map(np.ones, corpus.shape)), np.zeros(size)))
     operator = Placement().sparse(Matrix(layers[0]), layers)
     return ProductCells(operator, rest[0], rest[1], categorical(int(size), concentration=0.5))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,8 @@ from lbmx.data.arrays import libraries
 from lbmx.families.family import Family, Params, per_block
 from lbmx.model.cells.chunks import Cells
 from lbmx.model.cells.products import without_nan
+
+_STRENGTHS = np.geomspace(1e-3, 1e3, 7)  # of a learnt prior, in blocks
 
 Free = Float[Array, "K L P"]
 
@@ -32,8 +34,30 @@ def block_weights(rows: Any, columns: Any, symmetric: bool) -> tuple[Any, Any]:
     In an undirected graph block (l, k) repeats (k, l), and a diagonal block holds each pair twice.
     """
     xp, _ = libraries(rows)
-    weight = xp.outer(rows, columns) * 1.0
+    weight = (rows[:, None] & columns) * 1.0
     return (xp.triu(weight), 1 - xp.eye(len(rows)) / 2) if symmetric else (weight, 1.0)
+
+
+def irrelevant_cluster(forms: Any, sums: Any, weight: Any) -> Any:
+    """Mark the cluster of columns whose cells depend least on the rows' labels."""
+    xp, _ = libraries(sums)
+    pooled = sums.sum(1, keepdims=True)
+    cells = xp.maximum(pooled[0, 0], 1e-10)
+    law = forms.natural(forms.estimate(sums, weight, "mean"))
+    divergence = (law * (sums - sums[0] * pooled / cells)).sum((0, 1)) / cells
+    return xp.arange(len(cells)) == xp.where(weight[0] * cells > 1e-6, divergence, xp.inf).argmin()
+
+
+def tie_blocks(cells: Cells, sums: Any, weight: Any) -> tuple[Any, Any, Any]:
+    """Give the blocks of irrelevant columns their total, and a weight that counts it once.
+
+    With the sums and the weights comes the mark of those columns' cluster, if the model has one.
+    """
+    if getattr(cells, "blocks", "") != "irrelevant":
+        return sums, weight, None
+    xp, tied = libraries(sums)[0], irrelevant_cluster(cells.family.closed_forms, sums, weight)
+    shared = weight / xp.maximum(weight.sum(0), 1)
+    return xp.where(tied, sums.sum(1, keepdims=True), sums), xp.where(tied, shared, weight), tied
 
 
 def coordinates(family: Family, attribute: str) -> np.ndarray:
@@ -50,6 +74,13 @@ class Blocks:
     weight: Float[Array, "K L"]
     fold: Any
     symmetric: bool
+    tied: Any = None  # marks the cluster of irrelevant columns
+
+    @classmethod
+    def given(cls, cells: Cells, statistics: Any, live: tuple[Any, Any], symmetric: bool) -> Self:
+        weight, fold = block_weights(*live, symmetric)
+        statistics, weight, tied = tie_blocks(cells, statistics, weight)
+        return cls(cells, statistics, weight, fold, symmetric, tied)
 
     @property
     def family(self) -> Family:
@@ -60,14 +91,43 @@ class Blocks:
         """The statistics of a closed form, with each pair of an undirected graph counted once."""
         return self.statistics * self.fold
 
+    @property
+    def evidence_terms(self) -> Array:
+        return self.family.closed_forms.evidence_terms(self.sums) * self.weight  # type: ignore[union-attr]
+
+    def evidence(self) -> Any:
+        """The marginal log-likelihood of a conjugate family's cells, less their constant."""
+        return self.family.closed_forms.evidence(self.evidence_terms.sum((1, 2)))  # type: ignore[union-attr]
+
+    def prior_gain(self) -> float:
+        """What a learnt prior adds to that, where the blocks are "pooled".
+
+        The blocks inside a graph's groups have one prior, and those between them another. Each is
+        the family's, after as many cells like those of its blocks as fits best.
+        """
+        forms: Any = self.family.closed_forms
+        if self.cells.blocks != "pooled":
+            return 0.0
+        inside, fixed, total = np.eye(len(self.weight), dtype=bool), self.evidence_terms[0], 0.0
+        for group in inside & (self.weight > 0), ~inside & (self.weight > 0):
+            if group.sum() > 1:
+                sums = self.sums[:, group].clip(0)
+                prior = sums.mean(1)[:, None, None] * _STRENGTHS[:, None]
+                gains = forms.evidence_terms(sums[:, None] + prior) - forms.evidence_terms(prior)
+                price = np.log1p(sums[1].sum()) / 2 + np.log(len(_STRENGTHS))
+                total += max(gains[0].sum(1).max() - price - fixed[group].sum(), 0)
+        return total
+
     def mirror(self, tree: Any) -> Any:
-        """Copy the upper triangle onto the lower, if the graph is undirected."""
+        """Give blocks that are one the same value: that of the upper triangle, or the first row."""
 
         def copy(x: Array) -> Array:
-            upper = np.triu(np.ones(x.shape[:2], bool)).reshape(x.shape[:2] + (1,) * (x.ndim - 2))
-            return jnp.where(upper, x, x.swapaxes(0, 1))
+            xp, own = libraries(x)[0], (..., *[None] * (x.ndim - 2))
+            if self.tied is not None:
+                return xp.where(self.tied[own], x[:1], x)
+            return xp.where(np.triu(np.ones(x.shape[:2], bool))[own], x, x.swapaxes(0, 1))
 
-        return jax.tree.map(copy, tree) if self.symmetric else tree
+        return jax.tree.map(copy, tree) if self.symmetric or self.tied is not None else tree
 
     def share(self, axes: tuple[int, ...]) -> Array:
         """Weights that count a value once, however many blocks along `axes` hold it."""

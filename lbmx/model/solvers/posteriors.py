@@ -28,9 +28,7 @@ class Conjugate:
         return blocks.family.closed_forms.expected(blocks.sums, blocks.weight)
 
     def bound(self, blocks: Blocks) -> Array:
-        assert blocks.family.closed_forms
-        terms = blocks.family.closed_forms.evidence_terms(blocks.sums) * blocks.weight
-        return blocks.family.closed_forms.evidence(terms.sum((1, 2)))[None]
+        return blocks.evidence()[None]
 
     def centre(self, blocks: Blocks) -> Params:
         assert blocks.family.closed_forms

@@ -7,11 +7,12 @@ import numpy as np
 from jax import Array
 
 from lbmx.data.compiling import jit
+from lbmx.data.operators import small
 from lbmx.families.family import Params
 from lbmx.model.cells.chunks import Cells
 from lbmx.model.cells.products import ProductCells
 from lbmx.model.solvers import metropolis, newton
-from lbmx.model.solvers.blocks import Blocks, Free, block_weights
+from lbmx.model.solvers.blocks import Blocks, Free
 from lbmx.model.solvers.posteriors import Conjugate, Gaussian
 from lbmx.model.sums import block_sums
 
@@ -68,7 +69,10 @@ class NumericalBlocks(Blocks):
     @staticmethod
     def assess(cells: Cells, rows: np.ndarray, columns: np.ndarray, params: Params) -> float:
         """The expected log-likelihood of the cells, less their constant, in float64."""
-        return float((np.asarray(item_scores(cells, 0, columns, params), float) * rows).sum())
+        scores = np.asarray(item_scores(cells, 0, columns, params), float)
+        return float(
+            ((scores - cells.effects[0].gain if has_effects(cells) else scores) * rows).sum()
+        )
 
     @staticmethod
     def assess_labels(
@@ -104,12 +108,11 @@ class ExactBlocks(NumericalBlocks):
     def assess_labels(
         cells: Cells, rows: np.ndarray, columns: np.ndarray, params: Params, symmetric: bool
     ) -> tuple[float, float | None]:
-        sums, closed_forms = block_sums(cells, rows, columns), cells.family.closed_forms
-        if not closed_forms.conjugate:
+        sums = block_sums(cells, rows, columns)
+        if not cells.family.conjugate:
             return _total(cells, sums, params), None
-        weight, fold = block_weights(rows.any(0), columns.any(0), symmetric)
-        terms = closed_forms.evidence_terms(sums * fold) * weight
-        return _total(cells, sums, params), float(closed_forms.evidence(terms.sum((1, 2))))
+        blocks = Blocks.given(cells, sums, (rows.any(0), columns.any(0)), symmetric)
+        return _total(cells, sums, params), float(blocks.evidence())
 
 
 def _total(cells: Cells, sums: np.ndarray, params: Params) -> float:
@@ -122,9 +125,23 @@ def solver(cells: Cells) -> type[NumericalBlocks]:
     return getattr(cells, "solver", ExactBlocks if cells.family.closed_forms else NumericalBlocks)
 
 
+def has_effects(cells: Cells) -> bool:
+    """Whether the cells have random effects, and keep the plain ones as their `base`."""
+    return hasattr(cells, "base")
+
+
+def plain(cells: Cells) -> Cells:
+    return cells.base if has_effects(cells) else cells
+
+
 def walked(cells: Cells) -> bool:
     """Whether a pass is more than one product, so that starts share no work and padding costs."""
-    return not isinstance(cells, ProductCells)
+    return not isinstance(plain(cells), ProductCells)
+
+
+def on_host(cells: Cells) -> bool:
+    """Whether NumPy has the cells' formulas, and would run them sooner than they compile."""
+    return type(plain(cells)) is ProductCells and small(cells.operator)
 
 
 def work(cells: Cells, rows: int, columns: int) -> float:
@@ -137,10 +154,16 @@ def work(cells: Cells, rows: int, columns: int) -> float:
     return (cells.operator.entries + 4 * (n + d) * cells.operator.depth) * max(rows, columns)
 
 
-@jit(1)
-def item_scores(cells: Cells, axis: int, other: Array, params: Params) -> Array:
-    """Each row's (axis 0) or column's expected log-likelihood in each cluster, less a constant."""
+def _item_scores(cells: Cells, axis: int, other: Any, params: Params) -> Any:
     return cells.scores(axis, cells.project(axis, other), cells.distribution(params))
+
+
+_compiled_scores = jit(1)(_item_scores)
+
+
+def item_scores(cells: Cells, axis: int, other: Any, params: Params) -> Any:
+    """Each row's (axis 0) or column's expected log-likelihood in each cluster, less a constant."""
+    return (_item_scores if on_host(cells) else _compiled_scores)(cells, axis, other, params)
 
 
 def take_blocks(values: Any, rows: Any, columns: Any, lead: tuple = ()) -> Any:

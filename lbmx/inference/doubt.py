@@ -1,0 +1,69 @@
+"""How much too sure the memberships of variational EM are.
+
+Each membership takes the other labels and the parameters for known, and those were fitted to the
+same cells. A short Gibbs chain has no such bias. The memberships are softened, by one temperature
+for each label set, until they best predict that chain's labels. No label changes.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from lbmx.data.arrays import cast
+from lbmx.data.compiling import jit
+from lbmx.inference.driver import Driver
+from lbmx.inference.partitions import best_match
+from lbmx.inference.problem import Problem
+from lbmx.inference.state import State
+
+_BURN_IN, _SWEEPS, _WORK = 10, 400, 2e8
+_NEGLIGIBLE = 2e-3  # the share of labels in doubt, under which no temperature would show
+_TEMPERATURES = np.geomspace(1, 16, 33)
+
+
+def _logs(memberships: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(memberships, 1e-37), dtype=float)
+
+
+def tempered(memberships: np.ndarray, temperature: float) -> np.ndarray:
+    if temperature == 1:
+        return memberships
+    powers = memberships ** (1 / temperature)
+    return powers / powers.sum(1, keepdims=True)
+
+
+def _sweep(problem: Problem, state: State, noise: list) -> State:
+    """A draw of every label, by Gumbel's trick; then the parameters' posterior mode."""
+    logs = (
+        prior.log_proba(*own) + x
+        for (prior, own), x in zip(problem.sets(state), noise, strict=True)
+    )
+    return problem.maximise(problem.infer_labels(state, 1e-3, None, tuple(logs)), prior=True)
+
+
+_compiled_sweep = jit()(_sweep)
+
+
+def temperatures(driver: Driver, state: State) -> tuple[float, ...]:
+    """Those of a converged state; none, where labels are sure or the chain would be too costly."""
+    fitted: Any = state.memberships
+    sweeps = int(min(_SWEEPS, _WORK / driver.work(tuple(x.shape[1] for x in fitted))))
+    if sweeps < 2 * _BURN_IN or max(1 - x.max(1).mean() for x in fitted) < _NEGLIGIBLE:
+        return ()
+    sweep: Any = _sweep if driver.on_host else _compiled_sweep
+    problem, visits = (
+        driver.problem if driver.on_host else driver.on_device,
+        [0 * x for x in fitted],
+    )
+    for done in range(sweeps):
+        with np.errstate(all="ignore"):
+            state = sweep(problem, state, cast([driver.rng.gumbel(size=x.shape) for x in fitted]))
+        for total, labels, own in zip(visits, state.memberships, fitted, strict=True):
+            drawn = np.nan_to_num(np.asarray(labels))
+            total += drawn[:, best_match(own.T @ drawn)] * (done >= _BURN_IN)
+    found = []
+    for total, own in zip(visits, map(_logs, fitted), strict=True):
+        fits = [(total * log_softmax(own / each, 1)).sum() for each in _TEMPERATURES]
+        found.append(float(_TEMPERATURES[np.argmax(fits)]))
+    return tuple(found)

@@ -1,0 +1,306 @@
+"""Random effects on Poisson, Gaussian and Bernoulli cells, at the cost of a few products.
+
+A cell's expected log-density is linear in a few moments of its row's effects, and in those of its
+column's. So the memberships are multiplied by the moments before they meet the cells.
+"""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+from scipy import special
+
+from lbmx.data.arrays import libraries, pytree
+from lbmx.data.operators import multiply
+from lbmx.families.family import Family, Params
+from lbmx.model.cells.products import Projection, without_nan
+from lbmx.model.effects.distributions import with_effects
+from lbmx.model.effects.random import EffectCells, Expansion, Posterior
+from lbmx.model.solvers.updates import NumericalBlocks, work
+
+# log(1 + exp(u)) has poles at u = +-i pi, so over this reach a polynomial through this many of
+# Chebyshev's nodes is exact in float32. A larger effect on the log-odds counts as the reach.
+_REACH, _NODES = 6.0, 24
+_LAPLACE_STEPS = 8
+_ANGLES = (np.arange(_NODES) + 0.5) * np.pi / _NODES
+_GRID = _REACH * np.cos(_ANGLES)
+_TO_NODES = np.cos(np.outer(_ANGLES, np.arange(_NODES))) * np.r_[1, [2] * (_NODES - 1)] / _NODES
+
+
+def _along(values: Any, table: Any) -> Any:
+    """(..., L) by (K, L), as one product: (..., K)."""
+    flat = values.reshape(-1, values.shape[-1]) @ table.T.astype(values.dtype)
+    return flat.reshape(*values.shape[:-1], -1)
+
+
+def _across(own: Any, other: Any) -> Any:
+    """(..., K) by (..., L), added up: (K, L)."""
+    return own.reshape(-1, own.shape[-1]).T @ other.reshape(-1, other.shape[-1])
+
+
+def _facing(table: Any, axis: int) -> Any:
+    """A table of (..., K, L), with the clusters of this axis first."""
+    return table.swapaxes(-2, -1) if axis else table
+
+
+@pytree
+class ProductEffects(EffectCells):
+    """The first moment is 1. Where no cell is missing, only the first few meet the cells."""
+
+    def needed(self) -> int:
+        return 1
+
+    def weights(self, axis: int) -> Float[Array, "d R L"]:
+        return self.effects[1 - axis].moments
+
+    def _met(self, weighted: Any) -> Any:
+        complete = self.operator.depth < len(self.base.background)
+        return weighted[:, : self.needed() if complete else None].reshape(len(weighted), -1)
+
+    def project(self, axis: int, other: Array) -> Projection:
+        weighted = other[:, None] * self.weights(axis)
+        total = self.sizes[1 - axis] @ weighted.reshape(len(other), -1)
+        stored = multiply(self.operator, axis, self._met(weighted))
+        return stored.reshape(*stored.shape[:2], -1, other.shape[1]), total.reshape(
+            -1, other.shape[1]
+        )
+
+    def layers(self, axis: int, projection: Projection) -> list[Float[Array, "n R L"]]:
+        """Each statistic of the plain cells, times each moment, summed by cluster."""
+        (stored, total), background = projection, self.base.background
+        common, first = self.sizes[axis][:, None, None] * total, len(background) - stored.shape[1]
+        found = [background[0] * common + (0 if first else stored[:, 0])]
+        for m in range(1, len(background)):
+            found.append(stored[:, m - first] + background[m] * common[:, : stored.shape[2]])
+        return found
+
+    def line_scores(self, axis: int, index: Array, other: Array, total: Array, law: Any) -> Array:
+        """`other` are the memberships times the `weights`, and `total` their sum with the sizes."""
+        stored = self.operator.line(axis, index, self._met(other))
+        stored = stored.reshape(1, len(stored), -1, other.shape[2])
+        own = self.effects[axis]
+        taken = (x[index][None] for x in (self.sizes[axis], own.mean, own.moments, own.gain))
+        size, mean, moments, gain = taken
+        own = replace(own, mean=mean, moments=moments, gain=gain)
+        item = replace(self, base=replace(self.base, sizes=(size, size)), effects=(own, own))
+        return item.scores(axis, (stored, total), law)[0]
+
+    def log_likelihood(self, statistics: Any, distribution: Any) -> Array:
+        return self.base.log_likelihood(statistics, distribution)
+
+    def accumulate(self, statistics: Any, function: Any) -> Any:
+        def reduce(distribution: Any) -> Array:
+            return self.log_likelihood(statistics, distribution)
+
+        return without_nan(function(self.distribution, reduce))
+
+
+@pytree
+class PoissonEffects(ProductEffects):
+    """An effect is the logarithm of a size."""
+
+    def moments(self, mean: Array, covariance: Array) -> Array:
+        xp, _ = libraries(mean)
+        size = xp.exp(mean + covariance[:, 0] / 2)
+        return xp.concatenate([xp.ones_like(size), size], 1)
+
+    def expand(self, axis: int, projection: Projection, distribution: Array) -> Expansion:
+        (exposure, counts), law = self.layers(axis, projection), _facing(distribution, axis)
+        expected = self.effects[axis].moments[:, 1] * _along(exposure[:, 1], -law[0])
+        value = _along(counts[:, 0], law[1]) - expected
+        return Expansion(value, -expected[:, None], expected[:, None, None])
+
+    def statistics(self, axis: int, projection: Projection, own: Array) -> Array:
+        (exposure, counts), sized = (
+            self.layers(axis, projection),
+            own * self.effects[axis].moments[:, 1],
+        )
+        sums = _across(sized, exposure[:, 1]), _across(own, counts[:, 0])
+        return _facing(libraries(own)[0].stack(sums), axis)
+
+
+@cache
+def _pairs(size: int) -> tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray]:
+    """A symmetric matrix's distinct entries, each entry's place among those, and the order in
+    which one axis's (1, level, factors) meet the other's.
+    """
+    upper, places = np.triu_indices(size), np.zeros((size, size), int)
+    places[upper] = places[upper[::-1]] = np.arange(len(upper[0]))
+    return upper, places, np.r_[1, 0, 2:size]
+
+
+@pytree
+class GaussianEffects(ProductEffects):
+    """A cell's mean gains its row's level, its column's, and the product of their factors."""
+
+    quadratic: ClassVar[bool] = True
+
+    def needed(self) -> int:
+        return 1 + self.sides[0].start.shape[1]
+
+    def moments(self, mean: Array, covariance: Array) -> Array:
+        xp, (first, second) = libraries(mean)[0], _pairs(mean.shape[1])[0]
+        squares = mean[:, first] * mean[:, second] + covariance[:, first, second]
+        return xp.concatenate([xp.ones_like(mean[:, :1]), mean, squares], 1)
+
+    def _sums(self, axis: int, projection: Projection) -> tuple[Array, Array, Array, Array]:
+        """The other axis's second moments, the cells times its first, and the cells' squares.
+
+        With them come this axis's second moments.
+        """
+        (exposure, cells, squares), (_, places, order) = (
+            self.layers(axis, projection),
+            _pairs(self.needed()),
+        )
+        own = self.effects[axis].moments[:, places]
+        return exposure[:, places[order][:, order]], cells[:, order], squares[:, 0], own
+
+    def expand(self, axis: int, projection: Projection, distribution: Array) -> Expansion:
+        (gram, cells, squares, own), law = self._sums(axis, projection), _facing(distribution, axis)
+        curvature = _along(gram, -2 * law[2])
+        linear = _along(cells, -2 * law[2]) - _along(gram[:, 1], law[1])
+        value = (
+            _along(gram[:, 1, 1], law[0]) + _along(cells[:, 1], law[1]) + _along(squares, law[2])
+        )
+        value += (own[:, 0] * linear).sum(1) - (own * curvature).sum((1, 2)) / 2
+        gradient = linear - (curvature * own[:, :1]).sum(2)
+        return Expansion(value, gradient[:, 1:], curvature[:, 1:, 1:])
+
+    def statistics(self, axis: int, projection: Projection, own: Array) -> Array:
+        gram, cells, squares, moments = self._sums(axis, projection)
+        moments = moments * own[:, None, None]
+        sums = (
+            _across(own, gram[:, 1, 1]),
+            _across(own, cells[:, 1]) - _across(moments[:, 0], gram[:, 1]),
+            _across(own, squares) - 2 * _across(moments[:, 0], cells) + _across(moments, gram),
+        )
+        return _facing(libraries(own)[0].stack(sums), axis)
+
+
+def _odds(logits: Any) -> Any:
+    """exp(u) in each block, at every pair of nodes: (K, L, nodes, nodes)."""
+    shifts = np.exp(np.add.outer(_GRID, _GRID)).astype(logits.dtype)
+    return libraries(logits)[0].exp(logits.clip(-60, 60))[..., None, None] * shifts
+
+
+def _slopes(odds: Any) -> tuple[Any, Any]:
+    """The two derivatives of log(1 + exp(u))."""
+    miss = 1 / (1 + odds)
+    return (chance := odds * miss), chance * miss
+
+
+class LogitBlocks(NumericalBlocks):
+    """Each block has one parameter, so that Newton's method needs no differentiation."""
+
+    def first(self) -> Params:
+        ones, nodes = self.statistics
+        return {"probability": (ones + 0.5) / (nodes.sum((2, 3)) + 1)}
+
+    def maximise(self, params: Params, prior: bool, steps: int | None) -> Params:
+        (ones, nodes), (xp, functions) = self.statistics, libraries(self.weight)
+        extra = (self.cells.family.declaration.concentration - 1) * prior / self.fold
+        logits = self.cells.distribution(params)
+        for _ in range(3 if steps else 1):
+            expected, variance = ((x * nodes).sum((2, 3)) for x in _slopes(_odds(logits)))
+            chance = functions.expit(logits)
+            step = (ones - expected + extra * (1 - 2 * chance)) / (
+                xp.abs(variance) + extra / 2 + 1e-3
+            )
+            logits = xp.clip(logits + xp.sign(step) * xp.log1p(xp.abs(step)), -20, 14)
+        return self.mirror({"probability": functions.expit(logits)})
+
+    @staticmethod
+    def assess_labels(
+        cells: Any, rows: np.ndarray, columns: np.ndarray, params: Params, symmetric: bool
+    ) -> tuple[float, float]:
+        """The integral is by Laplace's method, so that ICL compares with that of plain cells."""
+        found = jax.device_get(cells.statistics(0, cells.project(0, columns), rows))
+        counted = np.outer(rows.any(0), columns.any(0)) * 1.0
+        folds = 1 + np.eye(*counted.shape) * symmetric
+        counted = counted * (1 - symmetric / 2) * folds  # each block once, with each cell once
+        ones, nodes = found[0].astype(float), found[1].astype(float)
+        at = np.asarray(cells.distribution(params), float)
+        shape, logits = cells.family.declaration.concentration, at.clip(-10, 10)
+        for _ in range(_LAPLACE_STEPS):
+            expected, variance = ((x * nodes).sum((2, 3)) for x in _slopes(_odds(logits)))
+            chance = special.expit(logits)
+            bend = np.abs(variance) / folds + 2 * shape * chance * (1 - chance)
+            step = ((ones - expected) / folds + shape * (1 - 2 * chance)) / bend
+            logits = logits + np.sign(step) * np.log1p(np.abs(step))
+        complete, peak = (cells.log_likelihood((ones, nodes), x) / folds for x in (at, logits))
+        prior = shape * (logits - 2 * np.logaddexp(0, logits)) - special.betaln(shape, shape)
+        integral = peak + prior + np.log(2 * np.pi / bend) / 2
+        return float((complete * counted).sum() * (1 + symmetric)), float(
+            (integral * counted).sum()
+        )
+
+
+@pytree
+class LogitEffects(ProductEffects):
+    """An effect is added to the log-odds. Its moments are its weights on a grid of nodes.
+
+    A block's statistics are its ones, and its cells at each pair of nodes. The expectation over an
+    effect is by Gauss-Hermite quadrature with three points.
+    """
+
+    solver: ClassVar = LogitBlocks
+    reach: ClassVar[float] = _REACH
+
+    @property
+    def family(self) -> Family:
+        return with_effects(self.base.family)
+
+    def moments(self, mean: Array, covariance: Array) -> Array:
+        xp, orders = libraries(mean)[0], np.arange(_NODES, dtype=mean.dtype)[:, None]
+
+        def polynomials(deviations: float) -> Any:
+            points = mean + deviations * xp.sqrt(covariance[:, 0])
+            return xp.cos(orders * xp.arccos(xp.clip(points / _REACH, -1, 1)))
+
+        expected = (4 * polynomials(0) + polynomials(3**0.5) + polynomials(-(3**0.5))) / 6
+        return xp.concatenate([expected[:, :1], _TO_NODES.astype(mean.dtype) @ expected], 1)
+
+    def work(self, rows: int, columns: int) -> float:
+        items = sum(map(len, self.sizes)) * _NODES * max(rows, columns)
+        return work(self.base, rows, columns) + 30 * (items + rows * columns * _NODES**2)
+
+    def level(self, own: Posterior) -> Array:
+        mean, step = own.mean[:, 0], (3 * own.covariance[:, 0, 0]) ** 0.5
+        low, middle, high = (x.clip(-_REACH, _REACH) for x in (mean - step, mean, mean + step))
+        return (low + 4 * middle + high) / 6
+
+    def distribution(self, params: Params) -> Array:
+        return self.base.distribution(params)[1]
+
+    def average_distribution(self, nodes: Params, weights: Array) -> Array:
+        return (jax.vmap(self.distribution)(nodes) * weights).sum(0)
+
+    def expand(self, axis: int, projection: Projection, distribution: Array) -> Expansion:
+        (exposure, ones), logits = self.layers(axis, projection), _facing(distribution, axis)
+        xp, odds = libraries(ones)[0], _odds(logits.astype(ones.dtype)).transpose(2, 0, 3, 1).copy()
+        table = xp.stack([xp.log1p(odds), *_slopes(odds)])
+        table, cells = table.reshape(-1, _NODES * logits.shape[1]), exposure[:, 1:]
+        if self.operator.depth == 1:  # every item then has the same cells
+            found = self.sizes[axis][:, None] * _along(projection[1][1:].reshape(1, -1), table)
+        else:
+            found = _along(cells.reshape(len(cells), -1), table)
+        found = found.reshape(len(found), 3, _NODES, -1) * self.effects[axis].moments[:, None, 1:]
+        loss, expected, variance = found.sum(2).swapaxes(0, 1)
+        value = _along(ones[:, 0], logits) - loss
+        return Expansion(value, -expected[:, None], variance[:, None, None])
+
+    def statistics(self, axis: int, projection: Projection, own: Array) -> tuple[Array, Array]:
+        (exposure, ones), n = self.layers(axis, projection), len(own)
+        weighted = own[:, None] * self.effects[axis].moments[:, 1:]
+        nodes = _across(weighted.reshape(n, -1), exposure[:, 1:].reshape(n, -1))
+        nodes = nodes.reshape(_NODES, own.shape[1], _NODES, -1).transpose(1, 3, 0, 2)
+        return _facing(_across(own, ones[:, 0]), axis), nodes.swapaxes(0, axis)
+
+    def log_likelihood(self, statistics: tuple[Array, Array], distribution: Array) -> Array:
+        ones, nodes = statistics
+        loss = libraries(ones)[0].log1p(_odds(distribution))
+        return ones * distribution - (nodes * loss).sum((2, 3))

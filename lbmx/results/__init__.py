@@ -1,0 +1,1 @@
+"""All that a fit learns, and what is read from it."""

@@ -1,0 +1,101 @@
+"""The score that no family owns: how well a partition keeps rows with their nearest neighbours.
+
+Each view of the cells names a row's neighbours, by the row's sums over fine clusters of columns.
+The score is the modularity of a partition on all those neighbours together: the share of them that
+are in the row's own cluster, less the share that chance would put there. One cluster scores 0. A
+view's partition scores well only if the other views see it too.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from lbmx.constants import CONTINUUM, NEIGHBOURS, ROWS_IN_A_CLUSTER
+from lbmx.data.arrays import one_hot
+from lbmx.inference.partitions import Partition, confusion
+from lbmx.selection.splits import item_sums
+from lbmx.selection.task import Task
+
+_MOST_ROWS = 3000
+
+
+def profiles(task: Task, fine: Partition, rows: np.ndarray) -> np.ndarray:
+    """Coordinates of some items of the first set, in which their noise is about even."""
+    found = []
+    for forms, sums in item_sums(task.proposal, fine, 0):
+        sums = sums[rows]
+        exposure = sums[:, :1].clip(0)
+        usual = exposure.mean(0) + 1e-30
+        if forms.massive:
+            rates = sums[:, 1:].clip(0) / (exposure + 1e-6 * usual)
+            points = 2 * np.sqrt(np.where(exposure > 0, rates, sums[:, 1:].mean(0) / usual) * usual)
+        else:
+            points = (sums[:, 1:] - exposure * sums[:, 1:].mean(0) / usual) / np.sqrt(usual)
+            points *= np.broadcast_to(forms.salience(), points.shape[1])[:, None]
+        found.append(points.reshape(len(rows), -1))
+    points = np.hstack(found)
+    return (points - points.mean(0)).astype(np.float32)
+
+
+def nearest(points: np.ndarray) -> np.ndarray:
+    count = int(np.clip(len(points) // ROWS_IN_A_CLUSTER // 2, 1, NEIGHBOURS))
+    gaps = (points**2).sum(1) / 2 - points @ points.T
+    np.fill_diagonal(gaps, np.inf)
+    return np.argpartition(gaps, count - 1, 1)[:, :count]
+
+
+def some_rows(n: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(n)[:_MOST_ROWS])
+
+
+def _modularity(links: sp.csr_array, labels: np.ndarray) -> float:
+    marks = one_hot(labels, labels.max() + 1)
+    shares = marks.T @ (links @ marks) / links.sum()
+    return float(np.trace(shares) - shares.sum(0) @ shares.sum(1))
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """For each of some `rows`, the places of its neighbours among them; and a graph's own links."""
+
+    rows: np.ndarray
+    near: np.ndarray
+    links: sp.csr_array | None = None
+
+    def score(self, labels: np.ndarray) -> float:
+        """Linked nodes are neighbours too, as far as links join nodes that are alike."""
+        own = labels[self.rows]
+        found = np.mean(own[self.near] == own[:, None]) - np.sum((np.bincount(own) / len(own)) ** 2)
+        if self.links is None:
+            return float(found)
+        return float(found + max(_modularity(self.links, labels), 0)) / 2
+
+    def is_continuum(self, labels: np.ndarray, finer: np.ndarray) -> bool:
+        """Whether the clusters keep nearly all neighbours, and yet none of them is set apart.
+
+        One is set apart if it parts fewer neighbours from the next than halving a cluster does.
+        """
+        count = self.near.shape[1]
+        pairs = np.repeat(self.rows, count), self.rows[self.near.ravel()]
+        if self.links is not None and _modularity(self.links, labels) > 0:
+            pairs = self.links.nonzero()
+        between, within = (
+            confusion(z[pairs[0]], z[pairs[1]], z.max() + 1) for z in (labels, finer)
+        )
+        between = between + between.T - 2 * np.diag(np.diag(between))
+        splits = len(within) - len(between)
+        halving = (within.sum() - np.trace(within) - between.sum() / 2) / max(splits, 1)
+        kept = 1 - between.sum() / 2 / within.sum()
+        return splits > 0 and kept > CONTINUUM and between.max(1).min() > CONTINUUM * halving > 0
+
+
+def links_of(task: Task) -> sp.csr_array | None:
+    """The links among the first set's items, in any layer."""
+    found = []
+    for encoded, ends in zip(task.encoded, task.problem.ends, strict=True):
+        if ends == (0, 0) and encoded.seen and not (encoded.sources or encoded.seen.cell_shape):
+            cells = encoded.seen.to_sparse()
+            if cells.height == cells.shape[0] and cells.profile.nonzero < cells.profile.observed:
+                found.append(cells.holding(1.0 * (cells.stored > 0)).values)
+    return sum(found[1:], found[0]) if found and any(x.sum() for x in found) else None

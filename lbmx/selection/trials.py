@@ -1,0 +1,208 @@
+"""One candidate on trial: its search by ICL, the test of its fit, and its levels."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from lbmx.constants import ROWS_IN_A_CLUSTER
+from lbmx.engines import VEM
+from lbmx.inference.partitions import Partition
+from lbmx.model.spec import CellSpec
+from lbmx.selection.descent import descend
+from lbmx.selection.greedy import Search, padded
+from lbmx.selection.merges import BlockSums
+from lbmx.selection.moves import LAP, LOOSE, Explorer, Sizes, ranked
+from lbmx.selection.residuals import Residuals, residuals, standing_out
+from lbmx.selection.solution import Solution, conclude
+from lbmx.selection.starts import KINDS
+from lbmx.selection.task import Task
+
+FINE, FINEST = 48, 192  # clusters on a side: at first, and after doubling
+_FINE_STEPS, _RANK = 10, 30
+
+
+@dataclass(eq=False)
+class Trial:
+    """`make` gives the task, which is made only if the candidate is tried."""
+
+    cells: tuple[CellSpec, ...]
+    make: Callable[[], Task]
+    allowed: tuple[Sequence[int], ...]
+    rng: np.random.Generator
+    tick: Callable[[str], object]
+    init: object = "auto"
+    fits: bool | None = None  # None until it is tested
+    shaped: bool = False  # whether the residuals had the family's spread and shape
+    paths: list[list[BlockSums]] = field(default_factory=list)
+    score: float = float("nan")
+    level: Any = None  # the one with that score
+    _patterns: dict[BlockSums, list[float]] = field(default_factory=dict)
+
+    @cached_property
+    def task(self) -> Task:
+        return self.make()
+
+    @cached_property
+    def search(self) -> Search:
+        def tick() -> object:
+            best = " x ".join(map(str, search.best.sizes)) if search.solutions else "none yet"
+            return self.tick(f"Searching: {len(search.solutions)} sizes visited, best {best}")
+
+        pad = partial(padded, least=4 if self.task.problem.walked else 8)
+        explorer = Explorer(self.task, self.rng, tick, pad)
+        explorer.starts.kind = self.init if self.init in KINDS else "mixed"
+        search = Search(explorer, self.allowed, "icl")
+        return search
+
+    @property
+    def explorer(self) -> Explorer:
+        return self.search.explorer
+
+    @property
+    def best(self) -> Solution | None:
+        return self.search.best if "search" in vars(self) and self.search.solutions else None
+
+    @property
+    def icl(self) -> float:
+        return self.best.criteria["icl"] if self.best else -np.inf
+
+    def test(self) -> bool:
+        """Whether the best solution so far fits the cells."""
+        if self.best is None:
+            return False
+        found = residuals(self.task, self.best)
+        self.shaped = all(each.shaped for each in found)
+        partition = self.best.partition
+        self.fits = self.shaped and not (
+            standing_out(found, partition.labels) or self._only_shapes(partition)
+        )
+        return self.fits
+
+    def _solution(self, partition: Partition, steps: int) -> Solution:
+        """The fit from some labels, which need not hold those that are known."""
+        problem, explorer = self.task.problem, self.explorer
+        task = replace(self.task, problem=replace(problem, known=(None,) * len(problem.known)))
+        driver = explorer.driver
+        if any(each is not None for each in problem.known):
+            driver = replace(driver, problem=task.problem)
+        runs = driver.fit(VEM(), [partition], explorer.capacity(partition.sizes), steps, LOOSE)
+        return conclude(task, runs[0])
+
+    def supports_its_rows(self) -> bool:
+        """Whether the best solution beats one cluster of rows, where the sizes rule that out."""
+        if self.best is None or self.allowed[0][0] == 1:
+            return True
+        partition = self.best.partition
+        together = self.explorer.table(partition.relabel(0, 0 * partition.labels[0], 1))
+        *_, pooled = max(
+            (table.icl(), -i, table)
+            for i, table in enumerate(together.path((1,) * len(partition.sizes)))
+        )
+        return self.icl > self._solution(pooled.partition("merged"), 2 * LAP).criteria["icl"]
+
+    def descend(self, number: int, most: int = FINE) -> None:
+        """Add a path of levels: a short fit with many clusters, whose rows are then merged."""
+        explorer, search, problem = self.explorer, self.search, self.task.proposal
+        usual = (
+            min(most, max(problem.lengths[0] // ROWS_IN_A_CLUSTER, 2)),
+            *[FINE] * (len(self.allowed) - 1),
+        )
+        each = zip(usual, problem.lengths, search.least, search.most, strict=True)
+        sizes: Sizes = tuple(
+            1 if top == 1 else min(n, max(k, 2 * least)) for k, n, least, top in each
+        )
+        massive = all(cells.family.closed_forms.massive for cells in problem.parts)
+        rank = max(2, min(sizes[0], _RANK * most // FINE))
+        if self.task.guide or explorer.starts.kind != "mixed":
+            start = explorer.starts.mixed(number, sizes, rank)
+        else:
+            start = explorer.starts.make("spectral" if massive else "kmeans", 0, sizes, rank)
+        for side, (size, length) in enumerate(zip(sizes, problem.lengths, strict=True)):
+            start = start.relabel(side, np.arange(size), size) if size == length else start
+        capacity = explorer.capacity(sizes, explorer.proposal)
+        run = ranked(explorer.proposal.fit(VEM(), [start], capacity, _FINE_STEPS, LOOSE))[0]
+        self.paths.append(descend(problem, run.partition, 1, explorer.tick))
+
+    @cached_property
+    def _unclustered(self) -> list[Residuals]:
+        """The residuals of one cluster of rows, from which any level's own means can be taken."""
+        partition = (
+            self.paths[0][0].partition("merged") if self.paths else self.search.best.partition
+        )
+        return residuals(
+            self.task, self._solution(partition.relabel(0, 0 * partition.labels[0], 1), LAP)
+        )
+
+    def rank(self, most: int, spread: bool = False) -> int:
+        """The rank of what the first term has beside noise, if it is `most` or less; or else 0."""
+        return self._unclustered[0].rank(np.zeros(self.task.problem.lengths[0], int), most, spread)
+
+    def explains(self, partition: Partition) -> bool:
+        """Whether some clusters leave no pattern."""
+        return not standing_out(self._unclustered, partition.labels)
+
+    def _only_shapes(self, partition: Partition) -> bool:
+        """Whether clusters only mimic the shapes of independent columns that have one mode each."""
+        if partition.sizes[0] == 1 or self.allowed[0][0] > 1:
+            return False
+        alone = partition.relabel(0, 0 * partition.labels[0], 1)
+        misshapen = [each for each in self._unclustered if not each.shaped]
+        return bool(misshapen) and self.explains(alone) and not any(x.has_gaps() for x in misshapen)
+
+    def patterns(self, level: BlockSums) -> list[float]:
+        """How far each direction stands out of the residuals at a level."""
+        if level not in self._patterns:
+            self._patterns[level] = standing_out(self._unclustered, level.partition("").labels)
+        return self._patterns[level]
+
+    @property
+    def path(self) -> list[BlockSums]:
+        """The one that has the best level."""
+        return next(path for path in self.paths if self.level in path)
+
+    @property
+    def fine(self) -> Any:
+        return self.path[-1].partition("merged") if self.level else None
+
+    @property
+    def strength(self) -> float:
+        """How far the rows' strongest pattern stands out; 0 if they have none."""
+        return max(self.patterns(self.paths[0][0]), default=0)
+
+    @cached_property
+    def clean(self) -> Any:
+        """The coarsest level whose residuals show no pattern. A cluster removes one at most."""
+        wanted = 1
+        for level in self.path if len(self.patterns(self.path[-1])) <= 1 else ():
+            if level.sizes[0] >= wanted:
+                if not (count := len(self.patterns(level))):
+                    return level
+                wanted = level.sizes[0] + count
+        return None
+
+    def with_columns(self, level: BlockSums, labelled: bool) -> Partition:
+        """A level with its columns merged, by ICL.
+
+        Where clusters are only a summary, no column is `labelled` at a cost: a rare one still tells
+        the rows apart.
+        """
+        steps = list(level.path((level.sizes[0], *self.search.least[1:]), labelled=labelled))
+        steps = [step for step in steps if self.search.admits(step.sizes)] or steps[-1:]
+        best = max(steps[::-1], key=lambda x: x.icl() if labelled else sum(x.evidence()))
+        return best.partition("merged")
+
+    def at_size(self, least: int) -> Partition:
+        """The best partition with so many clusters of rows, or the fewest allowed above that."""
+        rows = self.allowed[0][min(bisect_left(self.allowed[0], least), len(self.allowed[0]) - 1)]
+        seed = self.with_columns(min(self.path, key=lambda x: abs(x.sizes[0] - rows)), True)
+        others = (x[bisect_left(x, min(rows, 2, x[-1])) :] for x in self.allowed[1:])
+        search = Search(self.explorer, ([rows], *others), "icl")
+        search.visit([seed])
+        search.greedy(1)
+        sizes = search.best.sizes if search.solutions else seed.sizes
+        best = self.explorer.explore(sizes, None, [seed] * (seed.sizes == sizes))[0]
+        return best.partition.compact()
