@@ -13,6 +13,7 @@ import typer
 
 from lbmx import __version__
 from lbmx.cli import cache, flags
+from lbmx.cli.check import check, compare_models
 from lbmx.cli.compare import compare
 from lbmx.cli.cut import cut
 from lbmx.cli.demo import demo
@@ -69,7 +70,7 @@ def _register(command: Callable[..., None]) -> None:
     app.command()(run)
 
 
-for _command in (demo, fit, link, cut, predict, compare, simulate, words):
+for _command in (demo, fit, link, cut, predict, check, compare, compare_models, simulate, words):
     _register(_command)
 
 

@@ -19,6 +19,19 @@ def fit(
     column_features: Annotated[
         Path | None, Option(metavar="FILE", help="A table that explains the columns' clusters.")
     ] = None,
+    batch: flags.Batch = None,
+    offset: flags.Offset = None,
+    irrelevant_columns: Annotated[
+        bool | None,
+        Option(
+            "--irrelevant-columns/--no-irrelevant-columns",
+            help="Set aside columns that tell nothing of the rows. By default, tried on wide data.",
+        ),
+    ] = None,
+    n_factors: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="Continuous factors beside the blocks; likewise tried."),
+    ] = None,
     *,
     fitting: dict[str, Any],
     modelling: flags.Modelling,
@@ -33,19 +46,26 @@ def fit(
     from lbmx.io.options import Options
 
     counts = flags.cluster_counts(rows, columns)
-    destination = results.destination(out, file, row_features, column_features)
+    others = (Path(text) for text in (batch, offset) if text)
+    destination = results.destination(out, file, row_features, column_features, *others)
     with results.noting_warnings() as noted:
-        layers = inputs.read_layers(file, Options(**reading))
+        options, given = inputs.beside(file, Options(**reading), batch=batch, offset=offset)
+        layers = inputs.read_layers(file, options)
         X, settings = modelling(next(iter(layers.values())))
         settings |= fitting
         by_row, by_column = inputs.features(row_features), inputs.features(column_features)
+        parts = {"irrelevant_columns": irrelevant_columns, "n_factors": n_factors}
+        parts = {name: value for name, value in parts.items() if value is not None}
+        refused = [*parts, *(name for name in given if name == "batch" or None not in layers)]
+        if X.graph and refused:
+            raise ValueError(f"{file} is a graph, to which `{refused[0]}` does not apply")
         if not X.graph:
-            model = lbmx.LatentBlockModel(counts, **settings)
-            given: dict[str, Any] = {"row_features": by_row, "column_features": by_column}
+            model = lbmx.LatentBlockModel(counts, **settings, **parts)
+            given |= {"row_features": by_row, "column_features": by_column}
         elif column_features:
             raise ValueError(f"{file} is a graph, whose nodes --features explains")
         elif None in layers:
-            size, given = flags.node_count(counts, file), {"features": by_row}
+            size, given = flags.node_count(counts, file), given | {"features": by_row}
             model = lbmx.StochasticBlockModel(size, directed=X.directed, **settings)
         else:
             X = {("nodes", "nodes", name): layer for name, layer in layers.items()}

@@ -54,6 +54,31 @@ Features = Annotated[
         help="A table of numbers or categories that explain the rows' or the nodes' clusters.",
     ),
 ]
+Batch = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN|FILE",
+        help="Each row's batch, such as its donor. Each batch gets its own column effects.",
+    ),
+]
+Offset = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN|FILE",
+        help="Known exposures of counts, or else known means: a column, or a file with a value "
+        "for each row, column or cell.",
+    ),
+]
+Tables = Annotated[
+    list[str],
+    Argument(
+        metavar="FILE...",
+        help="A file. A model of linked tables takes several, each perhaps as ROWS:COLUMNS=FILE.",
+    ),
+]
+SavedModel = Annotated[
+    Path, Argument(metavar="MODEL", help="A saved model, or the folder that lbmx fit wrote.")
+]
 Modelling = Callable[[Any], tuple[Any, dict[str, Any]]]
 
 _MOST_LINES = 1_000_000
@@ -69,7 +94,10 @@ _AS_FLAGS = {
     r"\bengine='([\w-]+)'": r"--engine \1",
     r"\bdtype='(\w+)'": r"--dtype \1",
     r"`effects` must be 'auto', None,": "--effects must be auto, none,",
-    r"`(family|effects)`": r"--\1",
+    r"`(family|effects|batch|offset)`": r"--\1",
+    r"`n_factors`": "--n-factors",
+    r"`irrelevant_columns`": "--irrelevant-columns",
+    r"`stray_cells_`": "strays.csv",
     r"`(row|column)_features`": r"--\1-features",
     r"`features(\[.*?\])?`": "--features",
     r"Give it the data's names as its index, or pass .*? position": "Give it the data's names",
@@ -220,7 +248,7 @@ def fitting(
         Literal["auto", "icl", "icl_exact", "icl_bic", "bic", "held_out"],
         Option(
             help="What chooses the numbers of clusters. auto is ICL where the model fits, and "
-            "elsewhere the elbow of the likelihood."
+            "elsewhere the rows' nearest neighbours."
         ),
     ] = "auto",
     max_time: Annotated[
@@ -263,8 +291,8 @@ def modelling(
         bool | None,
         Option(
             "--degree-corrected/--no-degree-corrected",
-            help="Allow for rows and columns of unequal size. By default, on for a Poisson "
-            "matrix, and for a graph with hubs.",
+            help="Hold each row's and column's size at its total, or have no sizes. By default, "
+            "sizes are random effects, where the data call for them.",
         ),
     ] = None,
     informative_gaps: Annotated[

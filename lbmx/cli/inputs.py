@@ -59,6 +59,37 @@ def features(file: Path | None) -> NamedMatrix | None:
         raise ValueError(f"{problem}; {cure}") from error
 
 
+def beside(file: Path, options: Options, **sources: str | None) -> tuple[Options, dict[str, Any]]:
+    """The batches and the offset, each a file or a column; and options without such columns."""
+    sources = {name: text for name, text in sources.items() if text is not None}
+    columns = [str(text) for text in sources.values() if not Path(str(text)).is_file()]
+    found, unused = dict[str, Any](), list[str]()
+    for name, text in sources.items():
+        if text in columns:
+            others = [x for x in (options.label, *columns) if x not in (text, None)]
+            own = replace(options, label=text, drop=(*options.drop, *others), unused=unused)
+            values = read_with(file, own).classes
+            if values is None or f"--label {text}" in unused:
+                raise ValueError(f"--{name} {text} is neither a file nor a column of {file}")
+            found[name] = pd.Series(values, dtype=object).mask(lambda x: x == "").to_numpy()
+            if name == "offset":
+                found[name] = pd.to_numeric(found[name], errors="coerce")[:, None]
+        else:
+            table: Any = features(Path(str(text)))
+            frame = pd.DataFrame(
+                table.data.toarray() if sparse.issparse(table.data) else table.data
+            )
+            frame.index = frame.index if table.row_names is None else table.row_names
+            frame.columns = frame.columns if table.column_names is None else table.column_names
+            frame = frame.squeeze(1) if frame.shape[1] == 1 else frame
+            found[name] = frame.to_numpy() if table.row_names is None else frame
+    unused.clear()
+    if columns:  # one of `obs` is not among the cells, so there is nothing to leave out
+        read_with(file, replace(options, drop=(*options.drop, *columns), unused=unused))
+    cells = [column for column in columns if f"--drop {column}" not in unused]
+    return replace(options, drop=(*options.drop, *cells)), found
+
+
 def has_answers_among_measurements(data: Any) -> bool:
     """Columns of yes and no are no Gaussian numbers, though all the others are."""
     if not isinstance(data, np.ndarray):

@@ -1,6 +1,5 @@
 """`lbmx link`: several tables and graphs over shared sets."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,44 +14,6 @@ def _named(texts: list[str] | None, flag: str, value: str) -> dict[str, str]:
     if bad := [text for text, _, own in pairs if not own]:
         raise ValueError(f"{flag} takes SET={value}, not {bad[0]!r}")
     return {name: own for name, _, own in pairs}
-
-
-def _named_file(text: str) -> tuple[Any, Path]:
-    """The sets' names, if they are given, and the file."""
-    named = None if Path(text).exists() else re.fullmatch(r"([^=:]+(?::[^=:]+){1,2})=(.+)", text)
-    return (tuple(named[1].split(":")), Path(named[2])) if named else (None, Path(text))
-
-
-def _tables(files: list[tuple], reading: dict[str, Any]) -> dict[tuple, tuple[Path, Any]]:
-    """By key, each table beside its file. Files with no sets named share their rows."""
-    from lbmx.cli.inputs import read_layers
-    from lbmx.io.options import Options
-
-    found: list[tuple[Any, Path, Any, Any]] = []
-    unused: list[list[str]] = [[] for _ in files]
-    for (key, file), own in zip(files, unused, strict=True):
-        sets = {"graph": key[0] == key[1]} if key else {}
-        try:
-            layers = read_layers(file, Options(**reading | sets, unused=own), ask=not key)
-        except ValueError as error:  # these two flags would hold for every file
-            text = str(error).replace("use --graph", f"use nodes:nodes={file}")
-            text = text.replace(
-                "with --graph, or their own with --layout table",
-                f"with a:a={file}, or their own with a:b={file}",
-            )
-            raise ValueError(text) from None
-        found += [(key, file, *each) for each in layers.items()]
-    for flag in sorted(set(unused[0]).intersection(*unused)):
-        raise ValueError(f"{flag} applies to none of the files")
-    rows, tables = "nodes" if any(each[3].graph for each in found) else "rows", {}
-    for key, file, layer, matrix in found:
-        stem = file.name.split(".")[0]
-        key = key or ((rows, rows, stem) if matrix.graph else (rows, stem))
-        key = key if layer is None else (*key[:2], layer)
-        if key in tables:
-            raise ValueError(f"two tables are {':'.join(key)}; name each: ROWS:COLUMNS:LAYER=FILE")
-        tables[key] = file, matrix
-    return tables
 
 
 @flags.groups(fitting=flags.fitting, modelling=flags.modelling, reading=flags.reading)
@@ -84,17 +45,17 @@ def link(
     Writes report.html, items.csv, blocks.csv, summary.json and model.lbmx. Tables are matched by
     their names, and an item that a table lacks is missing there. Other flags hold for all files.
     """
-    from lbmx.cli import inputs, results
+    from lbmx.cli import inputs, linked, results
 
     sizes = {
         k: flags.cluster_count(x, "--clusters")
         for k, x in _named(clusters, "--clusters", "K").items()
     }
-    files = [_named_file(text) for text in tables]
+    files = [linked.named_file(text) for text in tables]
     explained = {k: Path(x) for k, x in _named(features, "--features", "FILE").items()}
     destination = results.destination(out, *(file for _, file in files), *explained.values())
     with results.noting_warnings() as noted:
-        read = _tables(files, reading)
+        read = linked.read_tables(files, reading)
         own = {key: modelling(matrix) for key, (_, matrix) in read.items()}
         settings = next(iter(own.values()))[1] | {"unstored": "zero"}  # each table has its own
         settings["family"] = {key: each["family"] for key, (_, each) in own.items()}

@@ -4,33 +4,60 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, echo
+from typer import Option, echo
 
 import lbmx
 from lbmx.cli import flags
 
-SavedModel = Annotated[
-    Path, Argument(metavar="MODEL", help="A saved model, or the folder that lbmx fit wrote.")
-]
+
+def _key(model: Any, on: str, file: Path, reading: dict[str, Any]) -> tuple:
+    """The fitted table, of those whose rows are the set, that has most of a file's columns."""
+    names = lbmx.read(file, **reading).column_names
+    keys = [key for key in model.params_ if key[0] == on]
+    shared = [
+        len({*map(str, model.names_[key[1]])} & {*map(str, names)})
+        for key in keys
+        if names is not None
+    ]
+    if len(keys) != 1 and not (shared and shared.count(max(shared)) == 1):
+        known = ", ".join(":".join(key) for key in model.params_)
+        raise ValueError(f"say which table {file} is, as ROWS:COLUMNS={file}; there are {known}")
+    return keys[shared.index(max(shared)) if shared else 0]
 
 
-def open_block_model(path: Path, *others: type) -> Any:
-    from lbmx.cli.results import MODEL
+def _linked(model: Any, on: str | None, files: list[tuple], reading: dict[str, Any]) -> tuple:
+    """The new items' tables, their set, and their names."""
+    from lbmx.data.alignment import join_names
+    from lbmx.io import matching
+    from lbmx.io.reading import read_with
 
-    model = lbmx.load(path / MODEL if path.is_dir() else path)
-    if type(model) not in (lbmx.LatentBlockModel, lbmx.StochasticBlockModel, *others):
-        raise ValueError(
-            f"{path} holds a {type(model).__name__}, which is used from Python: see lbmx.load"
-        )
-    return model
+    on, tables, axes = on or model._fitted.sets[0][0], {}, {}
+    for key, file in files:
+        key = key or _key(model, on, file, reading)
+        if key in tables or key not in model.params_ or on not in key[:2]:
+            raise ValueError(f"{':'.join(key)} is given twice, or is no fitted table of {on!r}")
+        view, axis = model.table(key)._fitted, key.index(on)
+        if axis:
+            tables[key] = table = lbmx.read(file, **reading)
+        else:
+            matrix = read_with(file, matching.reading_options(view, reading))
+            tables[key] = table = matching.new_rows(view, matrix)
+        axes[str(file)] = (table.row_names, table.column_names)[axis], table.shape[axis]
+    return tables, on, join_names(axes, on)[0]
 
 
 @flags.groups(reading=flags.reading)
 def predict(
-    model: SavedModel,
-    file: flags.File,
+    model: flags.SavedModel,
+    files: flags.Tables,
     out: flags.Out,
     features: flags.Features = None,
+    batch: flags.Batch = None,
+    offset: flags.Offset = None,
+    on: Annotated[
+        str | None,
+        Option(metavar="SET", help="Of linked tables, the new items' set; by default the first."),
+    ] = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -40,27 +67,43 @@ def predict(
     """
     import pandas as pd
 
-    from lbmx.cli import inputs, results
+    from lbmx.cli import inputs, linked, results
     from lbmx.io import matching, output
     from lbmx.io.destination import Destination
     from lbmx.io.reading import read_with
 
-    destination = Destination.checked(out, "predict", ["rows.csv"], model, file, features)
-    fitted = open_block_model(model)
-    matrix = read_with(file, matching.reading_options(fitted._fitted, reading))
-    rows = matching.new_rows(fitted._fitted, matrix)
-    given = {"features" if fitted._fitted.graph else "row_features": inputs.features(features)}
-    memberships = fitted.predict_proba(rows, **given, **matching.incoming(fitted._fitted, matrix))
+    named = [linked.named_file(text) for text in files]
+    others = [*(file for _, file in named), *(Path(text) for text in (batch, offset) if text)]
+    destination = Destination.checked(out, "predict", ["rows.csv"], model, features, *others)
+    fitted, explaining, classes = linked.open_model(model), inputs.features(features), None
+    several = isinstance(fitted, lbmx.MultipartiteBlockModel)
+    if (batch or offset) if several else (on or (batch and fitted._fitted.graph)):
+        raise ValueError(
+            f"{model} takes no {'--on' if on and not several else '--batch or --offset'}"
+        )
+    if several:
+        tables, on, names = _linked(fitted, on, named, reading)
+        memberships = fitted.predict_proba(tables, on=on, features=explaining)
+        echo(f"Read {results.describe(tables)}.")
+    else:
+        file, result = linked.only_file(model, named), fitted._fitted
+        options = matching.reading_options(result, reading)
+        options, given = inputs.beside(file, options, batch=batch, offset=offset)
+        matrix = read_with(file, options)
+        rows = matching.new_rows(result, matrix)
+        given["features" if result.graph else "row_features"] = explaining
+        memberships = fitted.predict_proba(rows, **given, **matching.incoming(result, matrix))
+        names, classes = rows.row_names, rows.classes
+        echo(f"Read {file}: {results.describe(replace(matrix, source=rows.source))}.")
     table = pd.DataFrame(
         {
-            "name": range(len(memberships)) if rows.row_names is None else rows.row_names,
+            "name": range(len(memberships)) if names is None else names,
             "cluster": memberships.argmax(1),
             "probability": memberships.max(1),
         }
     )
     with destination.writing() as folder:
         output.write_csv(table, folder / "rows.csv", results.PROBABILITY)
-    echo(f"Read {file}: {results.describe(replace(matrix, source=rows.source))}.")
-    if scores := results.scores(rows.classes, memberships.argmax(1)):
+    if scores := results.scores(classes, memberships.argmax(1)):
         echo(f"Against the known classes: {results.agreement(scores)}.")
     echo(f"Wrote the clusters of {len(table):,} rows in {out / 'rows.csv'}")

@@ -14,13 +14,13 @@ from scipy import sparse
 
 import lbmx
 from lbmx.cli import flags
-from lbmx.data.named import NamedMatrix, absent_cells
+from lbmx.data.named import NamedMatrix
 from lbmx.io import output
 from lbmx.io.destination import Destination
 
 # Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
 MODEL = "model.lbmx"
-_TABLES = "rows.csv", "columns.csv", "items.csv", "blocks.csv", "coefficients.csv"
+_TABLES = "rows.csv", "columns.csv", "items.csv", "blocks.csv", "coefficients.csv", "strays.csv"
 FILES = (*_TABLES, "summary.json", MODEL, "report.html")
 PROBABILITY = "%.6f"
 Data = NamedMatrix | dict[tuple, NamedMatrix]
@@ -136,6 +136,8 @@ def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, 
         if own := {name: table for name, table in own.items() if table is not None}:
             table = pd.concat(own, names=["side"]).reset_index()
             output.write_csv(table, folder / "coefficients.csv", "%.10g")
+        if len(model.stray_cells_):
+            output.write_csv(model.stray_cells_, folder / "strays.csv", "%.10g")
         output.write_csv(model.summary(), folder / "blocks.csv", "%.10g")
         output.write_json(summary, folder / "summary.json")
         model.save(folder / MODEL)
@@ -148,7 +150,7 @@ def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, 
 
 def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
     from lbmx.reporting import texts
-    from lbmx.views.blocks import deciding
+    from lbmx.results.parameters import effects
 
     def about(model: Any) -> dict[str, Any]:
         fitted = model._fitted
@@ -156,9 +158,9 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
             "shape": fitted.shape,
             "family": fitted.keyed(part.family.name for part in fitted.parts),
             "degree_corrected": model.degree_corrected_,
-            "effects": fitted.keyed(list(fitted.effects(part)) for part in fitted.parts),
+            "effects": fitted.keyed(list(effects(fitted, part)) for part in fitted.parts),
             "observed": model.observed_,
-            "unstored": absent_cells(fitted.parts[0], model.unstored),
+            "unstored": fitted.table.unstored,
         }
 
     search, levels = model.search_, model.levels_
@@ -175,7 +177,7 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
         **own,
         "engine": texts.engine(model),
         "explanation": flags.in_flags(model.explanation_),
-        "criterion": deciding(model),
+        "criterion": model.criterion_,
         "dispersion": model.dispersion_,
         "seed": model.random_state,
         "n_clusters": model.n_clusters_,
@@ -185,6 +187,7 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
         "converged": model.converged_,
         "n_iter": model.n_iter_,
         "scores": scores(getattr(matrix, "classes", None), model.labels_),
+        "candidates": model.candidates_.astype(object).where(pd.notna, None).to_dict("records"),
         "search": None if search is None else search.to_dict("records"),
         "levels": None if levels is None else levels.to_dict("records"),
     }

@@ -9,7 +9,6 @@ from typer import Option, echo
 
 import lbmx
 from lbmx.cli import flags
-from lbmx.cli.predict import open_block_model
 
 FILES = "data.csv", "data.mtx", "true_rows.csv", "true_columns.csv", "truth.json"
 
@@ -60,7 +59,13 @@ def simulate(
     if model is not None:
         if rows or columns or family or levels or params or directed or missing:
             raise ValueError("--model settles everything but --shape and --seed")
-        source = open_block_model(model)
+        from lbmx.cli.linked import open_model
+
+        source = open_model(model)
+        if isinstance(source, lbmx.MultipartiteBlockModel):
+            raise ValueError(
+                f"{model} has linked tables; in Python, `table(key).sample` draws each"
+            )
         drawn, graph = source.sample(size, random_state=seed), source._fitted.graph
         names = source._fitted.column_names
         places = source._fitted.parts

@@ -1,0 +1,69 @@
+"""The files of linked tables, and those that a saved model is used on."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import lbmx
+from lbmx.cli.inputs import read_layers
+from lbmx.cli.results import MODEL
+from lbmx.io.options import Options
+
+_OPENED = "LatentBlockModel", "StochasticBlockModel", "MultipartiteBlockModel"
+
+
+def open_model(path: Path) -> Any:
+    model = lbmx.load(path / MODEL if path.is_dir() else path)
+    if type(model).__name__ not in _OPENED:
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}, which is used from Python: see lbmx.load"
+        )
+    return model
+
+
+def named_file(text: str) -> tuple[Any, Path]:
+    """The sets' names, if they are given, and the file."""
+    named = None if Path(text).exists() else re.fullmatch(r"([^=:]+(?::[^=:]+){1,2})=(.+)", text)
+    return (tuple(named[1].split(":")), Path(named[2])) if named else (None, Path(text))
+
+
+def read_tables(files: list[tuple], reading: dict[str, Any]) -> dict[tuple, tuple[Path, Any]]:
+    """By key, each table beside its file. Files with no sets named share their rows."""
+    found: list[tuple[Any, Path, Any, Any]] = []
+    unused: list[list[str]] = [[] for _ in files]
+    for (key, file), own in zip(files, unused, strict=True):
+        sets = {"graph": key[0] == key[1]} if key else {}
+        try:
+            layers = read_layers(file, Options(**reading | sets, unused=own), ask=not key)
+        except ValueError as error:  # these two flags would hold for every file
+            text = str(error).replace("use --graph", f"use nodes:nodes={file}")
+            text = text.replace(
+                "with --graph, or their own with --layout table",
+                f"with a:a={file}, or their own with a:b={file}",
+            )
+            raise ValueError(text) from None
+        found += [(key, file, *each) for each in layers.items()]
+    for flag in sorted(set(unused[0]).intersection(*unused)):
+        raise ValueError(f"{flag} applies to none of the files")
+    rows, tables = "nodes" if any(each[3].graph for each in found) else "rows", {}
+    for key, file, layer, matrix in found:
+        stem = file.name.split(".")[0]
+        key = key or ((rows, rows, stem) if matrix.graph else (rows, stem))
+        key = key if layer is None else (*key[:2], layer)
+        if key in tables:
+            raise ValueError(f"two tables are {':'.join(key)}; name each: ROWS:COLUMNS:LAYER=FILE")
+        tables[key] = file, matrix
+    return tables
+
+
+def only_file(model: Path, files: list[tuple]) -> Path:
+    if len(files) > 1 or files[0][0]:
+        raise ValueError(f"{model} is a model of one table, so it takes one file, with no sets")
+    return files[0][1]
+
+
+def fitted_data(path: Path, model: Any, files: list[tuple], reading: dict[str, Any]) -> Any:
+    """What the model was fitted on, from the files as the fit was given them."""
+    if isinstance(model, lbmx.MultipartiteBlockModel):
+        return {key: matrix for key, (_, matrix) in read_tables(files, reading).items()}
+    return lbmx.read(only_file(path, files), **reading | {"graph": model._fitted.graph})
