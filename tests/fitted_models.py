@@ -14,7 +14,7 @@ import pytest
 import lbmx
 from lbmx.families.closed_forms import Units
 from lbmx.model.encoding import Encoding
-from lbmx.results.result import FitResult, Part
+from lbmx.results.result import FitResult, Part, Table
 from lbmx.selection.fitting import Outcome
 
 # Names that a spreadsheet, a browser or matplotlib would take for more than text.
@@ -101,15 +101,14 @@ def imitation(model, rows, columns, family=None, **settings):
         ),
         weights=tuple(np.bincount(z) / len(z) for z in labels),
         params=(values,),
+        effects=(),
+        temperatures=(),
     )
     other = lbmx.LatentBlockModel(tuple(sizes), **settings)
     part = Part(None, None, Encoding(family, Units()))
     shape = len(labels[0]), len(labels[1])
-    other._adopt(
-        FitResult(
-            (part,), shape, None, None, False, False, outcome=Outcome(solution, solution.sizes)
-        )
-    )
+    table = Table((0, 1), shape, parts=(part,), unstored=other.unstored)
+    other._adopt(FitResult((table,), Outcome(solution, solution.sizes)))
     return other
 
 

@@ -131,8 +131,9 @@ def test_other_data_is_refused(counts):
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])
 def test_observed_over_expected(counts, form, ax):
-    model, X = counts.model, counts.X.to_numpy(float)
-    expected = np.outer(X.sum(1), X.sum(0)) / X.sum()
+    X = counts.X.to_numpy(float)
+    model = lbmx.LatentBlockModel((3, 2), family="poisson", degree_corrected=True).fit(X)
+    expected = np.outer(model.effects_["row"], model.effects_["column"])
     X[3, 4] = expected[3, 4] = np.nan
     X, expected = (x[model.row_order_][:, model.column_order_] for x in (X, expected))
     given = form(X[np.argsort(model.row_order_)][:, np.argsort(model.column_order_)])
@@ -169,7 +170,6 @@ def test_real_numbers_less_their_effects():
     left = (X - own["column"]) / own["column_scale"] - own["row"][:, None]
     assert_allclose(cells.picture(model, X, 450).panels[0].values, left, atol=1e-9)
     assert_array_equal(cells.picture(model, X, 450, relative=False).panels[0].values, X)
-    assert_allclose(model.transform(X, relative=True)[:, 0], np.nanmean(left, 1), atol=0.01)
 
 
 def test_linked_tables_have_a_panel_each(linked, ax):

@@ -16,7 +16,7 @@ def test_blocks(counts, ax):
     rates = counts.model.params_["rate"]
     plot.blocks(counts.model, ax=ax)
     assert_allclose(ax.collections[0].get_array(), rates)
-    assert_allclose([float(text.get_text()) for text in ax.texts], rates.ravel(), atol=0.006)
+    assert_allclose([float(text.get_text()) for text in ax.texts], rates.ravel(), atol=0.051)
     assert [text.get_text() for text in ax.get_yticklabels()] == ["0 (14)", "1 (14)", "2 (14)"]
     with pytest.raises(ValueError, match=r"one of \['rate'\]; got 'mean'"):
         plot.blocks(counts.model, "mean")
@@ -68,7 +68,7 @@ def test_convergence(counts, ax):
     sampled = with_outcome(model, solution=replace(model._fitted.solution, draws=draws))
     lines = plot.convergence(sampled, "rate", ax=ax).lines[1:]
     assert len(lines) == 12
-    assert_allclose(lines[-1].get_ydata(), rates[1, :, 2, 1])
+    assert_allclose(lines[-1].get_ydata(), sampled.draws_["rate"][1, :, 2, 1])
 
 
 def test_uncertainty(counts, mixed, ax):

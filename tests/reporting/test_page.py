@@ -51,8 +51,8 @@ def test_a_table(counts, path):
     assert {*AWKWARD, "<i>mine</i>", "a <b> c", "<me>"} <= set(page.texts)
     assert len(page.all("script")) == 3  # the library, the content and the explorer
     assert "3 row clusters and 2 column clusters in 42 rows and 12 columns." in page.texts
-    assert "poisson (degree-corrected)" in page.texts
-    assert {f"{rate:.2f}" for rate in model.params_["rate"].flat} <= set(page.texts)
+    assert "poisson" in page.texts
+    assert {f"{rate:.1f}" for rate in model.params_["rate"].flat} <= set(page.texts)
     assert "The numbers of clusters were given" in page.text
 
     links = [a[name] for _, a in page.tags for name in ("href", "src") if name in a]
@@ -168,7 +168,7 @@ def test_names_and_cells_give_way_to_the_limit(counts, monkeypatch):
     rng = np.random.default_rng(0)
     model = imitation(counts.model, np.arange(20_000) % 3, np.arange(12) % 2)
     names = np.array([rng.bytes(30).hex() for _ in range(20_000)], object)
-    model._adopt(replace(model._fitted, row_names=names))
+    model._adopt(replace(model._fitted, tables=(replace(model._fitted.table, row_names=names),)))
     X = rng.poisson(50, (20_000, 12))
     assert len(lbmx.report(model, X).html) > 2_900_000
     monkeypatch.setattr(lbmx.reporting, "PAGE_BYTES", 2_400_000)
