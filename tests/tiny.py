@@ -3,6 +3,9 @@
 import numpy as np
 
 import lbmx
+from lbmx.estimators.label_sets import make_dataset
+from lbmx.estimators.reading import read_table
+from lbmx.selection.candidates import candidates
 
 STRUCTURES = ("matrix", "directed", "undirected")
 
@@ -47,3 +50,18 @@ def weights(model):
 
 def labels(model):
     return model.labels_, getattr(model, "column_labels_", model.labels_)
+
+
+def task(model, X):
+    """That of the model's first candidate."""
+    given = model._given(X, None, (None,) * (2 - model._graph))
+    data = make_dataset(model, given.terms, given.label_sets)
+    table = candidates(data.sample(1)[1].terms, [term.matrix for term in data.terms])
+    return data.task(data.learn(table.groups[0][0]))
+
+
+def parts(model, X):
+    """The name, the family and the cells of each set of columns."""
+    reading = read_table(model, X, model._graph)
+    pairs = zip(reading.table.parts, reading.terms, strict=True)
+    return [(part, term.asked.family, term.matrix) for part, term in pairs]

@@ -18,7 +18,8 @@ def advice(reading: Reading) -> Iterator[str]:
     for part, term in zip(reading.table.parts, reading.terms, strict=False):
         family, values = term.asked.family, term.matrix.values
         plain = values.ndim == 2 and not (term.matrix.sparse or term.asked.effects)
-        if family and family.name == "gaussian" and plain:
+        unscaled = family.name == "gaussian" if family else term.asked.effects == ()
+        if unscaled and plain and not (family is None and term.matrix.profile.counts):
             yield from _measurements(values, names if part.columns is None else names[part.columns])
 
 

@@ -58,7 +58,12 @@ def announce(model: Any, matrix: Data, name: str) -> None:
         return
     with warnings.catch_warnings(action="ignore"):  # the fit gives them
         reading = read_table(model, matrix, matrix.graph)
-    typer.echo(f"Read {name}: {describe(matrix)}.")
+    sets = ", ".join(
+        f"{part.name} for {count:,} column{'s' * (count > 1)}"
+        for part, term in zip(reading.table.parts, reading.terms, strict=False)
+        if part.name and (count := term.matrix.shape[1])
+    )
+    typer.echo(f"Read {name}: {describe(matrix)}{sets and '; family '}{sets}.")
     for text in advice(reading):
         warnings.warn(text, stacklevel=2)
 

@@ -100,7 +100,7 @@ def about_batches(view: FitResult) -> str:
             marks, solution = effects.rows[BATCHES[0]], view.solution
             shares = marks.T @ solution.memberships[0] / marks.sum(0)[:, None]
             alone = shares.max(1) >= CONFOUNDED
-            if alone.any() and np.abs(effects.columns[BATCHES[1]][:, alone]).any():
+            if alone.any() and (solution.sizes[0] > 1 or effects.columns[BATCHES[1]].any()):
                 pairs = zip(effects.pooled["batches"][alone], shares.argmax(1)[alone], strict=True)
                 return (
                     "Some batches are confounded with a cluster: "

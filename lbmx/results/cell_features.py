@@ -8,7 +8,7 @@ from lbmx.data.arrays import one_hot
 from lbmx.data.matrix import Matrix
 from lbmx.families.family import Family
 from lbmx.model.column_sets import levels_of
-from lbmx.model.effects.distributions import located
+from lbmx.model.effects.distributions import link, located
 from lbmx.model.effects.values import scaled, shifts
 from lbmx.results.result import FitResult, Part
 from lbmx.results.rows import Rows
@@ -56,8 +56,24 @@ def is_shifted(part: Part) -> bool:
     return located(part.family) and not part.family.held and bool(part.encoding.effects.inputs)
 
 
+def is_sized(part: Part) -> bool:
+    """Whether the cells have sizes, or are counts whose sizes were found not to differ."""
+    encoding = part.encoding
+    return bool(encoding.sizes) or (encoding.cells == "counts" and link(part.family) == "log")
+
+
 def has_effects(fitted: FitResult) -> bool:
-    return any(part.encoding.sizes or is_shifted(part) for part in fitted.parts)
+    return any(is_sized(part) or is_shifted(part) for part in fitted.parts)
+
+
+def _column_shares(fitted: FitResult, i: int) -> np.ndarray:
+    """Values in proportion to the columns' totals in the fit."""
+    encoding, solution, params = fitted.parts[i].encoding, fitted.solution, fitted.params[i]
+    memberships = solution.memberships[0], solution.memberships[fitted.sides[i]]
+    rows, columns = encoding.smoothed_sizes((len(memberships[0]), len(memberships[1])))
+    if "rate" not in params or (encoding.sizes and not encoding.effects.spreads):
+        return columns
+    return columns * (memberships[1] @ (rows @ memberships[0] @ params["rate"]))
 
 
 def check_relative(fitted: FitResult) -> None:
@@ -76,14 +92,15 @@ def relative_means(fitted: FitResult, rows: Rows, means: np.ndarray) -> np.ndarr
     """
     check_relative(fitted)
     solution, means, start = fitted.solution, means.copy(), 0
-    for part, side, matrix in zip(rows.parts(fitted), fitted.sides, rows.matrices, strict=True):
+    for i, (part, matrix) in enumerate(zip(rows.parts(fitted), rows.matrices, strict=True)):
+        side = fitted.sides[i]
         marks = one_hot(solution.partition.labels[side], solution.sizes[side]).astype(float)
         own = slice(start, start := start + marks.shape[1] * len(feature_labels(part.family)))
-        if part.encoding.sizes and not matrix.cell_shape:
-            row_sizes, column_sizes = part.encoding.smoothed_sizes(matrix.shape)
-            totals, counts = matrix.sums(0, marks)
-            expected = row_sizes[:, None] * matrix.sums(0, marks * column_sizes[:, None])[1]
-            means[:, own] = np.divide(totals, expected, np.ones_like(totals), where=counts > 0.5)
+        if is_sized(part) and not matrix.cell_shape:
+            totals = matrix.sums(0, marks)[0]
+            shares = matrix.sums(0, marks * _column_shares(fitted, i)[:, None])[1]
+            expected = shares * (totals.sum(1) / shares.sum(1).clip(1e-30))[:, None]
+            means[:, own] = np.divide(totals, expected, np.ones_like(totals), where=expected > 0)
         elif is_shifted(part):
             effects = part.encoding.effects
             row_shifts, column_shifts = shifts(effects, matrix.shape)

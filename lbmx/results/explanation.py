@@ -33,7 +33,7 @@ def candidates_table(choice: Choice, names: Sequence[str | None]) -> pd.DataFram
 
     table = pd.DataFrame(map(line, choice.tried or [choice.verdict.winner]))
     table.loc[table["chosen"], "clusters"] = choice.fit.outcome.solution.sizes[0]
-    return table.astype({"clusters": "Int64", "fits": "boolean"})
+    return table.astype({"clusters": float, "fits": float})
 
 
 def explain(choice: Choice, names: Sequence[str | None]) -> str:

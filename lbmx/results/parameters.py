@@ -11,33 +11,42 @@ from lbmx.results.result import FitResult, Part
 from lbmx.selection.merges import coarsened_sums
 
 
-def empty_blocks(result: FitResult, i: int) -> np.ndarray:
-    """Whether each block has no cell that could tell its parameters."""
-    empty, levels = result.block_cells(i) == 0, result.outcome.hierarchy
-    if levels and levels.sums:
-        labels, sides = result.solution.partition.labels, (0, result.sides[i])
-        exposure = coarsened_sums(
-            levels.sums[i][:1], *([x[side] for side in sides] for x in (levels.labels, labels))
-        )[0]
-        nested = all(
-            len(np.unique(levels.labels[s] * (1 + labels[s].max()) + labels[s])) == levels.finest[s]
-            for s in sides
-        )
-        empty |= nested & (exposure <= 1e-6 * exposure.mean() / result.shape[0])
+def _without_links(result: FitResult, i: int) -> np.ndarray:
+    """Whether each block has no cell, as a lone node's with itself, or only items of size 0."""
+    none = result.block_cells(i) == 0
     for axis, sizes in enumerate(result.parts[i].encoding.sizes or ()):
-        empty |= result.cluster_means(i, axis, sizes) == 0
-    return empty
+        none |= result.cluster_means(i, axis, sizes) == 0
+    return none
+
+
+def _unobserved(result: FitResult, i: int) -> Any:
+    """Whether all the cells of each block are missing, where the hierarchy's sums can tell."""
+    levels, labels = result.outcome.hierarchy, result.solution.partition.labels
+    if not (levels and levels.sums):
+        return False
+    fine, own = ([x[side] for side in (0, result.sides[i])] for x in (levels.labels, labels))
+    pairs = zip(fine, own, strict=True)
+    if any(len(np.unique(a * (1 + b.max()) + b)) > len(np.unique(a)) for a, b in pairs):
+        return False
+    exposure = coarsened_sums(levels.sums[i][:1], fine, own)[0]
+    return exposure <= 1e-6 * exposure.mean() / result.shape[0]
+
+
+def _told(result: FitResult, i: int, name: str, values: np.ndarray) -> np.ndarray:
+    """Where nothing can link, a rate or a chance is 0. What no cell tells of is NaN."""
+    none, more = _without_links(result, i), (..., *[None] * (values.ndim - 2))
+    values = np.where((none | _unobserved(result, i))[more], np.nan, values)
+    return np.where(none[more], 0, values) if name in ("rate", "probability") else values
 
 
 def by_block(result: FitResult, i: int) -> Params:
-    """A part's parameters, with NaN where nothing tells them."""
-    params, empty = dict(result.selections[i].whole(result.params[i])), empty_blocks(result, i)
+    params = dict(result.selections[i].whole(result.params[i]))
     for site in result.parts[i].family.sites:
         values = params[site.name]
         if site.name in result.extras.get("unestimated", ()):
             params[site.name] = values * np.nan
         elif site.scope == "block" and values.dtype.kind == "f":
-            params[site.name] = np.where(empty[(..., *[None] * len(site.shape))], np.nan, values)
+            params[site.name] = _told(result, i, site.name, values)
     return params
 
 
@@ -49,7 +58,7 @@ def reported(result: FitResult, i: int) -> Params:
         return own
     if "variance" in own:
         own["variance"] = params["variance"]
-    cell = np.where(empty_blocks(result, i), np.nan, result.expected(i))
+    cell = _told(result, i, "rate", result.expected(i))
     derived = {
         "binary": {"probability": np.minimum(cell, 1)},
         "counts": {"rate": cell},

@@ -32,9 +32,10 @@ class Facts:
     mostly_zero: bool
 
     @classmethod
-    def of(cls, matrix: Matrix) -> "Facts":
+    def of(cls, matrix: Matrix, some: Matrix) -> "Facts":
+        """`some` are rows of the matrix that are in memory."""
         profile = matrix.profile
-        zeros, sample = profile.observed - profile.nonzero, matrix.sample(20_000)
+        zeros, sample = profile.observed - profile.nonzero, some.sample(20_000)
         repeats = np.unique(sample[sample != 0], return_counts=True)[1]
         commonest = repeats.max(initial=0) / max(repeats.sum(), 1) * profile.nonzero
         return cls(
@@ -112,7 +113,7 @@ def _table(term: Observed, matrix: Matrix) -> Table:
     """`matrix` has all the term's cells, of which the term may hold a sample."""
     if term.asked.family:
         return _named(term)
-    facts, profile, asked = Facts.of(matrix), matrix.profile, term.asked
+    facts, profile, asked = Facts.of(matrix, term.matrix), matrix.profile, term.asked
     kind: Any = "binary" if profile.binary else "counts" if profile.counts else "reals"
     counted = facts.none_negative and (facts.whole or facts.often_zero)
     if term.known.offset is not None:  # whose meaning follows from the type of the cells

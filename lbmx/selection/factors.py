@@ -8,7 +8,7 @@ import numpy as np
 from lbmx.inference.partitions import Partition
 from lbmx.model.effects.distributions import link
 from lbmx.model.effects.fitting import fitted
-from lbmx.model.effects.values import FACTORS, LEVELS
+from lbmx.model.effects.values import FACTORS, LEVELS, NAMES
 from lbmx.model.encoding import Encoding
 from lbmx.model.spec import CellSpec
 from lbmx.selection.dataset import Dataset
@@ -85,10 +85,8 @@ def beside(data: Dataset, make: Maker, leader: Trial) -> list[Trial]:
     count = leader.rank(MOST, spread=True)
     if not count or (count >= leader.best.sizes[0] - 1 and leader.test()):
         return []
-    effects = (
-        cells.effects
-        if term.asked.effects is not None
-        else tuple(dict.fromkeys([*cells.effects, LEVELS[1]]))
-    )
+    # The rows' levels stand for the mean of the loadings, whose own prior lies about 0.
+    effects = tuple(name for name in NAMES if name in (*LEVELS, *cells.effects))
+    effects = effects if term.asked.effects is None else cells.effects
     cells = replace(cells, effects=effects, n_factors=count, blocks="free")
     return [with_factors(data, make, cells, True)]

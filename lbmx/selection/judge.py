@@ -150,7 +150,7 @@ def _by_residuals(contestants: Sequence[Trial], winner: Trial) -> tuple[Trial, P
     most = max(trial.strength for trial in contestants)
     first = next(trial for trial in contestants if trial.strength >= max(most - 1, most > 0))
     if not most:
-        return first, first.at_size(1)
+        return contestants[-1], contestants[-1].at_size(1)
     rank, level = first.rank(factors.MOST), winner.level
     faint = winner.score < FAINT * (1 - 1 / level.sizes[0])
     if rank and (faint or rank + 1 < level.sizes[0]):

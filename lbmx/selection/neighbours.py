@@ -29,7 +29,9 @@ def profiles(task: Task, fine: Partition, rows: np.ndarray) -> np.ndarray:
         usual = exposure.mean(0) + 1e-30
         if forms.massive:
             rates = sums[:, 1:].clip(0) / (exposure + 1e-6 * usual)
-            points = 2 * np.sqrt(np.where(exposure > 0, rates, sums[:, 1:].mean(0) / usual) * usual)
+            points = 2 * np.sqrt(
+                np.where(exposure > 0, rates, sums[:, 1:].mean(0).clip(0) / usual) * usual
+            )
         else:
             points = (sums[:, 1:] - exposure * sums[:, 1:].mean(0) / usual) / np.sqrt(usual)
             points *= np.broadcast_to(forms.salience(), points.shape[1])[:, None]

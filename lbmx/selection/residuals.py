@@ -72,6 +72,7 @@ class Residuals:
     located: bool = False
     shaped: bool = True  # whether the spread and the shape are the family's
     dispersion: float = float("nan")
+    width: int = 1  # the number of adjacent columns that come from one cell
     spread: float = np.inf  # the mean square of the values, if the family fixes it
 
     def _clean(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -165,7 +166,7 @@ class Residuals:
                 sparse_spectrum,
             )
             return
-        seen = ~np.isnan(stored)
+        seen, shape = ~np.isnan(stored), (len(stored), stored.shape[1] // self.width)
         values = cleaned(np.nan_to_num(stored)) * seen
         if not np.abs(values).max() > 1e-4 * np.nanmax(np.abs(stored)):  # the clusters are exact
             return
@@ -174,7 +175,7 @@ class Residuals:
             reach = LONGEST_RESIDUAL * np.sqrt(spread) if np.isinf(self.spread) else np.inf
             values = cleaned(values.clip(-reach, reach)) * seen
             whole = values * _regained(left, values.T)[:, None] * _regained(right, values)
-            yield values, lambda x=whole: x * signs(x.shape), dense_spectrum
+            yield values, lambda x=whole: x * signs(shape).repeat(self.width, 1), dense_spectrum
             sizes = np.abs(values)
             values = cleaned((sizes - sizes.sum(0) / seen.sum(0).clip(1)) * seen) * seen
 
@@ -224,13 +225,13 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
         layers = np.moveaxis(cells, -1, 0) if seen.cell_shape else [cells]
         if forms and not seen.cell_shape:
             layers = [x + 0 * cells for x in forms.statistics(cells, encoding.units)]
-        values = np.hstack(list(layers))[:, : _CELLS // len(i)]
+        kept = max(_CELLS // (len(i) * len(layers)), 1)
+        values = np.stack([x[:, :kept] for x in layers], -1).reshape(len(i), -1)
         values = (values - np.nanmean(values, 0)) / (
             np.nanstd(values, 0) + np.nanstd(values) + 1e-30
         )
-        return replace(
-            found, values=values.astype(np.float32), taken=np.zeros((values.shape[1], 0))
-        )
+        none = np.zeros((values.shape[1], 0))
+        return replace(found, values=values.astype(np.float32), taken=none, width=len(layers))
 
     at = i[:, None], j[None]
     mean, variance = np.broadcast_arrays(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lbmx import families
 from lbmx.constants import ROWS_IN_A_CLUSTER
 from lbmx.engines import VEM
 from lbmx.inference.partitions import Partition
@@ -147,10 +148,13 @@ class Trial:
 
     def _only_shapes(self, partition: Partition) -> bool:
         """Whether clusters only mimic the shapes of independent columns that have one mode each."""
-        if partition.sizes[0] == 1 or self.allowed[0][0] > 1:
+        sparse = any(x.blocks == "irrelevant" for x in self.cells)  # too few to make a pattern
+        if sparse or partition.sizes[0] == 1 or self.allowed[0][0] > 1:
             return False
         alone = partition.relabel(0, 0 * partition.labels[0], 1)
-        misshapen = [each for each in self._unclustered if not each.shaped]
+        # With a variance for each block, clusters follow shapes that are too slight for the test.
+        pliant = any(x.family == families.gaussian() for x in self.cells)
+        misshapen = [each for each in self._unclustered if pliant or not each.shaped]
         return bool(misshapen) and self.explains(alone) and not any(x.has_gaps() for x in misshapen)
 
     def patterns(self, level: BlockSums) -> list[float]:

@@ -63,6 +63,7 @@ def test_slabs_cut_through_long_rows_and_pass_over_empty_ones(empty, monkeypatch
     rng = np.random.default_rng(0)
     shares = np.r_[0, 0, 1, rng.random(150) / 2, np.zeros(empty), 1, 0][:, None]
     X = sp.csr_array((rng.random((len(shares), 3000)) < shares).astype("f4"))
+    monkeypatch.setattr(sparse, "_SMALL", 0)
     held, other = sparse.to_bands([X], "f4"), rng.integers(9, size=(3000, 70)).astype("f4")
     assert 1 < held.tops.size < (9 if empty else 99)
     np.testing.assert_array_equal(jax.jit(sparse._multiply)(held, other), X @ other)

@@ -14,6 +14,7 @@ import scipy.sparse as sp
 import lbmx
 from lbmx.data import matrix, memory, streamed
 from lbmx.data.operators import multiply
+from tests import tiny
 
 RNG = np.random.default_rng(0)
 BLOCKS = np.eye(3)[RNG.integers(3, size=90)][:, RNG.integers(3, size=40)]
@@ -54,7 +55,7 @@ def test_the_operator_is_that_of_the_loaded_cells(on_disk, X, kind, settings):
     model = lbmx.LatentBlockModel(2, **settings)
     with model._precision():
         tasks = [
-            model._set_up(each, None, None)[1]
+            tiny.task(model, each)
             for each in (sp.csr_array(X) if kind == "csr" else X, on_disk(X, kind))
         ]
         held, read = (task.problem.parts[0].operator for task in tasks)

@@ -40,7 +40,7 @@ CASES = {
 def test_an_engine_lowers_in_float32_at_full_precision(engine, case):
     family, structure, X = CASES[case]
     problem, engine = (
-        tiny.estimator(structure, family=family)._set_up(X, None, None)[1].problem,
+        tiny.task(tiny.estimator(structure, family=family), X).problem,
         BY_NAME[engine](),
     )
     labels = tuple(np.zeros((2, n), np.int32) for n in problem.lengths)

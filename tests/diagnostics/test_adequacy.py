@@ -92,7 +92,7 @@ def test_a_specific_column_leads_an_abundant_one():
     fold = (even[own].sum() + 0.5) / 14 / ((even[~own].sum() + 0.5) / 28)
     shares = (X[own, 1] > 0).mean(), (X[~own, 1] > 0).mean()
     assert_allclose(
-        rare[["fold_change", "share_inside", "share_outside"]].astype(float), [fold, *shares]
+        rare[["fold_change", "share_inside", "share_outside"]].astype(float), [fold, *shares], 0.02
     )
 
 

@@ -20,15 +20,17 @@ def bounded():
     return dist.Uniform(0.0, numpyro.sample("top", dist.Gamma(2.0, 1 / centre)))
 
 
-def test_huge_counts():
-    X = tiny.cells("poisson", "matrix") + 1e9
-    with pytest.warns(UserWarning, match="dtype='float64'"):
-        tiny.estimator("matrix", init=tiny.halves(X, "matrix")).fit(X)
+def test_huge_counts_are_fitted_in_float64():
+    halves = np.arange(20) % 2
+    X = np.random.default_rng(0).poisson(1e9 * (1 + 2e-4 * (halves[:, None] == halves)))
+    model = tiny.estimator("matrix").fit(X)
+    assert model.labels_.tolist() == halves.tolist()
+    assert model.icl_ == pytest.approx(tiny.estimator("matrix", dtype="float64").fit(X).icl_)
 
 
 def test_sites_that_no_cell_reads():
-    assert cellwise.sites_outside_the_cell(bounded) == ["centre"]
-    assert cellwise.sites_outside_the_cell(lbmx.families.gaussian()) == []
+    assert cellwise.unread_sites(bounded, False) == ["centre"]
+    assert cellwise.unread_sites(lbmx.families.gaussian(), False) == []
 
 
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
@@ -40,13 +42,10 @@ def test_cells_outside_their_blocks_support(store):
 
 
 @pytest.mark.slow
-def test_a_fit_warns_of_both():
+def test_a_fit_with_cells_outside_their_support_is_refused():
     X = np.random.default_rng(0).random((30, 20)) * np.tile([[50, 1], [1, 50]], (15, 10))
-    with pytest.warns(UserWarning) as told:  # noqa: PT030
+    with pytest.raises(ValueError, match="outside the support"):
         tiny.estimator("matrix", family=bounded).fit(X)
-    text = " ".join(str(each.message) for each in told)
-    assert "'centre' is not estimated" in text
-    assert "outside the support" in text
 
 
 def test_what_cannot_fit_is_refused_with_the_amount(monkeypatch):

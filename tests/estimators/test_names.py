@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 import lbmx
 from lbmx.data import alignment
 from lbmx.data.intake import as_named
-from lbmx.estimators.preparation import prepare
+from lbmx.estimators.reading import read_table
 from tests import tiny
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -121,10 +121,10 @@ def test_other_libraries_tables(library):
         "arrow": arrow.table,
         "arrow types": lambda x: arrow.table(x).to_pandas(types_mapper=pd.ArrowDtype),
     }[library](columns)
-    found = prepare(lbmx.LatentBlockModel(), table, None, False)
+    found = read_table(lbmx.LatentBlockModel(), table, False)
     assert list(found.named.column_names) == ["n", "a", "b"]
-    assert_array_equal(found.matrices[0].values[:, 0], [1, np.nan, 3])
-    assert_array_equal(found.matrices[1].values, [[0, 1], [np.nan, 0], [1, 0]])
+    assert_array_equal(found.terms[0].matrix.values[:, 0], [1, np.nan, 3])
+    assert_array_equal(found.terms[1].matrix.values, [[0, 1], [np.nan, 0], [1, 0]])
 
 
 @pytest.mark.parametrize("store", [np.asarray, sp.csr_matrix, sp.csc_matrix])

@@ -131,7 +131,7 @@ def test_v_bayes_with_flat_priors_is_vem():
     _, plain = fit("bernoulli", "matrix", tol=0, max_iter=15)
     _, flat = fit("bernoulli", "matrix", tol=0, max_iter=15, engine="v-bayes", concentration=1.0)
     _, other = fit("bernoulli", "matrix", tol=0, max_iter=15, engine="v-bayes")
-    np.testing.assert_allclose(flat.row_proba_, plain.row_proba_, atol=1e-5)
+    np.testing.assert_allclose(flat.row_proba_, plain._fitted.solution.memberships[0], atol=1e-5)
     np.testing.assert_allclose(flat.params_["probability"], plain.params_["probability"], atol=1e-5)
     assert abs(other.row_weights_ - plain.row_weights_).max() > 0.01
     assert np.diff(other.history_).min() > -1e-4

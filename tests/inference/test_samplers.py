@@ -28,7 +28,7 @@ SHARES = np.array([0.6, 0.4])
 def held(structure):
     """A problem, and its state at fixed parameters."""
     X = tiny.cells("bernoulli", structure)
-    problem = tiny.estimator(structure)._set_up(X, None, None)[1].problem
+    problem = tiny.task(tiny.estimator(structure), X).problem
     memberships = tuple(np.eye(2, dtype=np.float32)[np.arange(n) % 2] for n in problem.lengths)
     state = jax.jit(type(problem).start)(
         problem, memberships, (np.ones(2, bool),) * len(memberships)
@@ -173,10 +173,10 @@ def test_gibbs_passes_simulation_based_calibration(family):
         model = tiny.estimator(
             "matrix", family=family, engine=engine, init="random", n_init=1, random_state=rng
         )
-        task, plan = model._set_up(X, None, None)[1:]
+        task = tiny.task(model, X)
         driver = Driver(task.problem, rng, lambda: None)
         start = driver.start([Partition(tiny.halves(X, "matrix"), (2, 2))], (2, 2))[0]
-        draws = sample(driver, plan.chain[0], start, None, False)[1]
+        draws = sample(driver, engine, start, None, False)[1]
         drawn = task.encoded[0].encoding.restore(draws.params[0])["rate"][0, ::10]
         rows, columns = (each[0, ::10, 0] for each in draws.labels)
         own = drawn[range(19), rows, columns] < rates[z[0], w[0]]

@@ -94,10 +94,10 @@ def test_batches_and_offsets_that_cannot_be(given, message):
 def test_a_stray_cell_is_listed_and_a_small_far_group_is_a_cluster():
     X = np.random.default_rng(0).normal(BLOCKS)
     far = X.copy()
-    X[3, 4], far[:12:3, 0] = 9999, far[:12:3, 0] + 100
+    X[3, 4], far[:18:3, 0] = 9999, far[:18:3, 0] + 100
     model = LatentBlockModel(random_state=0).fit(X)
     assert ari(Z, model.labels_) == 1
     assert model.stray_cells_.to_numpy().tolist() == [[3, 4, 9999]]
     assert np.abs(model.params_["mean"]).max() < 1.2
     labels = LatentBlockModel(random_state=0).fit(far).labels_
-    assert np.flatnonzero(labels == labels[0]).tolist() == [0, 3, 6, 9]
+    assert np.flatnonzero(labels == labels[0]).tolist() == [0, 3, 6, 9, 12, 15]

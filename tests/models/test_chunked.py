@@ -16,6 +16,7 @@ from lbmx.families.densities import log_density
 from lbmx.model.cells import sparse_chunks as stored
 from lbmx.model.solvers import metropolis
 from lbmx.model.solvers.blocks import Blocks
+from tests import tiny
 
 
 @lbmx.family
@@ -55,7 +56,7 @@ def test_the_negative_binomial_and_its_derivatives_over_many_scales(family):
 
 def cells_of(X, **settings):
     model = lbmx.LatentBlockModel(1, family=overdispersed, **settings)
-    return model._set_up(X, None, None)[1].problem.parts[0]
+    return tiny.task(model, X).problem.parts[0]
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_a_declared_poisson_is_the_built_in_on_the_sparse_product_path():
     np.testing.assert_array_equal(declared.row_labels_, built_in.row_labels_)
     np.testing.assert_allclose(declared.params_["rate"], built_in.params_["rate"], 1e-3)
     assert declared.criteria_["icl_bic"] == pytest.approx(built_in.criteria_["icl_bic"], abs=0.05)
-    cells = declared._set_up(X, None, None)[1].problem.parts[0]
+    cells = tiny.task(declared, X).problem.parts[0]
     assert isinstance(cells, IndicatorCells)
     assert cells.operator.entries < 2 * X.nnz
 

@@ -12,7 +12,7 @@ import lbmx
 from lbmx import LatentBlockModel, StochasticBlockModel
 from lbmx.data.matrix import Matrix
 from lbmx.metrics import ari
-from lbmx.model.effects.values import learn_levels
+from lbmx.model.effects.values import Effects, learn_levels
 
 N, D = 60, 24
 RNG = np.random.default_rng(0)
@@ -45,7 +45,7 @@ def complete(model, log_densities):
 
 def test_effects_with_gaps_are_those_of_least_squares():
     X = np.where(RNG.random((N, D)) < 0.3, np.nan, ROWS + CENTRES + NOISE / 10)
-    effects = learn_levels(Matrix(X), ("row", "column"), None, False)
+    effects = learn_levels(Matrix(X), ("row", "column"), Effects(), False)
     i, j = np.nonzero(~np.isnan(X))
     design = np.hstack([np.eye(N)[i], np.eye(D)[j]])
     best = design @ np.linalg.lstsq(design, X[i, j])[0]
@@ -57,7 +57,7 @@ def test_effects_with_gaps_are_those_of_least_squares():
 def test_an_effect_on_few_cells_is_shrunk_most():
     X = ROWS / 4 + NOISE
     X[:2], X[0, 1:] = 3, np.nan
-    first, second = learn_levels(Matrix(X), ("row",), None, False).rows["row"][:2]
+    first, second = learn_levels(Matrix(X), ("row",), Effects(), False).rows["row"][:2]
     assert 0 < first < 0.6 * second
 
 
@@ -69,7 +69,10 @@ def test_gaussian_densities_are_in_the_units_of_the_data():
     mean = own["column"] + own["column_scale"] * (own["row"][:, None] + at_blocks(model, "mean"))
     logs = stats.norm.logpdf(X, mean, own["column_scale"] * at_blocks(model, "variance") ** 0.5)
     assert ari(Z, model.row_labels_) == 1
-    assert model.elbo_ == pytest.approx(complete(model, logs), abs=0.1)
+    # Each level costs the logarithm of its prior's deviation over its posterior's.
+    shrinkage = model.spreads_["row"] * np.sqrt(D / at_blocks(model, "variance").mean())
+    cost = N * (np.log(shrinkage) + 0.5)
+    assert model.elbo_ == pytest.approx(complete(model, logs) - cost, abs=3)
     assert_allclose(model.predict_cells(*CELLS), mean.ravel(), rtol=1e-3, atol=1e-2)
     assert_allclose(model.score_cells(*CELLS, X.ravel()), logs.ravel(), atol=1e-2)
     assert model.impute(X)[3, 4] == pytest.approx(mean[3, 4], abs=0.05)
@@ -89,6 +92,7 @@ def test_sparse_zeros_stay_unstored_and_give_the_dense_result(monkeypatch):
     X = (RNG.random((N, D)) < 0.3) * (4 + 3 * BLOCKS + NOISE) * SCALES
     X[3, 4] = np.nan
     dense = fit(X, effects=ALL, max_iter=2)
+    monkeypatch.setattr("lbmx.selection.fitting.dispersion", lambda *_: 1.0)  # of a dense sample
     monkeypatch.setattr(
         Matrix, "to_dense", lambda self: pytest.fail("densified") if self.sparse else self
     )
@@ -98,11 +102,13 @@ def test_sparse_zeros_stay_unstored_and_give_the_dense_result(monkeypatch):
     assert_allclose(sparse.params_["mean"], dense.params_["mean"], atol=1e-3)
 
 
-def test_sizes_are_the_degree_correction():
-    named, corrected = fit(COUNTS, "poisson", effects=("column", "row")), fit(COUNTS, "poisson")
-    assert_allclose(named.params_["rate"], corrected.params_["rate"])
-    assert named.elbo_ == pytest.approx(corrected.elbo_)
-    assert fit(COUNTS, "poisson", effects=None).icl_ < named.icl_ < corrected.icl_
+def test_the_degree_correction_holds_the_sizes_at_the_margins():
+    random, held = fit(COUNTS, "poisson"), fit(COUNTS, "poisson", degree_corrected=True)
+    assert np.ptp(held.effects_["row"] / COUNTS.sum(1)) < 1e-6
+    assert not held.spreads_
+    assert random.spreads_["row"] == pytest.approx(np.log(SIZES[:, 0]).std(), abs=0.05)
+    assert_allclose(random.predict_cells(*CELLS), held.predict_cells(*CELLS), rtol=0.15)
+    assert fit(COUNTS, "poisson", effects=None).icl_ < random.icl_
     assert list(fit(COUNTS, "poisson", effects=("row",)).effects_) == ["row"]
 
 

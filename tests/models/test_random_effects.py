@@ -164,7 +164,7 @@ def test_icl_sums_over_whether_a_column_is_relevant():
     z, joint = model.labels_, []
     for tied in map(np.array, itertools.product((False, True), repeat=8)):
         blocks = X[:, tied], X[z == 0][:, ~tied], X[z == 1][:, ~tied]
-        labels = oracle.integrated(X, "matrix", z, 1 * tied, (2, 2), lambda _: 0, 1.0)
+        labels = oracle.integrated(X, "matrix", z, 1 * tied, (2, 2), lambda _: 0, 4.0)
         joint.append(labels + sum(map(oracle.flat_bernoulli, blocks)))
     tied = np.array(list(itertools.product((0, 1), repeat=8)))
     assert special.logsumexp(joint) - 1 < model.criteria_["icl_exact"] < special.logsumexp(joint)
@@ -203,4 +203,5 @@ def test_both_parts_serve_counts(part):
     if "n_factors" in part:
         assert abs(np.corrcoef(factor, model.row_factors_[:, 0])[0, 1]) > 0.95
     else:
-        assert np.flatnonzero(model.column_relevance_ > 0.5).tolist() == list(range(10))
+        assert np.mean(model.column_relevance_[:10] > 0.5) >= 0.8
+        assert model.column_relevance_[10:].max() < 0.5

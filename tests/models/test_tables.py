@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import lbmx
 from lbmx import LatentBlockModel, families
 from lbmx.metrics import ari
+from tests import tiny
 from tests.recovery import assert_recovered
 
 GRADES = ["poor", "fair", "good", "great"]
@@ -86,8 +87,7 @@ def test_a_mixed_table_beats_each_of_its_sets():
     )
     assert model.column_table()["set"].tolist() == ["real"] * 20 + ["binary"] * 40
     assert (
-        LatentBlockModel((3, 2), family="mixed")._set_up(drawn.data, None, None)[0].parts[1].name
-        == "bernoulli"
+        tiny.parts(LatentBlockModel((3, 2), family="mixed"), drawn.data)[1][0].name == "bernoulli"
     )
 
 
@@ -99,7 +99,7 @@ def test_dtypes_give_the_sets():
             "grade": pd.Categorical(["poor", "good", None], GRADES, ordered=True),
         }
     )  # fmt: skip
-    parts = LatentBlockModel(1)._set_up(frame, None, None)[0].parts
+    parts = [part for part, *_ in tiny.parts(LatentBlockModel(1), frame)]
     assert {part.name: part.columns.tolist() for part in parts} == {
         "gaussian": [0], "poisson": [1], "bernoulli": [2], "categorical": [3, 4], "ordinal": [5]
     }  # fmt: skip
@@ -147,7 +147,4 @@ def test_ratings_are_held_as_their_observed_cells():
     assert sp.issparse(drawn.data)
     model = LatentBlockModel((3, 2), family="ordinal", unstored="missing", random_state=0)
     assert_recovered(drawn, model.fit(drawn.data))
-    assert (
-        model._set_up(drawn.data, None, None)[1].problem.parts[0].operator.entries
-        < 2 * drawn.data.nnz
-    )
+    assert tiny.task(model, drawn.data).problem.parts[0].operator.entries < 2 * drawn.data.nnz

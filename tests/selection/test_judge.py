@@ -238,8 +238,8 @@ def test_planted_misfits_are_found_and_params_keep_their_keys(kind, key):
     assert list(model.params_[key].shape) == sizes
     lbmx.simulate((8, 8), sizes, model.family_, model.params_, random_state=0)
     if kind == "hubs":
-        inside = model.labels_ == 0
-        assert model.params_[key][0, 0] == pytest.approx(X[inside][:, inside].mean(), rel=0.1)
+        inside = np.nonzero(np.triu(np.outer(*[model.labels_ == 0] * 2), 1))
+        assert model.predict_cells(*inside).mean() == pytest.approx(X[inside].mean(), rel=0.05)
         assert set(np.unique(model.sample(random_state=0).data)) == {0, 1}
         chance = model.predict_cells([0], [1])
         scores = model.score_cells([0, 0], [1, 1], [1, 0])
