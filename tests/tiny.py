@@ -54,7 +54,7 @@ def labels(model):
 
 def task(model, X):
     """That of the model's first candidate."""
-    given = model._given(X, None, (None,) * (2 - model._graph))
+    given = model._given(X, None, (None,) * (2 - model._graph), None, None, None)
     data = make_dataset(model, given.terms, given.label_sets)
     table = candidates(data.sample(1)[1].terms, [term.matrix for term in data.terms])
     return data.task(data.learn(table.groups[0][0]))

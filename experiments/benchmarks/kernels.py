@@ -12,15 +12,25 @@ from jax.experimental.sparse import BCSR
 import lbmx
 from experiments.benchmarks.cases import MODELS, estimator, load, planted
 from experiments.benchmarks.timing import least_times, ratio
+from lbmx.estimators.label_sets import make_dataset
 from lbmx.inference.driver import Driver
 from lbmx.inference.partitions import Partition
+from lbmx.selection.candidates import candidates
 
 STEPS = 6
 
 
+def first_problem(model: Any, X: Any) -> Any:
+    """That of the model's first candidate."""
+    given = model._given(X, None, (None, None), None, None, None)
+    data = make_dataset(model, given.terms, given.label_sets)
+    cells = candidates(data.terms, [term.matrix for term in data.terms]).groups[0][0]
+    return data.task(data.learn(cells)).problem
+
+
 def iterations(model: Any, X: Any, starts: int = 1) -> tuple[Callable, int]:
     """A function that makes STEPS iterations through the driver; and the bytes that they read."""
-    problem, rng = model._set_up(X, None, None)[1].problem, np.random.default_rng(0)
+    problem, rng = first_problem(model, X), np.random.default_rng(0)
     driver, sizes = Driver(problem, rng, lambda: None), model.n_clusters
     labels = [tuple(map(rng.integers, sizes, [None] * 2, X.shape)) for _ in range(starts)]
     runs = driver.start([Partition(each, sizes) for each in labels], sizes)

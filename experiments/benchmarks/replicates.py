@@ -16,14 +16,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from lbmx import LatentBlockModel, studies
+from lbmx import studies
 from lbmx.metrics import accuracy
 from lbmx.mixture import GaussianMixture
 
 METHODS = {
-    "LBM 2 x 2, random starts": LatentBlockModel((2, 2), init="random"),
-    "LBM 2 x 1, random starts": LatentBlockModel((2, 1), init="random"),
-    "LBM 2 x 2, k-means starts": LatentBlockModel((2, 2), init="kmeans"),
+    "full mixture": GaussianMixture(2, covariance_type="full"),
     "spherical mixture": GaussianMixture(2, covariance_type="spherical"),
 }
 

@@ -81,6 +81,7 @@ class Given:
                     strays.append(pd.DataFrame(({"table": key_text(key)} if key else {}) | found))
             names += [None] * len(reading.table.masks)
         extras = self.extras | {"candidates": candidates_table(choice, names)}
+        extras["cell_means"] = tuple(float(term.matrix.profile.mean) for term in self.terms)
         sentences = [self.explanation, explain(choice, names)]
         if strays:
             extras["stray_cells"] = table = pd.concat(strays, ignore_index=True)

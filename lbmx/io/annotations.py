@@ -66,6 +66,11 @@ def _fitted_cells(model: Any, cells: Any, places: list[np.ndarray]) -> NamedMatr
         raise ValueError("`adata` lacks some of the fitted cells.")
     X = NamedMatrix(_part(cells, places))
     rows = model._rows(X, None, values_only=True)
+    for mean, matrix in zip(
+        model._fitted.extras.get("cell_means", ()), rows.matrices, strict=False
+    ):
+        if abs(matrix.profile.mean - mean) > 1e-4 * (abs(mean) + matrix.profile.variance**0.5):
+            raise ValueError("The totals are not those of the fitted cells.")
     for old, new in zip(model._fitted.table.parts, rows.parts(model._fitted), strict=True):
         plain = old.encoding.sizes and not old.encoding.effects.beyond_levels
         if plain and not np.allclose(old.encoding.sizes[0], new.encoding.sizes[0], 1e-3):

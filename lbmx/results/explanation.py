@@ -38,14 +38,15 @@ def candidates_table(choice: Choice, names: Sequence[str | None]) -> pd.DataFram
 
 def explain(choice: Choice, names: Sequence[str | None]) -> str:
     """A sentence or two; none, if the settings chose everything."""
-    verdict, outcome, several = choice.verdict, choice.fit.outcome, len(choice.tried) > 1
+    verdict, outcome = choice.verdict, choice.fit.outcome
+    several = len(choice.tried) > 1 or any(cells.cells for cells in choice.spec.cells)
     model, sentences = _described(choice.spec.cells, names), []
     if several and verdict.rule == "icl":
         fits = "fits the cells, and it " if verdict.winner.fits else ""
         sentences.append(f"The model is {model}. It {fits}has the highest ICL of its kind.")
     elif verdict.rule == "residuals":
         sentences.append(
-            "The cells do not have the spread or the shape of any candidate. The model is "
+            "No candidate fits the cells at the size that ICL chooses. The model is "
             f"{model}. It has the fewest clusters that leave no pattern in them."
         )
     elif several:

@@ -94,6 +94,7 @@ class _Court:
                 ]
             )
         if spec.fixed or spec.grid or spec.criterion != "auto":
+            new.fits = winner.fits
             return replace(verdict, winner=new, level=None)
         near = verdict.neighbours
         near = replace(near, rows=rows[near.rows]) if near and rows is not None else near

@@ -144,11 +144,13 @@ def _fits_after_all(leader: Trial, cleaned: Sequence[Trial]) -> bool:
 def _by_residuals(contestants: Sequence[Trial], winner: Trial) -> tuple[Trial, Partition] | None:
     """The fewest clusters that leave no pattern, unless the neighbours ask for fewer still.
 
-    The cells are then blocks and noise, and the neighbours would part a cluster by its noise. The
-    first view is the nearest to the cells, and yields only to one that shows clearly more.
+    The cells are then blocks and noise, and the neighbours would part a cluster by its noise. A
+    model of the noise's own shape comes first, then the views, and each yields only to one that
+    shows clearly more.
     """
     most = max(trial.strength for trial in contestants)
-    first = next(trial for trial in contestants if trial.strength >= max(most - 1, most > 0))
+    order = sorted(contestants, key=lambda trial: not trial.shaped)
+    first = next(trial for trial in order if trial.strength >= max(most - 1, most > 0))
     if not most:
         return contestants[-1], contestants[-1].at_size(1)
     rank, level = first.rank(factors.MOST), winner.level

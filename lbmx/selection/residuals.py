@@ -42,6 +42,12 @@ def _off(terms: np.ndarray, unit: float = 1.0) -> bool:
     return bool(abs(terms.mean()) > STANDARD_ERRORS * terms.std() / terms.size**0.5 + SLACK * unit)
 
 
+def _resolution(cells: np.ndarray) -> float:
+    """The least step between values: that of their rounding, if they were rounded."""
+    steps = np.diff(np.unique(cells[~np.isnan(cells)]))
+    return float(steps.min()) if len(steps) else 0.0
+
+
 def _regained(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The factor that gives each column the spread that it had before `basis` was taken out.
 
@@ -69,6 +75,7 @@ class Residuals:
     rows: np.ndarray
     weights: np.ndarray
     taken: np.ndarray
+    cells: np.ndarray  # a dense sample of the cells themselves
     located: bool = False
     shaped: bool = True  # whether the spread and the shape are the family's
     dispersion: float = float("nan")
@@ -101,11 +108,11 @@ class Residuals:
 
     def has_gaps(self) -> bool:
         """Whether some column has several modes, beyond those that rounding gives it."""
-        divide = partial(kmeans, rng=np.random.default_rng(0))
-        for column in () if sp.issparse(self.values) else self.values.T[:_COLUMNS]:
-            column = column[~np.isnan(column)].astype(float)
-            steps = np.diff(np.unique(column))
-            if len(steps) and modes(column, steps.min() ** 2 / 4, divide).any():
+        rng = np.random.default_rng(0)
+        for column in self.cells.T[:_COLUMNS]:
+            column = column[~np.isnan(column)]
+            unrounded = column + _resolution(column) * rng.random(len(column))
+            if modes(unrounded, 0, partial(kmeans, rng=rng)).any():
                 return True
         return False
 
@@ -220,7 +227,7 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
     lines = list(map(places, encoded.sources) if encoded.sources else map(np.arange, seen.shape))
     rows, columns, cells = _sample(seen, rng)
     i, j = lines[0][rows], lines[1][columns]
-    found = Residuals(None, ends[0], i, np.ones(len(i)), np.zeros((len(j), 0)))
+    found = Residuals(None, ends[0], i, np.ones(len(i)), np.zeros((len(j), 0)), cells)
     if isinstance(family.declaration, Levelled) or seen.cell_shape or (forms and not link(family)):
         layers = np.moveaxis(cells, -1, 0) if seen.cell_shape else [cells]
         if forms and not seen.cell_shape:
@@ -260,6 +267,8 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
         shaped = not forms or not (
             _off(np.sign(standard)) or _off(np.abs(standard) - (2 / np.pi) ** 0.5)
         )
+        if forms and ("variance", "shared") not in family.scope:  # no block may be a spike
+            shaped &= bool(variance.min() > _resolution(cells) ** 2 / 12)
         taken = (
             np.c_[
                 np.ones(len(j)) * np.broadcast_to(encoding.scale, len(labels[1]))[j] * sized,

@@ -9,7 +9,7 @@ import pandas as pd
 def test_another_level_is_written(run, tmp_path):
     edges = tmp_path / "edges.csv"
     nx.to_pandas_edgelist(nx.caveman_graph(3, 6)).to_csv(edges, index=False)
-    assert "The family is bernoulli, because" in run("fit", edges, "--undirected", out="fit")
+    assert "The model is bernoulli. It fits" in run("fit", edges, "--undirected", out="fit")
     levels = json.loads((tmp_path / "fit/summary.json").read_text())["levels"]
     assert [level["rows"] for level in levels if level["chosen"]] == [3]
 

@@ -28,7 +28,7 @@ def test_a_table(run, tmp_path):
     count_table().assign(kind=["a", "b", "c"] * 14).to_csv(tmp_path / "counts.csv")
     said = run("fit", tmp_path / "counts.csv", "--label", "kind", "--rows", 3, "--columns", 2)
     assert "42 rows x 12 columns" in said.splitlines()[0]
-    assert "poisson" in said.splitlines()[0]
+    assert "The model is poisson" in said
     rows = table(tmp_path)
     assert list(rows) == ["name", "cluster", "probability"]
     assert list(rows["name"]) == ["'=1+1", *count_table().index[1:]]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lbmx
-from lbmx.cli.link import _tables
+from lbmx.cli.linked import read_tables
 from lbmx.metrics import ari
 
 NAMES = [f"n{i}" for i in range(18)]
@@ -72,10 +72,10 @@ def test_a_flag_holds_for_the_files_that_it_can_act_on(layered, tmp_path):
     table = pd.DataFrame({"a": 1.5, "b": np.arange(18) % 4, "zip": 75000, "c": 0.5}, NAMES)
     table.to_csv(tmp_path / "people.csv")
     files = [(None, layered), (None, tmp_path / "people.csv")]
-    found = _tables(files, {"directed": False, "drop": ["zip"], "blank": "zero"})
+    found = read_tables(files, {"directed": False, "drop": ["zip"], "blank": "zero"})
     assert [matrix.shape for _, matrix in found.values()] == [(18, 18), (18, 18), (18, 3)]
     with pytest.raises(ValueError, match="--drop zap applies to none"):
-        _tables(files, {"directed": False, "drop": ["zip", "zap"]})
+        read_tables(files, {"directed": False, "drop": ["zip", "zap"]})
 
 
 def test_each_table_says_what_its_absent_cells_are(run, tmp_path):

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 import lbmx
 from lbmx.data import matrix, memory, streamed
+from lbmx.data.arrays import own_settings
 from lbmx.data.operators import multiply
 from tests import tiny
 
@@ -53,7 +54,7 @@ def on_disk(tmp_path, monkeypatch):
 )
 def test_the_operator_is_that_of_the_loaded_cells(on_disk, X, kind, settings):
     model = lbmx.LatentBlockModel(2, **settings)
-    with model._precision():
+    with own_settings(model.dtype):
         tasks = [
             tiny.task(model, each)
             for each in (sp.csr_array(X) if kind == "csr" else X, on_disk(X, kind))
