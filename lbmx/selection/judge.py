@@ -181,6 +181,9 @@ def judge(
     last = [x for x in leaders[-1:] if x.task.summable or not views]
     contestants, tried = [*views, *last], [*tried, *views]
     winner, neighbours = _by_neighbours(contestants, given)
+    shaped = [leader for leader in leaders if leader.shaped]
+    if shaped and not any(trial.strength for trial in contestants):  # what it left was too faint
+        return Verdict(shaped[0], shaped[0], tried=tried)
     cleaned = [trial for trial in dict.fromkeys([winner, *last]) if trial.clean]
     for leader in leaders if cleaned else ():
         if _fits_after_all(leader, cleaned):

@@ -76,11 +76,10 @@ class Trial:
         if self.best is None:
             return False
         found = residuals(self.task, self.best)
-        self.shaped = all(each.shaped for each in found)
-        partition = self.best.partition
-        self.fits = self.shaped and not (
-            standing_out(found, partition.labels) or self._only_shapes(partition)
-        )
+        self.shaped, partition = all(each.shaped for each in found), self.best.partition
+        self.fits = self.shaped and not standing_out(found, partition.labels)
+        if self.fits and self._only_shapes(partition):
+            self.fits = self.shaped = False
         return self.fits
 
     def _solution(self, partition: Partition, steps: int) -> Solution:

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 from lbmx.engines import BY_NAME
-from lbmx.inference.driver import advance_batch, start_batch
+from lbmx.inference.driver import _init_batch, advance_batch, start_batch
 from lbmx.text.encoder import Encoder
 from models.student_t import student_t
 from models.zero_inflated import zero_inflated
@@ -47,7 +47,7 @@ def test_an_engine_lowers_in_float32_at_full_precision(engine, case):
     live = (np.ones((2, 3), bool),) * len(labels)
 
     def run(problem, labels, live):
-        state = jax.vmap(engine.init, (None, 0))(problem, start_batch(problem, labels, live))
+        state = _init_batch(engine, problem, start_batch(problem, labels, live))
         seeds, last = np.zeros(2, np.uint32), np.zeros(2, np.float32)
         return advance_batch(engine, None, problem, state, seeds, np.ones(2, bool), last, 5, 0.1)
 

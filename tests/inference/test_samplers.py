@@ -28,7 +28,7 @@ SHARES = np.array([0.6, 0.4])
 def held(structure):
     """A problem, and its state at fixed parameters."""
     X = tiny.cells("bernoulli", structure)
-    problem = tiny.task(tiny.estimator(structure), X).problem
+    problem = jax.device_put(tiny.task(tiny.estimator(structure), X).problem)
     memberships = tuple(np.eye(2, dtype=np.float32)[np.arange(n) % 2] for n in problem.lengths)
     state = jax.jit(type(problem).start)(
         problem, memberships, (np.ones(2, bool),) * len(memberships)

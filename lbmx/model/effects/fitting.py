@@ -205,7 +205,7 @@ def _settle(cells: Any, axis: int, other: Any, params: Params, prior: Any, loop:
     def step(_: Any, carry: tuple) -> tuple:
         cells = carry[0].updated(axis, projection, law, carry[1])
         scores = cells.scores(axis, projection, law)
-        return cells, special.softmax(scores + xp.log(prior), 1).astype(other.dtype), scores
+        return cells, special.softmax(scores + xp.log(prior), axis=1).astype(other.dtype), scores
 
     cells, shares, scores = loop(0, _STEPS, step, (cells, shares, shares))
     return scores, cells.folded(params, (other, shares) if axis else (shares, other))[1][axis]
