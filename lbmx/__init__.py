@@ -1,5 +1,7 @@
 """Latent block models in JAX: declare a block model once, and fit it with any engine."""
 
+import gc
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -46,11 +48,19 @@ __all__ = [*_HOMES, *_SUBMODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return import_module(f"lbmx.{name}")
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
-    raise AttributeError(f"module 'lbmx' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'lbmx' has no attribute {name!r}")
+    home = _HOMES.get(name, f"lbmx.{name}")
+    # An import makes many objects and no garbage, and collections would take a fifth of its time.
+    paused = gc.isenabled() and home not in sys.modules
+    try:
+        if paused:
+            gc.disable()
+        module = import_module(home)
+    finally:
+        if paused:
+            gc.enable()
+    return getattr(module, name) if name in _HOMES else module
 
 
 def __dir__() -> list[str]:

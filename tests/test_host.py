@@ -42,11 +42,11 @@ def test_our_programs_get_a_fused_sum_right(quick):
     assert sum_is_right(jit(quick=quick)(fused_sum))
 
 
-@pytest.mark.skipif(not xla.FAULTY, reason="this compiler has no such fault")
-def test_that_sum_is_wrong_without_the_guard(monkeypatch):
-    monkeypatch.setattr(xla, "SAFE_SUMS", {})
-    if sum_is_right(jit()(fused_sum)):
-        pytest.skip("the fault does not show on this processor")
+def test_the_guard_reaches_the_compiler(monkeypatch):
+    assert bool(xla.SAFE_SUMS) == (jax.__version_info__ < (0, 12))
+    monkeypatch.setattr(xla, "SAFE_SUMS", {"no_such_guard": 1})
+    with pytest.raises(jax.errors.JaxRuntimeError, match="no_such_guard"):
+        sum_is_right(jit()(lambda *given: fused_sum(*given)))
 
 
 def test_every_program_is_compiled_through_the_guard():

@@ -35,7 +35,7 @@ SUITES = {
         tables.tables,
         *(peers.fits, peers.searches, peers.huge),
         *(wholes.pipeline, wholes.spectral, wholes.compiled),
-        *(footprint.near, footprint.wide, footprint.streaming),
+        *(footprint.wide, footprint.streaming),
         *(kernels.products, kernels.growth, kernels.levels),
         *(costs.engines, costs.declared, costs.search, costs.command),
         *(linked.plants, linked.layers, linked.one_table),

@@ -1,13 +1,10 @@
 """What a user gets with a seed and no other setting, on real data and on planted misfit."""
 
-import multiprocessing
-import os
 import runpy
 import time
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -18,6 +15,7 @@ from sklearn.metrics import adjusted_mutual_info_score as ami
 
 import lbmx
 from experiments.benchmarks.cases import MODELS, load, shared
+from experiments.benchmarks.footprint import apart
 from lbmx.metrics import ari
 
 # Every other set of the workloads' list. The rest shaped only two defaults, as the manual says.
@@ -58,14 +56,7 @@ def _real_set(name: str, seed: int) -> dict:
 def labelled(options: Namespace) -> Iterator[dict]:
     """Each set in a process of its own, with no cache, so that its time includes compilation."""
     names = ["karate"] if options.quick else options.cases or list(_workloads()["CASES"])
-    cache = os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
-    try:
-        with ProcessPoolExecutor(
-            1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-        ) as pool:
-            lines = list(pool.map(_real_set, names, [options.seed] * len(names)))
-    finally:
-        os.environ |= {"JAX_COMPILATION_CACHE_DIR": cache} if cache else {}
+    lines = [apart(_real_set, name, options.seed) for name in names]
     yield from lines
     table = pd.DataFrame(lines)
     for half, own in [*table.groupby("half"), ("all", table)]:

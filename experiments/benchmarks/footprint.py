@@ -22,12 +22,11 @@ from lbmx.data import streamed
 from lbmx.metrics import ari
 
 
-def _apart(function: Callable, *arguments: Any) -> Any:
+def apart(function: Callable, *arguments: Any) -> Any:
     """Call it in a new process, which has no cache of compiled code."""
-    with mock.patch.dict(os.environ):
-        os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(function, *arguments).result()
+    context = multiprocessing.get_context("spawn")
+    with mock.patch.dict(os.environ, timing.COLD), ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def _blocks(rng: np.random.Generator, n: int, d: int) -> np.ndarray:
@@ -46,21 +45,12 @@ def _fit_shapes(shapes: np.ndarray, settings: dict, clock: Callable) -> np.ndarr
     return np.array(lines).T
 
 
-def near(options: Namespace) -> Iterator[dict]:
-    """Shapes within a fifth of 300 x 120."""
-    count = 3 if options.quick else 30
-    shapes = np.random.default_rng(0).integers([240, 96], [361, 145], (count, 2))
-    seconds, megabytes, _ = _apart(_fit_shapes, shapes, {}, timing.clock)
-    yield timing.ratio("a new shape, on average", "the first", seconds[1:].mean(), seconds[0], 0.1)
-    yield timing.ratio(f"MB kept by {count} shapes", "150 MB", np.ptp(megabytes), 150, 1)
-
-
 def wide(options: Namespace) -> Iterator[dict]:
     """From 10 to 4,000 rows and from 4 to 1,000 columns, with one start each."""
     count = 3 if options.quick else 300
     shapes = np.exp(np.random.default_rng(0).uniform(*np.log([[10, 4], [4e3, 1e3]]), (count, 2)))
     settings = {"init": "kmeans", "n_init": 1}
-    _, *kept = _apart(_fit_shapes, shapes.astype(int), settings, timing.clock)
+    _, *kept = apart(_fit_shapes, shapes.astype(int), settings, timing.clock)
     for what, values in zip(("MB", "memory maps"), kept, strict=True):
         _, middle, last = (third.max() for third in np.split(values, 3))
         yield timing.ratio(f"{what}, last third of {count} shapes", "the second", last, middle, 1.1)
@@ -87,7 +77,7 @@ def streaming(options: Namespace) -> Iterator[dict]:
             X[top : top + 1000] = rng.random((1000, d), "f4") < chances[rows[top : top + 1000]]
         size = X.nbytes
         del X
-        read, held = (_apart(_fit_file, path, limit, timing.clock) for limit in (allowed, None))
+        read, held = (apart(_fit_file, path, limit, timing.clock) for limit in (allowed, None))
     yield timing.ratio("streamed, peak MB", "the file", read[2] / 1e6, size / 1e6, 0.25) | {
         "other labels": sum((a != b).sum() for a, b in zip(read[:2], held[:2], strict=True)),
         "ARI": ari(rows, read[0]),

@@ -14,6 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from experiments.benchmarks.cases import Case, load
+from experiments.benchmarks.timing import COLD
 from lbmx.metrics import ari, nmi
 
 SKLEARN, GRAPH_TOOL = "scikit-learn", "graph-tool"
@@ -52,7 +53,7 @@ def measure(tool: str, name: str, case: Case, path: Path, mode: str, options: Na
     python = options.graph_tool_python if tool == GRAPH_TOOL else sys.executable
     command = [python, "-m", "experiments.benchmarks.worker", tool, name, str(path), mode]
     command += [str(options.baseline.resolve())] if tool == "baseline" else []
-    cold = {key: x for key, x in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
+    cold = os.environ | COLD
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,

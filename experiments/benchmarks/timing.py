@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 clock = time.perf_counter  # `--cpu-time` replaces it
+COLD = {"JAX_ENABLE_COMPILATION_CACHE": "false"}  # a process with no cache of compiled code
 
 
 def least_times(runs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, float]:

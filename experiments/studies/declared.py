@@ -44,7 +44,7 @@ def timed(X: np.ndarray, sizes: tuple[int, int], engine: str, family: str, seeds
 
 
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
-    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     with study("declared", __doc__, arguments) as this:
         X, seeds = genes(), 1 if this.quick else 3
         cases = [(X, (7, 4), "vem"), (X[::4, :32], (3, 2), "gibbs"), (X[::4, :32], (7, 4), "gibbs")]

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from lbmx import __version__
-from lbmx.cli import cache, flags
+from lbmx.cli import flags
 from lbmx.cli.check import check, compare_models
 from lbmx.cli.compare import compare
 from lbmx.cli.cut import cut
@@ -48,8 +48,7 @@ def _say(kind: str, message: object) -> None:
 
 
 def _warn(message: object, *_: Any, **__: Any) -> None:
-    if not cache.mended(message):
-        _say("warning", message)
+    _say("warning", message)
 
 
 def _register(command: Callable[..., None]) -> None:
@@ -84,8 +83,6 @@ def _repeat_interrupt(ignored: Any) -> None:
 
 def main() -> None:
     """Run the command line. Tests call `app`, which leaves the process's settings alone."""
-    if len(sys.argv) > 1 and "--help" not in sys.argv:
-        cache.turn_on()
     sys.unraisablehook = _repeat_interrupt
     gc.set_threshold(50_000)  # imports and tracing make many objects, and little garbage
     app(prog_name="lbmx")

@@ -6,8 +6,10 @@ from functools import lru_cache, wraps
 from typing import Any
 
 import jax
+import numpy as np
 
 from lbmx import xla
+from lbmx.data import disk_cache
 
 # These halve the compilation of an engine's loop, and leave its speed as it is.
 _QUICK: dict[str, Any] = {"xla_backend_optimization_level": 1}
@@ -43,9 +45,29 @@ def _jit(function: Callable, numbers: tuple, names: tuple, options: dict | None 
 
 @lru_cache(KEPT_PROGRAMS)
 def _program(function: Callable, numbers: tuple, names: tuple, quick: bool, kind: tuple) -> Any:
-    """A `jax.jit` for one kind of call. JAX frees its code once this cache has dropped it."""
+    """What runs one kind of call. JAX frees its code once this cache has dropped it."""
     options = xla.SAFE_SUMS | _FEW_MAPS | (_QUICK if quick else {})
-    return _jit(function, numbers, names, options if kind[0] else None)
+    jitted, kept = _jit(function, numbers, names, options if kind[0] else None), list[Callable]()
+    if (home := disk_cache.folder()) is None or kind[0] != (jax.default_backend() == "cpu"):
+        return jitted
+
+    def run(*arguments: Any, **named: Any) -> Any:
+        static = kind[1]
+        moving = tuple(x for place, x in enumerate(arguments) if place not in static)
+        others = {name: x for name, x in named.items() if name not in static}
+        if not kept:
+            inputs, lower = jax.tree.structure((moving, others)), jitted.lower
+            call = function, options, kind
+            kept.append(disk_cache.program(home, call, inputs, lambda: lower(*arguments, **named)))
+        return kept[0](*moving, **others)
+
+    return run
+
+
+def _form(leaf: Any) -> tuple:
+    dtype = getattr(leaf, "dtype", None)
+    kind = dtype if isinstance(dtype, np.dtype) else f"{dtype} {type(leaf).__name__}"
+    return getattr(leaf, "shape", ()), kind, getattr(leaf, "weak_type", False)
 
 
 def jit(
@@ -66,11 +88,12 @@ def jit(
         def call(*arguments: Any, **named: Any) -> Any:
             xla.refuse_after_fork()
             given = dict(enumerate(arguments)) | named
-            fixed = tuple(given.pop(place) for place in list(given) if place in static)
+            places = tuple(place for place in given if place in static)
+            fixed = tuple(map(given.pop, places))
             leaves, structure = jax.tree.flatten(list(given.values()))
             if not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-                shapes = tuple((getattr(x, "shape", ()), getattr(x, "dtype", 0)) for x in leaves)
-                kind = on_cpu(), fixed, structure, shapes
+                forms = tuple(given), structure, tuple(map(_form, leaves))
+                kind = on_cpu(), places, fixed, forms, jax.enable_x64.value
                 try:
                     return _program(function, static_argnums, names, quick, kind)(
                         *arguments, **named

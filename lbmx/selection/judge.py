@@ -155,7 +155,8 @@ def _by_residuals(contestants: Sequence[Trial], winner: Trial) -> tuple[Trial, P
         return contestants[-1], contestants[-1].at_size(1)
     rank, level = first.rank(factors.MOST), winner.level
     faint = winner.score < FAINT * (1 - 1 / level.sizes[0])
-    if rank and (faint or rank + 1 < level.sizes[0]):
+    near = min(first.path, key=lambda level: abs(level.sizes[0] - rank - 1))
+    if rank and (faint or (rank + 1 < level.sizes[0] and len(first.patterns(near)) <= 1)):
         found = first.at_size(rank + 1)
         if faint or first.explains(found):
             return first, found
@@ -181,9 +182,6 @@ def judge(
     last = [x for x in leaders[-1:] if x.task.summable or not views]
     contestants, tried = [*views, *last], [*tried, *views]
     winner, neighbours = _by_neighbours(contestants, given)
-    shaped = [leader for leader in leaders if leader.shaped]
-    if shaped and not any(trial.strength for trial in contestants):  # what it left was too faint
-        return Verdict(shaped[0], shaped[0], tried=tried)
     cleaned = [trial for trial in dict.fromkeys([winner, *last]) if trial.clean]
     for leader in leaders if cleaned else ():
         if _fits_after_all(leader, cleaned):
@@ -191,6 +189,9 @@ def judge(
 
     verdict = Verdict(winner, leaders[-1] if leaders else None, "neighbours", None, neighbours)
     if found := _by_residuals(contestants, winner):
+        for leader in leaders:  # what it left may be too faint to make a cluster
+            if leader.shaped and leader.search.best.sizes[0] == found[1].sizes[0]:
+                return Verdict(leader, leader, tried=tried)
         return replace(verdict, winner=found[0], rule="residuals", level=found[1], tried=tried)
     partition = winner.with_columns(winner.level, False)
     finer = min(winner.path, key=lambda level: abs(level.sizes[0] - 2 * partition.sizes[0]))

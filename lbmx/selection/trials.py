@@ -16,7 +16,7 @@ from lbmx.model.spec import CellSpec
 from lbmx.selection.descent import descend
 from lbmx.selection.greedy import Search, padded
 from lbmx.selection.merges import BlockSums
-from lbmx.selection.moves import LAP, LOOSE, Explorer, Sizes, ranked
+from lbmx.selection.moves import LAP, LONG, LOOSE, Explorer, Sizes, ranked
 from lbmx.selection.residuals import Residuals, residuals, standing_out
 from lbmx.selection.solution import Solution, conclude
 from lbmx.selection.starts import KINDS
@@ -208,4 +208,4 @@ class Trial:
         search.greedy(1)
         sizes = search.best.sizes if search.solutions else seed.sizes
         best = self.explorer.explore(sizes, None, [seed] * (seed.sizes == sizes))[0]
-        return best.partition.compact()
+        return self.explorer.driver.run(VEM(), [best], LONG, LOOSE / 100)[0].partition.compact()

@@ -9,7 +9,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from lbmx.cli import app, cache, flags, results
+from lbmx.cli import app, flags, results
 from lbmx.cli.simulate import FILES as SIMULATED
 from lbmx.cli.words import FILES as WORDS
 
@@ -32,37 +32,6 @@ def test_help_imports_nothing_heavy():
     )
     assert "lbmx.cli.fit" in loaded
     assert not {"jax", "pandas", "sklearn"} & set(loaded)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="moves the cache with an XDG variable")
-def test_the_cache_outlives_a_kill(tmp_path):
-    folder = tmp_path / "lbmx" / "jax"
-    folder.mkdir(parents=True)
-    (folder / "unstamped-cache").write_text("an entry with no -atime file")
-    (folder / "empty-cache").touch()
-    size = python(
-        "import contextlib, pathlib, sys, warnings; from lbmx import cli\n"
-        "sys.argv = ['lbmx', '--version']\n"
-        "with contextlib.suppress(SystemExit): cli.main()\n"
-        "import jax; warnings.showwarning = cli._warn; cli._say = lambda *said: sys.exit(said)\n"
-        "jax.jit(lambda x: x + 1)(1.0)\n"
-        f"(entry,) = pathlib.Path({str(folder)!r}).glob('*lambda*')\n"
-        "entry.write_bytes(entry.read_bytes()[:9]); jax.jit(lambda x: x + 1)(1.0)\n"
-        "print(entry.stat().st_size)",
-        XDG_CACHE_HOME=str(tmp_path),
-    )
-    assert size > 9
-    assert not (folder / "empty-cache").exists()
-
-
-@pytest.mark.parametrize(("bound", "most"), [("MOST_BYTES", 25), ("MOST_ENTRIES", 2)])
-def test_the_cache_keeps_what_was_used_last(tmp_path, monkeypatch, bound, most):
-    monkeypatch.setattr(cache, bound, most)
-    for name, used in {"a-cache": 30, "b-cache": 10, "c-cache": 20, "c-atime": 40}.items():
-        (tmp_path / name).write_bytes(bytes(10))
-        os.utime(tmp_path / name, (used, 1))
-    cache.prune(tmp_path)
-    assert sorted(os.listdir(tmp_path)) == ["a-cache", "c-cache"]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +82,6 @@ def test_ctrl_c_during_a_garbage_collection_is_not_lost():
         "def interrupted(*_): gc.callbacks.clear(); raise KeyboardInterrupt\n"
         "def slow(*_): gc.callbacks.append(interrupted); gc.collect(); time.sleep(1); sys.exit(0)\n"
         "lbmx.cli.flags.line_numbers = slow; sys.argv = 'lbmx fit a --out b'.split()\n"
-        "lbmx.cli.cache.turn_on = lambda: None\n"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "try: main()\n"
         "except SystemExit as end: print(end.code)"
@@ -148,6 +116,8 @@ def test_the_librarys_advice_is_given_in_flags(tmp_path, monkeypatch, cells, arg
         ("link x.csv y.csv", results.FILES),
         ("cut fit --rows 2", results.FILES),
         ("predict fit x.csv", ["rows.csv"]),
+        ("check fit x.csv", ["check.csv"]),
+        ("compare-models x.csv", ["models.csv"]),
         ("compare x.csv", ["comparison.csv", "comparison.tex", "comparison.png"]),
         ("simulate --shape 9x9", SIMULATED),
         ("words x.csv", [*WORDS, "embeddings.npz"]),
