@@ -113,7 +113,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     explanation_ : str
         What the fit chose for itself, and why.
     criterion_ : str or None
-        The rule that chose the numbers of clusters, which may be "neighbours"; or else None.
+        The rule that chose the numbers of clusters, such as "neighbours" or "residuals"; or None.
     dispersion_ : float
         The variance of the rows' sums over the column clusters, over the model's: about 1 where
         the model fits. NaN for vector cells, and after `cut` or `select`.
