@@ -30,6 +30,7 @@ class Facts:
     none_negative: bool
     often_zero: bool  # 0 is the commonest value
     mostly_zero: bool
+    mostly_missing: bool
 
     @classmethod
     def of(cls, matrix: Matrix, some: Matrix) -> "Facts":
@@ -44,6 +45,7 @@ class Facts:
             profile.low >= 0 or _few(matrix, count_bounds(matrix)),
             zeros > max(commonest, 1),
             zeros > profile.nonzero,
+            profile.observed < np.prod(matrix.shape, dtype=float) / 2,
         )
 
 
@@ -174,6 +176,7 @@ def _table(term: Observed, matrix: Matrix) -> Table:
     if not (facts.mostly_zero or facts.two_values or term.graph):
         views += [replace(shared, transform=name) for name in ("range", "ranks", "logs")]
     given = asked.effects is not None or asked.n_factors or asked.irrelevant
+    given = given or facts.mostly_missing  # where a view's neighbours would share few cells
     return Table(
         groups,
         [] if given or asked.raw or term.mask or term.known.offset is not None else views,

@@ -11,6 +11,7 @@ import numpy as np
 
 from lbmx.constants import CROWDED, FAINT
 from lbmx.inference.partitions import Partition
+from lbmx.metrics import ari
 from lbmx.selection import factors
 from lbmx.selection.neighbours import (
     Neighbours,
@@ -50,13 +51,9 @@ def _adds_nothing(trial: Trial, leader: Trial) -> bool:
 
 
 def _leader(trials: Sequence[Trial]) -> Trial:
-    """The one with the highest ICL. Given its clusters, a row effect may not take their place."""
+    """The one with the highest ICL that stands."""
     order = sorted(trials, key=lambda trial: -trial.icl)
-    for trial in order:
-        own = any(x.n_factors or "row" in x.effects for x in trial.cells)
-        if not own or trial is order[-1] or trial.supports_its_rows():
-            return trial
-    return order[0]
+    return next((trial for trial in order if len(order) == 1 or trial.stands()), order[0])
 
 
 def _lead(
@@ -108,6 +105,14 @@ def _score(trial: Trial, neighbours: Neighbours) -> None:
     trial.score, trial.level = max(scores), allowed[int(np.argmax(scores))]
 
 
+def _best(trials: Sequence[Trial], neighbours: Neighbours) -> Trial:
+    """Of those within a standard error of the highest score, the one most like the others."""
+    labels = {trial: trial.level.partition("").labels[0] for trial in trials}
+    top = max(trials, key=lambda trial: trial.score)
+    close = [x for x in trials if x.score >= top.score - neighbours.error(labels[top])]
+    return max(close, key=lambda x: (sum(ari(labels[x], z) for z in labels.values()), x.score))
+
+
 def _by_neighbours(
     contestants: Sequence[Trial], given: Neighbours | None
 ) -> tuple[Trial, Neighbours]:
@@ -122,7 +127,7 @@ def _by_neighbours(
     neighbours = _pooled(telling, rows, given)
     for trial in contestants:
         _score(trial, neighbours)
-    winner, most = max(telling, key=lambda trial: trial.score), FINE
+    winner, most = _best(telling, neighbours), FINE
     while winner.level.sizes[0] > CROWDED * most and most < min(FINEST, winner.search.most[0]):
         winner.descend(0, most := 2 * most)
         _score(winner, neighbours)

@@ -73,6 +73,11 @@ class Neighbours:
             return float(found)
         return float(found + max(_modularity(self.links, labels), 0)) / 2
 
+    def error(self, labels: np.ndarray) -> float:
+        """The standard error of a partition's score, over the rows."""
+        own = labels[self.rows]
+        return float(np.mean(own[self.near] == own[:, None], 1).std() / len(own) ** 0.5)
+
     def is_continuum(self, labels: np.ndarray, finer: np.ndarray) -> bool:
         """Whether the clusters keep nearly all neighbours, and yet none of them is set apart.
 

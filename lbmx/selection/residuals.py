@@ -42,7 +42,7 @@ def _off(terms: np.ndarray, unit: float = 1.0) -> bool:
     return bool(abs(terms.mean()) > STANDARD_ERRORS * terms.std() / terms.size**0.5 + SLACK * unit)
 
 
-def _resolution(cells: np.ndarray) -> float:
+def resolution(cells: np.ndarray) -> float:
     """The least step between values: that of their rounding, if they were rounded."""
     steps = np.diff(np.unique(cells[~np.isnan(cells)]))
     return float(steps.min()) if len(steps) else 0.0
@@ -111,7 +111,7 @@ class Residuals:
         rng = np.random.default_rng(0)
         for column in self.cells.T[:_COLUMNS]:
             column = column[~np.isnan(column)]
-            unrounded = column + _resolution(column) * rng.random(len(column))
+            unrounded = column + resolution(column) * rng.random(len(column))
             if modes(unrounded, 0, partial(kmeans, rng=rng)).any():
                 return True
         return False
@@ -267,8 +267,6 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
         shaped = not forms or not (
             _off(np.sign(standard)) or _off(np.abs(standard) - (2 / np.pi) ** 0.5)
         )
-        if forms and ("variance", "shared") not in family.scope:  # no block may be a spike
-            shaped &= bool(variance.min() > _resolution(cells) ** 2 / 12)
         taken = (
             np.c_[
                 np.ones(len(j)) * np.broadcast_to(encoding.scale, len(labels[1]))[j] * sized,

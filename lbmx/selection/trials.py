@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lbmx import families
-from lbmx.constants import ROWS_IN_A_CLUSTER
+from lbmx.constants import ROWS_IN_A_CLUSTER, SLACK, STANDARD_ERRORS
 from lbmx.engines import VEM
 from lbmx.inference.partitions import Partition
 from lbmx.model.spec import CellSpec
@@ -17,7 +17,7 @@ from lbmx.selection.descent import descend
 from lbmx.selection.greedy import Search, padded
 from lbmx.selection.merges import BlockSums
 from lbmx.selection.moves import LAP, LONG, LOOSE, Explorer, Sizes, ranked
-from lbmx.selection.residuals import Residuals, residuals, standing_out
+from lbmx.selection.residuals import Residuals, residuals, resolution, standing_out
 from lbmx.selection.solution import Solution, conclude
 from lbmx.selection.starts import KINDS
 from lbmx.selection.task import Task
@@ -41,6 +41,7 @@ class Trial:
     paths: list[list[BlockSums]] = field(default_factory=list)
     score: float = float("nan")
     level: Any = None  # the one with that score
+    _standing: dict[Solution, bool] = field(default_factory=dict)
     _patterns: dict[BlockSums, list[float]] = field(default_factory=dict)
 
     @cached_property
@@ -92,17 +93,55 @@ class Trial:
         runs = driver.fit(VEM(), [partition], explorer.capacity(partition.sizes), steps, LOOSE)
         return conclude(task, runs[0])
 
-    def supports_its_rows(self) -> bool:
-        """Whether the best solution beats one cluster of rows, where the sizes rule that out."""
-        if self.best is None or self.allowed[0][0] == 1:
-            return True
-        partition = self.best.partition
+    def stands(self) -> bool:
+        """Whether the best solution's ICL is to be believed."""
+        if (best := self.best) is None:
+            return False
+        if best not in self._standing:
+            flaws = self._has_spike, self._levels_compete, self._displaces_rows
+            self._standing[best] = not any(flaw(best) for flaw in flaws)
+        return self._standing[best]
+
+    def _has_spike(self, best: Solution) -> bool:
+        """Whether a block has less variance than rounding leaves, which flatters its density."""
+        for cells, part, params in zip(self.cells, self.task.encoded, best.params, strict=False):
+            if cells.family == families.gaussian() and cells.cells and part.seen:
+                least = part.encoding.restore(params)["variance"].min()
+                step = resolution(part.seen.sample(20_000)) / np.median(part.encoding.scale)
+                if least < step**2 / 12:
+                    return True
+        return False
+
+    def _levels_compete(self, best: Solution) -> bool:
+        """Whether items that are high in one table are low in another.
+
+        Their levels are then no nuisance, but the very pattern that links the tables.
+        """
+        problem = self.task.problem
+        for side, length in enumerate(problem.lengths):
+            levels = [
+                (problem.parts[term].sides[axis].anchors + best.effects[term][axis].mean)[:, 0]
+                for term, axis, _ in problem.contacts(side)
+                if best.effects[term] and problem.parts[term].sides[axis].centred
+            ]
+            if len(levels := [x for x in levels if x.std()]) > 1:
+                if np.corrcoef(levels).min() < -STANDARD_ERRORS / length**0.5 - SLACK:
+                    return True
+        return False
+
+    def _displaces_rows(self, best: Solution) -> bool:
+        """Whether, given the clusters, the rows' effects or factors do as well without them."""
+        if self.allowed[0][0] == 1 or not any(
+            x.n_factors or "row" in x.effects for x in self.cells
+        ):
+            return False
+        partition = best.partition
         together = self.explorer.table(partition.relabel(0, 0 * partition.labels[0], 1))
         *_, pooled = max(
             (table.icl(), -i, table)
             for i, table in enumerate(together.path((1,) * len(partition.sizes)))
         )
-        return self.icl > self._solution(pooled.partition("merged"), 2 * LAP).criteria["icl"]
+        return self.icl <= self._solution(pooled.partition("merged"), 2 * LAP).criteria["icl"]
 
     def descend(self, number: int, most: int = FINE) -> None:
         """Add a path of levels: a short fit with many clusters, whose rows are then merged."""
