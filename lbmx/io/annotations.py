@@ -14,7 +14,7 @@ from lbmx.diagnostics.markers import column_scores
 from lbmx.io.options import listing
 from lbmx.results.cell_features import has_effects, relative_means
 from lbmx.results.result import FitResult
-from lbmx.views.blocks import fitted_of
+from lbmx.views.matrices import fitted_of
 
 _MARKERS = 100  # for each cluster
 _CELLS = 2**22  # that are read at once
@@ -80,7 +80,7 @@ def _fitted_cells(model: Any, cells: Any, places: list[np.ndarray]) -> NamedMatr
 
 def _ranking(model: Any, X: NamedMatrix, names: np.ndarray, key: str) -> dict[str, Any] | None:
     """The markers, laid out as `scanpy.tl.rank_genes_groups` leaves them."""
-    (_, _, scores), *others = column_scores(model, X)
+    scores, *others = column_scores(model, X)
     if others:
         return None
     score = np.nan_to_num([*scores.values()][-1], nan=0.0, posinf=np.inf, neginf=-np.inf)

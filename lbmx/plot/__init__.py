@@ -5,7 +5,7 @@ from lbmx.plot.checks import check, engines, residuals
 from lbmx.plot.extensions import block_curves, block_topics, labels_over_time, proportions_over_time
 from lbmx.plot.grids import blocks, linked, matrix
 from lbmx.plot.network import block_graph
-from lbmx.plot.quality import convergence, criterion, uncertainty
+from lbmx.plot.quality import convergence, criterion, factors, uncertainty
 
 __all__ = [
     "block_curves",
@@ -16,6 +16,7 @@ __all__ = [
     "convergence",
     "criterion",
     "engines",
+    "factors",
     "labels_over_time",
     "linked",
     "matrix",

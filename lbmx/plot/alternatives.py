@@ -8,15 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from lbmx import diagnostics
-from lbmx.plot.common import (
-    CHOSEN,
-    axes,
-    fitted_of,
-    gap_scale,
-    plain_numbers,
-    side_number,
-    whole_numbers,
-)
+from lbmx.plot.common import CHOSEN, axes, gap_scale, plain_numbers, side_number, whole_numbers
+from lbmx.views.matrices import fitted_of
 from lbmx.views.panel import distinct
 
 

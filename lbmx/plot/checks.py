@@ -10,8 +10,10 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from lbmx import diagnostics
 from lbmx.estimators.base import Covariates
-from lbmx.plot.common import CHOSEN, PLAIN, axes, fitted_of, plain_numbers
+from lbmx.plot.common import CHOSEN, PLAIN, axes, plain_numbers
 from lbmx.plot.grids import block_grid
+from lbmx.results.result import key_text
+from lbmx.views import matrices
 from lbmx.views.blocks import cluster_edges
 from lbmx.views.panel import Panel, distinct, short
 
@@ -47,7 +49,7 @@ def check(model: Any, X: Any, *, ax: Axes | None = None, **options: Any) -> Axes
     >>> check(lbmx.LatentBlockModel(1, family="poisson").fit(X), X).get_xlabel()
     'Observed over expected'
     """
-    fitted_of(model)
+    matrices.fitted_of(model)
     table = diagnostics.check(model, X, **options)
     ratios = (table[["observed", "lower", "upper"]] + 1e-30).div(table["expected"] + 1e-30, axis=0)
     ratios, lines = ratios.clip(1 / _WIDEST_RATIO, _WIDEST_RATIO), np.arange(len(table))
@@ -63,7 +65,8 @@ def check(model: Any, X: Any, *, ax: Axes | None = None, **options: Any) -> Axes
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.3g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlabel("Observed over expected")
-    ax.set_yticks(lines, [short(name).replace("_", " ") for name in table.index], **PLAIN)
+    names = (" ".join(name[::-1]) if isinstance(name, tuple) else name for name in table.index)
+    ax.set_yticks(lines, [short(name).replace("_", " ") for name in names], **PLAIN)
     pairs = (f"{line.observed:.3g} / {line.expected:.3g}" for line in table.itertuples())
     right = ax.secondary_yaxis("right")
     right.set_yticks(lines, list(pairs))
@@ -76,6 +79,7 @@ def residuals(
     X: Any,
     statistic: str = "dispersion",
     *,
+    table: Any = None,
     covariates: Covariates = None,
     colorbar: bool = True,
     ax: Axes | None = None,
@@ -91,6 +95,8 @@ def residuals(
         The data that the model was fitted on.
     statistic : "dispersion", "mean", "tails", "row_dispersion" or "column_dispersion"
         A column of `lbmx.diagnostics.residuals`.
+    table : tuple, optional
+        Which of linked tables, by its key. By default, the first.
     covariates : dict, optional
         Those of the fit.
     colorbar : bool
@@ -112,13 +118,15 @@ def residuals(
     >>> len(residuals(lbmx.LatentBlockModel(1, family="poisson").fit(X), X).texts)
     1
     """
-    fitted = fitted_of(model)
+    fitted = matrices.view(model, i := matrices.number(model, table))
     if statistic not in _RESIDUALS:
         raise ValueError(f"`statistic` must be one of {list(_RESIDUALS)}; got {statistic!r}.")
-    table = diagnostics.residuals(model, X, covariates=covariates)
+    found = diagnostics.residuals(model, X, covariates=covariates)
+    if key := model._fitted.tables[i].key:
+        found = found[found["table"] == key_text(key)]
     (rows, columns), panels = cluster_edges(fitted), []
     for part, edges in zip(fitted.parts, columns, strict=True):
-        own = table[table["set"] == part.name] if fitted.mixed else table
+        own = found[found["set"] == part.name] if fitted.mixed else found
         values = np.full((len(rows) - 1, len(edges) - 1), np.nan)
         if fitted.symmetric:
             values[own["column_cluster"], own["row_cluster"]] = own[statistic]

@@ -1,5 +1,6 @@
 """Axes, labels and colour keys."""
 
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -9,8 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
 
 from lbmx.results.result import FitResult
-from lbmx.views.blocks import fitted_of as fitted_of
-from lbmx.views.panel import Panel, distinct, short, spaced
+from lbmx.views.panel import Panel, distinct, short
 
 # For every text that comes from the user, in which `$` is a dollar.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -27,11 +27,15 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
 
 
 def side_number(fitted: FitResult, side: str) -> int:
-    """`side` is "rows", "columns" or, in a mixed table, the name of a set."""
-    names = [part.name if fitted.mixed else "columns" for part in fitted.parts]
-    sides = dict(zip(names, fitted.sides, strict=True)) | {"rows": 0}
+    """`side` is "rows", "columns", or the name of a set: a linked one, or one of a mixed table."""
+    if fitted.sets:
+        sides = {part or name: i for i, (name, part) in enumerate(fitted.sets)}
+    else:
+        names = [part.name or "columns" for part in fitted.parts] or ["columns"]
+        sides = dict(zip(names, fitted.sides, strict=True))
+    sides = {"rows": 0} | sides
     if side not in sides:
-        raise ValueError(f"`side` must be one of {['rows', *names]}; got {side!r}.")
+        raise ValueError(f"`side` must be one of {list(sides)}; got {side!r}.")
     return sides[side]
 
 
@@ -79,13 +83,17 @@ def colour_keys(ax: Axes, drawn: list[tuple[Panel, Any]]) -> None:
             bar.ax.invert_yaxis()  # a list, read from the top
 
 
-def label_clusters(axis: Any, edges: list[np.ndarray], sizes: bool = False) -> None:
-    """Number the clusters at their middles, where there is room."""
+def label_clusters(axis: Any, edges: list[np.ndarray], names: list[str] | None = None) -> None:
+    """Name the clusters at their middles, by default with their numbers, where there is room."""
+    names = names or [str(k) for own in edges for k in range(len(own) - 1)]
+    longest = max(len(line) for name in names for line in name.splitlines())
     across = axis.axis_name == "x"
-    width = 6 * len(f"({max(np.diff(own).max() for own in edges):,})") if sizes and across else 14
-    marks = spaced(edges, points(axis.axes)[0 if across else 1] / width)
-    form = "{0}" if not sizes else "{0}\n({2:,})" if across else "{0} ({2:,})"
-    axis.set_ticks([mark[1] for mark in marks], [form.format(*mark) for mark in marks])
+    width = max(14, 6 * longest * across)
+    least, marks = edges[-1][-1] * width / points(axis.axes)[1 - across], dict[float, str]()
+    for name, (start, end) in zip(names, (x for own in edges for x in pairwise(own)), strict=True):
+        if end > start and (start + end) / 2 - max(marks, default=-np.inf) >= least:
+            marks[(start + end) / 2] = name
+    axis.set_ticks(list(marks), list(marks.values()))
     axis.set_tick_params(length=0)
 
 

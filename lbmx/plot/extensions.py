@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 import lbmx
 from lbmx.arguments import one_of
-from lbmx.plot.common import PLAIN, axes, fitted_of, whole_numbers
-from lbmx.views.panel import distinct, short
+from lbmx.plot.common import PLAIN, axes, whole_numbers
+from lbmx.views.matrices import fitted_of, topic_names
+from lbmx.views.panel import distinct
 
 _MOST_LINES = 500  # of a picture of labels
 _BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
@@ -54,7 +55,7 @@ def block_curves(model: Any, *, ax: Axes | None = None) -> Axes:
     1
     """
     fitted = fitted_of(model)
-    if fitted.mixed or np.ndim(model.params_.get("mean")) != 3:
+    if fitted.sets or fitted.mixed or np.ndim(model.params_.get("mean")) != 3:
         raise ValueError("`block_curves` needs a model whose cells are curves or Gaussian vectors.")
     params, length = model.params_, model.params_["mean"].shape[2]
     basis = getattr(model, "basis_", np.eye(length))
@@ -108,13 +109,12 @@ def block_topics(model: Any, *, words: int = 4, ax: Axes | None = None) -> Axes:
     '0: ripe, pear'
     """
     _require(model, "TopicBlockModel")
-    names = model.top_words(words).groupby("topic")["word"]
+    names = topic_names(model, words)
     chances, shares = model.params_["probability"], model.params_["topic_shares"]
     ax, (k, l) = axes(ax, (7.6, 4.2)), np.indices(chances.shape).reshape(2, -1)
     widths, heights = 0.9 * shares[k, l], 0.9 * chances[k, l] / chances.max()
     lefts = l[:, None] - 0.45 + widths.cumsum(1) - widths
-    for (q, own), colour in zip(names, distinct(model.n_topics_), strict=True):
-        label = f"{q}: {', '.join(map(short, own))}"
+    for q, (label, colour) in enumerate(zip(names, distinct(len(names)), strict=True)):
         ax.barh(k, widths[:, q], heights, lefts[:, q], color=colour, label=label)
     for text in ax.legend(title="Topic", alignment="left", fontsize="small", **_BESIDE).texts:
         text.set(**PLAIN)
@@ -165,7 +165,8 @@ def proportions_over_time(model: Any, side: str = "rows", *, ax: Axes | None = N
     weights, ax = _side(model, side)[1], axes(ax)
     for k, colour in enumerate(distinct(weights.shape[1])):
         ax.plot(model.times_, weights[:, k], color=colour, label=f"{side[:-1].title()} cluster {k}")
-    ax.plot(model.times_, model.params_["sparsity"], "k--", label="Sparsity")
+    if "sparsity" in model.params_:
+        ax.plot(model.times_, model.params_["sparsity"], "k--", label="Sparsity")
     ax.legend(fontsize="small", **_BESIDE)
     ax.set(xlabel="Time", ylabel="Proportion", ylim=(-0.02, 1.02))
     ax.margins(x=0)

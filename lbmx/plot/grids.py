@@ -1,28 +1,33 @@
 """The data as a picture, and the blocks' parameters."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Rectangle
 
-from lbmx.estimators.multipartite import MultipartiteBlockModel
-from lbmx.plot.common import (
-    PLAIN,
-    axes,
-    colour_keys,
-    colour_scale,
-    fitted_of,
-    label_clusters,
-    points,
-)
-from lbmx.results.result import FitResult
+from lbmx.data.named import NamedMatrix
+from lbmx.diagnostics.markers import irrelevant
+from lbmx.plot.common import CHOSEN, PLAIN, axes, colour_keys, colour_scale, label_clusters, points
+from lbmx.results.result import FitResult, key_text
+from lbmx.views import matrices
 from lbmx.views.blocks import block_panels, cluster_edges
-from lbmx.views.cells import picture
-from lbmx.views.panel import MISSING, Panel, distinct, is_dark, line_colour, short, written
+from lbmx.views.cells import Picture, block_means, picture
+from lbmx.views.panel import (
+    MISSING,
+    Panel,
+    as_text,
+    distinct,
+    is_dark,
+    line_colour,
+    short,
+    written,
+)
 
 _MOST_NAMED = 50
 
@@ -31,6 +36,7 @@ def matrix(
     model: Any,
     X: Any,
     *,
+    table: Any = None,
     ordered: bool = True,
     names: bool | tuple[bool | None, bool | None] | None = None,
     classes: Any = None,
@@ -43,19 +49,23 @@ def matrix(
 ) -> Axes:
     """The data with its rows and columns in the order of their clusters. Missing cells are grey.
 
+    Irrelevant columns take at most a tenth of the width, and stray cells have a ring.
+
     Parameters
     ----------
     model : fitted block model
         The model to draw.
     X : matrix or graph
         The data that the model was fitted on.
+    table : optional
+        Which of linked tables, by its key, or which time of a dynamic fit. By default, the first.
     ordered : bool
         False shows the data as it came, for a "before" picture.
     names : bool, or a pair for rows and columns, optional
         Whether to write every name, in place of the clusters' numbers. By default, on a side that
         has names and at most 50.
     classes : array or False, optional
-        Known classes, drawn beside the rows; by default those that `lbmx.read` found.
+        Known classes, drawn beside the rows as any batches are; by default those of `lbmx.read`.
     relative : bool
         Whether to take out the fitted sizes and effects. Counts become observed over expected,
         where 1 is what the sizes of their rows and columns alone would give. Real numbers become
@@ -85,8 +95,10 @@ def matrix(
     >>> matrix(model, X, cmap="Greys").images[0].get_array()[0].tolist()
     [1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0]
     """
-    fitted = fitted_of(model)
-    shown = picture(model, X, bins, ordered, classes, relative, equal_widths)
+    i = matrices.number(model, table)
+    fitted, named = matrices.view(model, i), _cells(model, X, i)
+    named = named if classes is None else replace(named, classes=classes)
+    shown = picture(fitted, named, bins, ordered, relative, equal_widths)
     ax, (n, d) = axes(ax, (6.8, 5.2)), fitted.shape
     rows, columns = cluster_edges(fitted)[0], shown.cluster_edges
     drawn = [
@@ -94,11 +106,12 @@ def matrix(
         for panel, own in zip(shown.panels, columns, strict=True)
     ]
     left = 0.0
-    if strip := shown.classes:
-        left = -0.045 * d
-        extent = left, left / 3, strip.row_edges[-1], 0
+    for strip in shown.strips:
+        left -= 0.045 * d
+        extent = left, left + 0.03 * d, strip.row_edges[-1], 0
         ax.imshow(strip.colours(), extent=extent, aspect="auto", interpolation="nearest")
         drawn.append((strip, None))
+    _ring_strays(ax, model._fitted, i, shown)
     _frame(ax, fitted, line_colour(shown.panels) if ordered else None, columns)
     ax.set_xlim(left, d)
     wanted = names if isinstance(names, tuple) else (names, names)
@@ -106,19 +119,36 @@ def matrix(
         (0, ax.yaxis, shown.rows, [rows]),
         (1, ax.xaxis, shown.columns, columns),
     ):
-        has_names = (fitted.column_names if side else fitted.row_names) is not None
+        has_names = not np.array_equal(fitted.names(side), range(len(order)))
         if (has_names and len(order) <= _MOST_NAMED) if wanted[side] is None else wanted[side]:
-            labels = list(map(short, fitted.names(side)[order]))
+            labels = list(map(short, as_text(fitted.names(side)[order])))
             places = shown.places if side else np.arange(n) + 0.5
             size = float(np.clip(points(ax)[1 - side] / len(order), 3, 9))
             axis.set_ticks(places, labels, size=size, rotation=90 * side, **PLAIN)
             axis.set_tick_params(length=0)
         elif ordered:
-            label_clusters(axis, own)
+            label_clusters(axis, own, _names(fitted, side, "{0}"))
             axis.set_label_text(_noun(fitted, side))
     if colorbar:
         colour_keys(ax, drawn)
     return ax
+
+
+def _cells(model: Any, X: Any, i: int) -> NamedMatrix:
+    if (named := matrices.data(model, X, i)) is None:
+        raise ValueError("`X` does not have the cells of this table.")
+    return named
+
+
+def _ring_strays(ax: Axes, whole: FitResult, i: int, shown: Picture) -> None:
+    if (strays := whole.extras.get("stray_cells")) is None:
+        return
+    if key := whole.tables[i].key:
+        strays = strays[strays["table"] == key_text(key)]
+    view, places = whole.views[i], (np.arange(len(shown.rows)) + 0.5, shown.places)
+    for axis, (noun, order) in enumerate((("row", shown.rows), ("column", shown.columns))):
+        strays = strays.merge(pd.DataFrame({noun: view.names(axis)[order], axis: places[axis]}))
+    ax.scatter(strays[1], strays[0], **CHOSEN | {"s": 60, "linewidths": 1})
 
 
 def linked(model: Any, X: Any, *, ax: Axes | None = None, **options: Any) -> list[Axes]:
@@ -149,21 +179,17 @@ def linked(model: Any, X: Any, *, ax: Axes | None = None, **options: Any) -> lis
     >>> [panel.get_xlabel() for panel in linked(model, X)]
     ['ants', 'birds']
     """
-    if not isinstance(model, MultipartiteBlockModel):
-        raise TypeError(
-            f"The first argument is a fitted MultipartiteBlockModel; got {type(model).__name__}."
-        )
-    tables = model.aligned(X)
-    if not tables:
-        raise ValueError("`X` has no table to draw.")
+    fitted, tables = matrices.fitted_of(model), list(X) if isinstance(X, dict) else []
+    if not (fitted.sets and tables):
+        raise TypeError("`linked` takes a fitted MultipartiteBlockModel, and a dict of its tables.")
     height, width = -(-len(tables) // 3), min(len(tables), 3)
     ax, panels = axes(ax, (4.6 * width, 4.4 * height)), []
     if (place := ax.get_subplotspec()) is None:
         raise ValueError("`ax` must be a subplot, so that its place can be divided.")
     figure, grid = ax.figure, place.subgridspec(height, width)
     ax.remove()
-    for i, (key, table) in enumerate(tables.items()):
-        panel = matrix(model.table(key), table, ax=figure.add_subplot(grid[i]), **options)
+    for i, key in enumerate(tables):
+        panel = matrix(model, X, table=key, ax=figure.add_subplot(grid[i]), **options)
         panel.set_ylabel(short(key[0]), **PLAIN)
         panel.set_xlabel(short(key[1]), **PLAIN)
         panel.set_title("".join(map(short, key[2:])), **PLAIN)
@@ -193,7 +219,19 @@ def _scale(panel: Panel, style: dict[str, Any]) -> dict[str, Any]:
 
 
 def _noun(fitted: FitResult, side: int) -> str:
-    return "Cluster" if fitted.graph else ("Row cluster", "Column cluster")[side]
+    if fitted.graph:
+        return "Cluster" if fitted.symmetric else ("From cluster", "To cluster")[side]
+    return ("Row cluster", "Column cluster")[side]
+
+
+def _names(fitted: FitResult, axis: int, form: str) -> list[str]:
+    """Each cluster's number and size in a `form`."""
+    partition, names = fitted.solution.partition, []
+    for i, side in enumerate(fitted.sides if axis else [0]):
+        aside = set(partition.labels[side][irrelevant(fitted, i)] if axis else ())
+        sizes = enumerate(partition.counts[side])
+        names += [form.format("irrel." if k in aside else k, size) for k, size in sizes]
+    return names
 
 
 def _frame(ax: Axes, fitted: FitResult, colour: str | None, columns: list | None = None) -> None:
@@ -218,6 +256,8 @@ def blocks(
     model: Any,
     parameter: str | None = None,
     *,
+    X: Any = None,
+    table: Any = None,
     colorbar: bool = True,
     ax: Axes | None = None,
     **style: Any,
@@ -230,7 +270,11 @@ def blocks(
         The model to draw.
     parameter : str, optional
         As `summary()` names it; by default the mean, or the family's first. The `probabilities`
-        of levels divide each block into bands.
+        of levels divide each block into bands. It is "adjusted" if the model has effects.
+    X : optional
+        The data that the model was fitted on, to show the mean of each block's cells instead.
+    table : optional
+        Which of linked tables, by its key, or which time of a dynamic fit. By default, the first.
     colorbar : bool
         Whether to draw the colour scale.
     ax : matplotlib Axes, optional
@@ -250,8 +294,10 @@ def blocks(
     >>> [text.get_text() for text in blocks(model).texts]
     ['1.00', '0.00', '0.00', '1.00']
     """
-    fitted = fitted_of(model)
-    return block_grid(fitted, block_panels(fitted, parameter), colorbar, ax, style)
+    fitted = matrices.view(model, i := matrices.number(model, table))
+    if X is None or parameter is not None:
+        return block_grid(fitted, block_panels(fitted, parameter), colorbar, ax, style)
+    return block_grid(fitted, block_means(fitted, _cells(model, X, i)), colorbar, ax, style)
 
 
 def block_grid(
@@ -263,8 +309,8 @@ def block_grid(
         mesh = _bands(ax, panel) if panel.shares else _mesh(ax, panel, style, fitted.shape)
         drawn.append((panel, mesh))
     _frame(ax, fitted, "#333333")
-    label_clusters(ax.yaxis, [panels[0].row_edges], sizes=True)
-    label_clusters(ax.xaxis, [panel.column_edges for panel in panels], sizes=True)
+    label_clusters(ax.yaxis, [panels[0].row_edges], _names(fitted, 0, "{0} ({1:,})"))
+    label_clusters(ax.xaxis, [x.column_edges for x in panels], _names(fitted, 1, "{0}\n({1:,})"))
     ax.set(ylabel=f"{_noun(fitted, 0)} (size)", xlabel=f"{_noun(fitted, 1)} (size)")
     if colorbar:
         colour_keys(ax, drawn)
@@ -290,7 +336,7 @@ def _mesh(ax: Axes, panel: Panel, style: dict[str, Any], shape: tuple[int, int])
 def _bands(ax: Axes, panel: Panel) -> Any:
     rows, columns, corners = panel.row_edges, panel.column_edges, []
     for k, l in np.ndindex(panel.values.shape[:2]):
-        shares = np.append(0, panel.values[k, l].cumsum())
+        shares = np.append(0, np.nan_to_num(panel.values[k, l]).cumsum())
         ends = columns[l] + shares * (columns[l + 1] - columns[l])
         corners += [
             [(a, rows[k]), (b, rows[k]), (b, rows[k + 1]), (a, rows[k + 1])]

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
 
-from lbmx.plot.common import PLAIN, axes, fitted_of
+from lbmx.plot.common import PLAIN, axes
+from lbmx.views import matrices
 from lbmx.views.blocks import block_panels
 from lbmx.views.panel import DIVERGING, distinct, is_dark, rgb, short
 
@@ -15,7 +16,12 @@ _GREY = "#55606a"
 
 
 def block_graph(
-    model: Any, parameter: str | None = None, *, threshold: float = 0.05, ax: Axes | None = None
+    model: Any,
+    parameter: str | None = None,
+    *,
+    table: Any = None,
+    threshold: float = 0.05,
+    ax: Axes | None = None,
 ) -> Axes:
     """The clusters as discs as large as they are, joined by lines as wide as a block's parameter.
 
@@ -30,6 +36,8 @@ def block_graph(
     parameter : str, optional
         As in `blocks`, but one number a block: of levels, by default the last one's probability.
         Where some are negative, those are blue and the others red.
+    table : optional
+        Which of linked tables, by its key, or which time of a dynamic fit. By default, the first.
     threshold : float
         Links under this share of the strongest in their set are left out.
     ax : matplotlib Axes, optional
@@ -47,7 +55,7 @@ def block_graph(
     >>> len(block_graph(model).patches)
     2
     """
-    fitted = fitted_of(model)
+    fitted = matrices.view(model, matrices.number(model, table))
     panels, counts = block_panels(fitted, parameter), fitted.solution.partition.counts
     ax, K = axes(ax, (5.6, 5.2)), len(counts[0])
     sizes = np.concatenate([count / fitted.shape[side > 0] for side, count in enumerate(counts)])
@@ -63,7 +71,7 @@ def block_graph(
 
     notes, first, rings = [], 0 if fitted.graph else K, np.zeros(len(sizes))
     for panel in panels:
-        values, title = panel.values, short(panel.title)
+        values, title = np.nan_to_num(panel.values), short(panel.title)
         if panel.shares and panel.levels:
             values, title = values[..., -1], f"{title}[{short(panel.levels[-1])}]"
         signs = (DIVERGING[-1], DIVERGING[0]) if (values < 0).any() else (_GREY, _GREY)

@@ -9,14 +9,15 @@ from lbmx.plot.common import (
     CHOSEN,
     PLAIN,
     axes,
-    fitted_of,
     gap_scale,
     label_clusters,
     plain_numbers,
     side_number,
     whole_numbers,
 )
+from lbmx.results import parameters
 from lbmx.views.blocks import deciding, visited
+from lbmx.views.matrices import fitted_of
 from lbmx.views.panel import distinct, edges, short
 
 _BINS = 1000
@@ -49,10 +50,10 @@ def criterion(model: Any, name: str | None = None, *, ax: Axes | None = None) ->
     >>> criterion(model).get_xlabel()
     'Clusters'
     """
-    fitted_of(model)
+    fitted = fitted_of(model)
     if model.search_ is None:
         raise ValueError("The model has made no search: fit it with n_clusters='auto' or a range.")
-    name = name or deciding(model)
+    name = name or deciding(fitted)
     table, sizes = visited(model, name)
     ax, title = axes(ax), name.upper().replace("_", " ")
     x, y = table[sizes[0]], table["value"]
@@ -145,11 +146,9 @@ def uncertainty(model: Any, side: str = "rows", *, ax: Axes | None = None) -> Ax
     """
     fitted = fitted_of(model)
     number = side_number(fitted, side)
-    shares, partition = fitted.solution.memberships[number], fitted.solution.partition
-    order, bounds = (
-        np.lexsort((-shares.max(1), partition.labels[number])),
-        edges(partition.counts[number]),
-    )
+    shares, partition = fitted.solution.proba(number), fitted.solution.partition
+    order = np.lexsort((-shares.max(1), partition.labels[number]))
+    bounds = edges(partition.counts[number])
     cuts = np.union1d(bounds, np.linspace(0, len(order), _BINS + 1).astype(int))
     tops = (np.add.reduceat(shares[order], cuts[:-1]) / np.diff(cuts)[:, None]).cumsum(1)
     ax, below = axes(ax, (7, 3)), np.zeros(len(tops))
@@ -159,6 +158,39 @@ def uncertainty(model: Any, side: str = "rows", *, ax: Axes | None = None) -> Ax
     ax.vlines(bounds[1:-1], 0, 1, "black", linewidth=0.6)
     label_clusters(ax.xaxis, [bounds])
     ax.set(xlim=(0, len(order)), ylim=(0, 1), ylabel="Probability of each cluster")
-    noun = "Nodes" if fitted.graph else "Columns" if number else "Rows"
-    ax.set_xlabel(f"{noun}, by cluster")
+    noun = fitted.side_names[number][:-1] or "node"
+    ax.set_xlabel(f"{short(noun).capitalize()}{'s' * (not fitted.sets)}, by cluster", **PLAIN)
+    return ax
+
+
+def factors(model: Any, *, ax: Axes | None = None) -> Axes:
+    """The rows on their first two factors, in their clusters' colours; with one factor, by cluster.
+
+    Parameters
+    ----------
+    model : LatentBlockModel
+        A fitted model that has factors.
+    ax : matplotlib Axes, optional
+        Where to draw. By default, in a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that hold the plot.
+
+    Examples
+    --------
+    >>> import lbmx
+    >>> X = np.random.default_rng(0).normal(size=(30, 8))
+    >>> factors(lbmx.LatentBlockModel(2, n_factors=2).fit(X)).get_ylabel()
+    'Factor 2'
+    """
+    fitted = fitted_of(model)
+    if fitted.sets or not fitted.parts or not (scores := parameters.factors(fitted)[0]).size:
+        raise ValueError("The model has no factors: fit it with `n_factors`.")
+    ax, labels, several = axes(ax), fitted.solution.partition.labels[0], scores.shape[1] > 1
+    for k, colour in enumerate(distinct(fitted.solution.sizes[0])):
+        ax.scatter(*np.c_[scores, labels][labels == k, :2].T, 12, colour, label=str(k))
+    ax.legend(title="Cluster", frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    ax.set(xlabel="Factor 1", ylabel="Factor 2" if several else "Cluster")
     return ax

@@ -5,7 +5,6 @@ import hashlib
 import html
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -15,14 +14,22 @@ import jinja2
 
 import lbmx
 from lbmx.atomic import replacing
-from lbmx.reporting import drawings, payload, texts
-from lbmx.reporting.scenes import SURE
-from lbmx.reporting.stories import story
-from lbmx.views import panel
-from lbmx.views.blocks import block_panels
+from lbmx.reporting import measures, payload, still, texts
+from lbmx.reporting.gathering import gather
+from lbmx.views import matrices
 
 PAGE_BYTES = 9_800_000
-_SCRIPTS = "data", "widgets", "matrix", "charts", "details", "explorer"
+_SCRIPTS = (
+    "data",
+    "measures",
+    "widgets",
+    "matrix",
+    "charts",
+    "moves",
+    "details",
+    "search",
+    "explorer",
+)
 
 
 @cache
@@ -35,8 +42,8 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"count": "{:,}".format, "decimal": "{:,.1f}".format}
-    environment.filters["figure"] = lambda x: f"{x:,.1f}" if abs(x) >= 10 or not x else f"{x:.3g}"
-    environment.globals.update(drawings=drawings, texts=texts)
+    environment.filters["figure"] = texts.figure
+    environment.globals.update(still=still, texts=texts)
     return environment
 
 
@@ -117,37 +124,21 @@ def report(
     >>> "<h1>A chessboard</h1>" in report(model, X, title="A chessboard").html
     True
     """
-    told = story(model, X, covariates)
-    text = (
-        _templates()
-        .get_template("page.html")
-        .render(
-            title=title,
-            story=told,
-            warnings=list(dict.fromkeys([*warnings, *told.doubts])),
-            quality=list(texts.quality(model, told)),
-            steps=list(texts.next_steps(model, told.scenes[0])),
-            facts={**(facts or {}), **told.facts},
-            scripts=_scripts(),
-            version=lbmx.__version__,
-        )
-    )
-    tried = {} if told.tried is None else {"Sizes that the search tried": told.tried}
-    content: dict[str, Any] = {
-        "changes": told.changes,
-        "tables": [[name, payload.table(x)] for name, x in (told.tables | tried).items()],
-        "charts": [[name, payload.table(x.reset_index())] for name, x in told.charts.items()],
-        "sure": SURE,
-        "colours": {
-            "distinct": panel.distinct(20),
-            "sequential": panel.SEQUENTIAL,
-            "diverging": panel.DIVERGING,
-            "missing": panel.MISSING,
-        },
-    }
-    page = text.encode(errors="replace")
-    room = (PAGE_BYTES - len(page) - payload.size(content)) / len(told.scenes)
-    content["scenes"] = [payload.scene(scene, room) for scene in told.scenes]
+    contents = gather(model, X, covariates)
+    markers = list(map(measures.markers, contents.scenes))
+    template = _templates().get_template("page.html")
+    page = template.render(
+        title=title,
+        contents=contents,
+        markers=markers,
+        warnings=list(dict.fromkeys([*warnings, *contents.doubts])),
+        quality=list(texts.quality(model, contents)),
+        steps=list(texts.next_steps(model, contents)),
+        facts={**(facts or {}), **contents.facts},
+        scripts=_scripts(),
+        version=lbmx.__version__,
+    ).encode(errors="replace")
+    content = payload.content(contents, markers, PAGE_BYTES - len(page))
     data = str(jinja2.utils.htmlsafe_json_dumps(content, separators=(",", ":")))
     # A user's text cannot hold this mark, since its "<" would have been escaped.
     page = page.replace(b"<!-- content -->", data.encode())
@@ -162,13 +153,11 @@ def notebook(model: Any) -> str:
     """What was fitted and the blocks' main parameter, which need no data."""
     parts: Any = _templates().get_template("parts.html").module
     fitted = model._fitted
-    tables = drawings.block_tables(
-        [
-            replace(each, title=prefix + each.title)
-            for prefix, view in zip(fitted.prefixes, fitted.views, strict=True)
-            for each in block_panels(view)
-        ]
-    )
+    tables = [
+        table | {"title": prefix + table["title"]}
+        for i, prefix in enumerate(fitted.prefixes or [""])
+        for table in still.blocks(matrices.view(model, i))
+    ]
     return str(
-        parts.notebook(texts.headline(model), model.explanation_, texts.facts(model), tables)
+        parts.notebook(texts.headline(model), fitted.explanation, texts.facts(model), tables)
     )

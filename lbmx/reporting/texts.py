@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lbmx.reporting.scenes import SURE, Scene, Side, Story
-from lbmx.results.result import Part
+from lbmx.reporting import measures
+from lbmx.reporting.contents import SURE, Contents, Side
+from lbmx.results import parameters, tables
+from lbmx.results.result import FitResult, Part
+from lbmx.views.matrices import title
 
 _MOST_TYPICAL, _MOST_CLASSES, _MOST_MARKERS = 10, 3, 8
-_FITS, _FAR = 1.15, 2  # dispersions
 
 # Each kind of model, and what it groups.
 _KINDS = {
@@ -21,13 +23,48 @@ _KINDS = {
     "multipartite": "each set of items once, by all the tables that have it",
     "topic": "rows and columns by which pairs have a record, and by the topics of their words. A "
     "cell of the matrix is a pair's number of records",
-    "dynamic": "rows and columns by their counts at each time. Each block keeps one rate, and rows "
-    "and columns may move from one cluster to another",
+    "dynamic": "items by their cells at each time. Each block stays the same, and items may move "
+    "from one cluster to another",
+}
+# How each rule chooses the numbers of clusters.
+_RULES = {
+    "neighbours": "so as to keep each item with the items that are most like it",
+    "residuals": "as the fewest that leave no pattern in the cells",
+    "held_out": "as the fewest that predict hidden cells well",
 }
 WORDS = (
     "Each word was encoded in its sentence, and the encoder's layers were reduced to a few "
     "components. Words with similar scores on them form a cluster. The matrix shows those scores."
 )
+TOPIC_WORDS, CANDIDATES, STRAYS = "The words of each topic", "Models that were tried", "Stray cells"
+LOADINGS, BATCH_EFFECTS = "Loadings of the factors", "Effects of the batches"
+ABOUT = {
+    CANDIDATES: "ICL weighs fit against size, and compares only models of the same cells. "
+    '"Neighbours" is how well the clusters keep each item with those most like it.',
+    STRAYS: "These lie far outside their columns, so the fit set them aside. The means on this "
+    "page are those of the data as given, and include them.",
+    LOADINGS: "How each column moves with a factor, within a cluster. The strongest come first.",
+    BATCH_EFFECTS: "What the fit allows for in each batch: a factor for counts, and else a shift. "
+    "The columns that differ most come first. The means on this page are not adjusted for it.",
+}
+
+
+def figure(x: float) -> str:
+    """Three digits, and never an exponent for a number of ordinary size."""
+    if abs(x) >= 10 or not abs(x) > 1e-9:
+        return "" if np.isnan(x) else f"{x:,.1f}".removesuffix(".0")
+    return np.format_float_positional(x, 3, fractional=False, trim="-")
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.095 else figure(float(f"{100 * share:.2g}")) + "%"
+
+
+def plain(column: pd.Series) -> np.ndarray:
+    """A table's column, with yes and no in words."""
+    if pd.api.types.is_bool_dtype(column):
+        return column.astype(object).map({True: "yes", False: "no"}).fillna("").to_numpy(object)
+    return column.to_numpy(float, na_value=np.nan) if column.dtype == "Int64" else column.to_numpy()
 
 
 def counted(count: int, noun: str) -> str:
@@ -38,16 +75,10 @@ def nouns(fitted: Any, key: tuple | None = None) -> list[str]:
     """What the items of each side are, in the plural. `key` names a table of linked ones."""
     if fitted.sets:
         return [f"{part or ''} {name}".strip() for name, part in fitted.sets]
-    if not fitted.views:
-        return ["rows", "columns"]
     rows, columns = map(str, key[:2]) if key else ("nodes" if fitted.graph else "rows", "columns")
     if fitted.graph:
         return [rows]
-    return [rows, *(f"{part.name} {columns}" if fitted.mixed else columns for part in fitted.parts)]
-
-
-def table_name(key: tuple) -> str:
-    return f"{key[0]} \N{MULTIPLICATION SIGN} {key[1]}" + "".join(f" ({x})" for x in key[2:])
+    return [rows, *([f"{x.name} {columns}" for x in fitted.parts] if fitted.mixed else [columns])]
 
 
 def clusters(model: Any) -> str:
@@ -70,18 +101,14 @@ def headline(model: Any) -> str:
     fitted = model._fitted
     if fitted.sets:
         return f"{clusters(model)}, from {counted(len(fitted.tables), 'table')}."
-    if not fitted.views:
-        (n, d), times = fitted.shape, fitted.extras.get("times", ())
-        more = (
-            f", at {len(times):,} times"
-            if len(times)
-            else f", with {counted(model.n_topics_, 'topic')}"
-        )
-    elif fitted.graph:
+    (n, d), kind, more = fitted.shape, _kind(fitted), ""
+    if kind == "dynamic":
+        more = f", at {len(fitted.extras['times']):,} times"
+    elif kind == "topic":
+        more = f", with {counted(len(fitted.extras['topic_order']), 'topic')}"
+    if fitted.graph:
         kind = "an undirected" if fitted.symmetric else "a directed"
-        return f"{clusters(model)} in {kind} graph of {fitted.shape[0]:,} nodes."
-    else:
-        (n, d), more = fitted.shape, ""
+        return f"{clusters(model)} in {kind} graph of {n:,} nodes{more}."
     return f"{clusters(model)} in {counted(n, 'row')} and {counted(d, 'column')}{more}."
 
 
@@ -96,61 +123,67 @@ def _kind(fitted: Any) -> str:
 def _families(model: Any) -> str:
     if not model._fitted.sets:
         return "".join(family(view.parts) for view in model._fitted.views)
-    return "; ".join(f"{family(x.parts)} in {table_name(x.key)}" for x in model._fitted.tables)
+    return "; ".join(f"{family(x.parts)} in {title(x.key)}" for x in model._fitted.tables)
 
 
 def fitted(model: Any) -> str:
-    """What was fitted, and why."""
-    kind, why = _kind(model._fitted), model.explanation_
-    text = f"A {kind} block model groups {_KINDS[kind]}."
-    if "model is" not in why and _families(model):
-        text += f" The family of its cells is {_families(model)}."
-    if model._fitted.outcome.chosen:
-        why += " This level was cut from the hierarchy."
-    elif model.search_ is None:
-        why += " The numbers of clusters were given."
-    elif model.criterion_ == "held_out":
-        why += " The numbers of clusters are those that predict hidden cells well."
-    elif model.criterion_ != "neighbours":
-        why += " The numbers of clusters are those that best weigh the fit against its size."
-    return f"{text} {why.strip()}"
+    """What was fitted, and how its size was chosen."""
+    kind, outcome = _kind(model._fitted), model._fitted.outcome
+    text = f"A {kind} block model groups {_KINDS[kind]}. A block is where two clusters meet."
+    if outcome.chosen:
+        return text + " This is another level of the fit than the recommended one."
+    if model.search_ is None and not outcome.scores:
+        return text + " The numbers of clusters were given."
+    score = "by a score that rewards a close fit and charges for each further cluster"
+    return f"{text} The numbers of clusters were chosen {_RULES.get(outcome.criterion, score)}."
 
 
-def _dispersion(model: Any) -> float:
-    """NaN where it is not measured, as for cells that are vectors."""
-    views = model._fitted.views if hasattr(model, "dispersion_") else ()
-    parts = [part for view in views for part in view.parts]
-    return np.nan if all(part.family.cell_shape for part in parts) else model.dispersion_
+def _fits(result: FitResult) -> bool | None:
+    """What the judge's test said of the model that it chose, if it made one."""
+    if (table := tables.candidates(result)) is None or result.outcome.chosen:
+        return None
+    if result.outcome.criterion in ("neighbours", "residuals"):
+        return False
+    verdicts = table["fits"][table["chosen"]].dropna()
+    return bool(verdicts.all()) if len(verdicts) else None
 
 
-def quality(model: Any, story: Story) -> Iterator[str]:
+def quality(model: Any, contents: Contents) -> Iterator[str]:
     """How well it fits. Each set of items is described once, in its first scene."""
-    if np.isfinite(ratio := _dispersion(model)):
-        verdicts = {
-            1 / _FITS: ", so it overstates the noise.",
-            _FITS: ", which is close to the ideal of 1.",
-            _FAR: ", so the blocks miss some detail.",
-            np.inf: ". The blocks are a summary, and rows differ within a cluster.",
-        }
-        verdict = next(text for most, text in verdicts.items() if ratio < most)
-        yield f"The rows vary {ratio:,.2f} times as much as the model expects{verdict}"
-    elif (ladder := story.scenes[0].ladder) and ladder.own and "icl" in ladder.criteria:
+    first, ladder = contents.scenes[0], contents.ladder
+    where = f" ({first.title})" if first.title else ""
+    if first.data is not None and len(first.sides[0].counts) > 1:
+        share, chance = measures.explained(first)
+        what = "the links to a node" if first.fitted.graph else "a column"
+        if np.isfinite(share):
+            yield (
+                f"On average, the clusters of {first.sides[0].noun} account for {_percent(share)} "
+                f"of the variance of {what}{where}. Random groups would get {_percent(chance)}."
+            )
+    if hasattr(model, "_fitted") and (fits := _fits(model._fitted)) is not None:
+        yield (
+            "Within the blocks, a test finds that the cells vary as the model expects."
+            if fits
+            else "Within the blocks, the cells vary otherwise than the model expects, so read the "
+            "blocks as a summary."
+        )
+    if ladder.own and max(ladder.sizes[0]) == 1 and "icl" in ladder.criteria:
         gain = ladder.criteria["icl"][ladder.own] - ladder.criteria["icl"][0]
-        if np.isfinite(gain):
+        if gain < 0:
             yield (
-                f"ICL, which weighs the fit against its size, is {abs(gain):,.0f} "
-                f"{'higher' if gain >= 0 else 'lower'} than at the coarsest level. "
-                "A gain over 10 is strong evidence of clusters."
+                f"A score that weighs fit against size (ICL) is {figure(-gain)} lower than with no "
+                "clusters, so it does not support these."
             )
-    when = " at the first time" if story.changes == "Time" else ""
-    sides = [side for scene in story.scenes for side in scene.sides]
+    when = f" at {first.title}" if contents.paths else ""
+    sides = [side for scene in contents.scenes for side in scene.sides]
     for side in (next(x for x in sides if x.noun == noun) for noun in {x.noun: 0 for x in sides}):
-        if 1 < len(side.counts) < len(side.names) and (side.memberships % 1).any():
-            sure, n = (side.probability >= SURE).sum(), len(side.names)
+        if 1 < len(side.counts) < side.size and (side.memberships % 1).any():
             yield (
-                f"{sure:,} of the {n:,} {side.noun} are at least {SURE:.0%} sure of their "
-                f"cluster{when}."
+                f"{(side.probability >= SURE).sum():,} of the {side.size:,} {side.noun} are at "
+                f"least {SURE:.0%} sure of their cluster{when}."
             )
+        if aside := side.irrelevant.sum():
+            yield f"{aside:,} of the {side.noun} are irrelevant: they tell no clusters apart."
         if len(table := _classes(side)):
             share = table.groupby(level=0).max().sum() / table.sum()
             alone = table.groupby(level=1).sum().max() / table.sum()
@@ -160,28 +193,17 @@ def quality(model: Any, story: Story) -> Iterator[str]:
             )
 
 
-def next_steps(model: Any, scene: Scene) -> Iterator[str]:
+def next_steps(model: Any, contents: Contents) -> Iterator[str]:
     """What to try next."""
-    if (ladder := scene.ladder) and len(ladder.criteria) > 1:
-        counts, sizes = ladder.criteria.iloc[:, 0], []
-        if ladder.criterion in ("elbow", "modularity"):
-            values = ladder.criteria[ladder.criterion]
-            peaks = (values > values.shift(1)) & (values > values.shift(-1))
-            peaks &= (values > 0.75 * values.max()) & (values.index != ladder.own)
-            sizes = sorted(counts[values[peaks].nlargest(2).index])
-        others = " and ".join(map(str, sizes))
-        yield "Move through the levels for coarser and finer clusters." + (
-            f" The criterion also peaks at {others}." if sizes else ""
-        )
+    yield "Search for a name that you know, and see whether its cluster makes sense."
+    if max(contents.ladder.sizes[contents.ladder.own]) > 1:
+        yield "Open a cluster, and compare it with another."
+    if len(contents.ladder.sizes) > 1:
+        yield "Move through the levels for coarser and finer clusters."
     else:
         yield "Fit with other numbers of clusters, and see which groups stay together."
-    yield "Search for a name that you know, and see whether its cluster makes sense."
-    if scene.title and scene.sheets[0].part:
-        yield "Give `model.table(key)` to `lbmx.diagnostics.check` to see whether that table fits."
-    elif _dispersion(model) >= _FITS:
+    if hasattr(model, "_fitted") and _fits(model._fitted) is False:
         yield "Run `lbmx.diagnostics.check` to learn what the model misses."
-    elif scene.sheets[0].part:
-        yield "Run `lbmx.diagnostics.stability` to learn which clusters survive resampling."
 
 
 def family(parts: Iterable[Part]) -> str:
@@ -209,14 +231,18 @@ def facts(model: Any) -> dict[str, str]:
         ran = "none; this level is cut from the hierarchy"
     else:
         ran = f"{', then '.join(engines)}; {ended} after {steps}"
+    spreads = (
+        f"{prefix}{view.prefix(part)}{name}s {figure(x)}"
+        for prefix, view in zip(model._fitted.prefixes, model._fitted.views, strict=True)
+        for part in view.parts
+        for name, x in parameters.spreads(part).items()
+    )
     lines = {
         "Model": f"{_kind(model._fitted)} block model",
         "Family": _families(model),
+        "Spread of own levels within a cluster": "; ".join(spreads),
         "Engine": ran,
         "Criteria": f"ICL {model.icl_:,.1f}; ELBO {model.elbo_:,.1f} (higher is better)",
-        "Dispersion": f"{model.dispersion_:.2f} (about 1 where the model fits)"
-        if np.isfinite(_dispersion(model))
-        else "",
     }
     return {name: text for name, text in lines.items() if text}
 
@@ -229,15 +255,12 @@ def doubts(model: Any) -> Iterator[str]:
         yield "The search was stopped early. This is the best model so far; a better one may exist."
     elif not model.converged_:
         yield "The fit had not settled when it ended, so the clusters may still change."
-    if model.search_ is not None and max(solution.sizes) == 1:
+    if model.search_ is not None and not fitted.outcome.chosen and max(solution.sizes) == 1:
         yield "No clusters were found: one block describes these cells best."
-    for noun, asked, shares in zip(
-        nouns(fitted),
-        model._wanted(model.n_clusters),
-        solution.memberships,
-        strict=True,
-    ):
-        count, size = shares.shape
+    yield from (x.rstrip(".") + "." for x in fitted.explanation.split(". ") if "continuum" in x)
+    wanted = model._wanted(model.n_clusters)
+    for side, (noun, asked) in enumerate(zip(nouns(fitted), wanted, strict=False)):
+        count, size = (shares := solution.proba(side)).shape
         if isinstance(asked, range) and len(asked) > 1 and size == max(asked[0], asked[-1]) < count:
             yield (
                 f"The number of clusters of {noun}, {size}, is the most that was allowed. "
@@ -255,24 +278,10 @@ def doubts(model: Any) -> Iterator[str]:
             )
 
 
-def about_parameters(scene: Scene) -> str:
-    """How to read the blocks' parameters."""
-    encodings = [sheet.part.encoding for sheet in scene.sheets if sheet.part]
-    sentences = {
-        "A rate allows for the totals of rows and columns: 1 is what they alone would predict, and "
-        "2 is twice as much.": any(each.sizes is not None for each in encodings),
-        "A mean is what is left once each row's or column's own level is taken out, and where "
-        "columns have scales it is in their standard deviations.": any(
-            "centre" in each.effects.pooled for each in encodings
-        ),
-    }
-    return " ".join(text for text, holds in sentences.items() if holds)
-
-
 def _classes(side: Side) -> pd.Series:
     """The number of members by cluster and known class, the largest first."""
     pairs = pd.DataFrame({"cluster": side.labels, "class": side.known[0]})
-    return pairs[(pairs["class"] >= 0) & bool(side.known[1])].value_counts()
+    return pairs[pairs["class"] >= 0].value_counts()
 
 
 def cluster_lines(side: Side) -> list[dict[str, Any]]:
@@ -285,25 +294,20 @@ def cluster_lines(side: Side) -> list[dict[str, Any]]:
     return [
         {
             "size": size,
-            "share": size / len(side.names),
+            "share": size / side.size,
             "unsure": unsure[k],
-            "typical": side.names[leading[side.labels[leading] == k]],
+            "typical": side.texts(leading[side.labels[leading] == k]),
             "classes": known.get(k, []),
         }
         for k, size in enumerate(side.counts)
     ]
 
 
-def marker_lines(scene: Scene) -> list[list[tuple[str, float]]]:
-    """For each cluster of rows, its leading markers and their effects."""
-    rows, table, lines = scene.sides[0], scene.markers, []
-    if table is None or len(rows.counts) == 1:
-        return []
-    names = table["name"].astype(str)
-    if "level" in table:
-        names = names.where(table["level"] == "", names + ": " + table["level"])
+def marker_lines(rows: Side, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """For each cluster of rows, its leading markers."""
     for k in range(len(rows.counts)):
         leaves = np.flatnonzero(rows.groups[rows.own] == k)
-        own = (table["first"] == leaves[0]) & (table["last"] == leaves[-1])
-        lines.append(list(zip(names[own], table["effect"][own], strict=True))[:_MOST_MARKERS])
-    return lines
+        own = (table["first"] == leaves.min(initial=len(rows.leaves))) & (
+            table["last"] == leaves.max(initial=0)
+        )
+        yield table[own].head(_MOST_MARKERS)

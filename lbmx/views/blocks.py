@@ -4,76 +4,78 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from lbmx.estimators.base import BlockModel
-from lbmx.families.family import Params
+from lbmx.diagnostics.markers import irrelevant
 from lbmx.model.column_sets import levels_of
+from lbmx.results.parameters import by_block
 from lbmx.results.result import FitResult, Part
 from lbmx.views.panel import Panel, edges
 
-
-def fitted_of(model: Any) -> FitResult:
-    if not isinstance(model, BlockModel):
-        hint = " For one of linked tables, give `model.table(key)`." * hasattr(model, "aligned")
-        raise TypeError(
-            f"The first argument is a fitted block model; got {type(model).__name__}.{hint}"
-        )
-    check_is_fitted(model)
-    return model._fitted
+Choices = dict[str, tuple[np.ndarray, tuple | None]]
+ASIDE = 0.1  # the most of an axis that irrelevant columns take
 
 
-def cluster_edges(fitted: FitResult) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Where the clusters begin and end: of the rows, and of each set of columns."""
-    counts, columns = fitted.solution.partition.counts, [edges([])]
-    for side in fitted.sides:
-        columns.append(edges(counts[side], int(columns[-1][-1])))
-    return edges(counts[0]), columns[1:]
+def cluster_edges(fitted: FitResult, equal: bool = False) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Where the clusters are drawn: those of the rows, and those of each set of columns."""
+    partition, columns = fitted.solution.partition, [edges([])]
+    for i, side in enumerate(fitted.sides):
+        counts = partition.counts[side]
+        widths = np.ones(len(counts)) if equal else counts.astype(float)
+        aside = np.unique(partition.labels[side][irrelevant(fitted, i)])
+        widths[aside] = widths[aside].clip(max=np.delete(widths, aside).sum() * ASIDE / (1 - ASIDE))
+        columns.append(edges(widths * counts.sum() / widths.sum(), round(columns[-1][-1])))
+    return edges(partition.counts[0]), columns[1:]
 
 
-def _choices(part: Part, params: Params) -> dict[str, tuple[np.ndarray, tuple | None]]:
-    """What can be shown of a set, the most telling first, with its levels if it has some."""
-    levels, found = levels_of(part.family), dict[str, tuple[np.ndarray, tuple | None]]()
-    sites = sorted(
-        part.family.sites,
-        key=lambda site: (site.scope != "block", site.name not in ("mean", "probability")),
-    )
-    for site in sites:
-        values = params[site.name].astype(float)
-        if not site.shape:
-            found[site.name] = values, levels if site.name == "position" else None
-            continue
-        by_level = levels and site.shape == (len(levels),)
-        if by_level:
-            found[site.name] = values, levels
-        for index in np.ndindex(site.shape):
-            element = levels[index[0]] if levels and by_level else ",".join(map(str, index))
-            found[f"{site.name}[{element}]"] = values[(..., *index)], None
+def is_adjusted(part: Part) -> bool:
+    """Whether the blocks' parameters are what is left once effects are taken out."""
+    return bool(part.encoding.sizes or part.encoding.effects.inputs or part.family.covariates)
+
+
+def _own(fitted: FitResult, i: int) -> Choices:
+    family, params, found = fitted.parts[i].family, by_block(fitted, i), Choices()
+    levels = levels_of(family)
+    for site in sorted(
+        family.sites, key=lambda x: (x.scope != "block", x.name not in ("mean", "probability"))
+    ):
+        named = site.name == "position" or site.shape == (len(levels or ()),)
+        found[site.name] = params[site.name].astype(float), levels if named else None
+    return found
+
+
+def parameters(fitted: FitResult, i: int) -> Choices:
+    """What can be shown of a set's blocks, the most telling first, with any levels.
+
+    The names are those of `summary()`. Shares of levels come whole, and then one by one.
+    """
+    found = Choices()
+    for name, (values, levels) in (fitted.extras.get("blocks") or _own(fitted, i)).items():
+        if values.ndim == 2 or levels:
+            found[name] = values, levels
+        for index in np.ndindex(values.shape[2:]) if values.ndim > 2 else ():
+            element = levels[index[0]] if levels else ",".join(map(str, index))
+            found[f"{name}[{element}]"] = values[(..., *index)], None
     return found
 
 
 def block_panels(fitted: FitResult, parameter: str | None = None) -> list[Panel]:
     """A parameter, named as in `summary()`. A set that lacks it shows its own first one."""
-    choices = list(map(_choices, fitted.parts, fitted.params))
+    choices = [parameters(fitted, i) for i in range(len(fitted.parts))]
     if parameter is not None and not any(parameter in each for each in choices):
         names = list(dict.fromkeys(name for each in choices for name in each))
         raise ValueError(f"`parameter` must be one of {names}; got {parameter!r}.")
-    rows, columns = cluster_edges(fitted)
-    panels = []
+    (rows, columns), panels = cluster_edges(fitted), []
     for part, own, column_edges in zip(fitted.parts, choices, columns, strict=True):
         name = parameter if parameter in own else next(iter(own))
-        values, levels = own[name]
-        title = f"{part.name}: {name}" if fitted.mixed else name
-        panels.append(Panel(title, values, rows, column_edges, levels))
+        title = f"{part.name}: " * fitted.mixed + "adjusted " * is_adjusted(part) + name
+        panels.append(Panel(title, own[name][0], rows, column_edges, own[name][1]))
     return panels
 
 
-def deciding(model: Any) -> str:
-    """The criterion that chose the numbers of clusters, or that would have."""
-    name = model.criterion_ or model.criterion
-    return (
-        name if name in model.criteria_ or name in getattr(model.levels_, "columns", ()) else "icl"
-    )
+def deciding(fitted: FitResult) -> str:
+    """The criterion that chose the numbers of clusters, if it has a score for each; else ICL."""
+    name = fitted.outcome.criterion
+    return name if name and (fitted.outcome.scores or name in fitted.solution.criteria) else "icl"
 
 
 def visited(model: Any, criterion: str) -> tuple[pd.DataFrame, list[str]]:
@@ -81,15 +83,14 @@ def visited(model: Any, criterion: str) -> tuple[pd.DataFrame, list[str]]:
 
     A mixed table's sets are added up, and the best model stands for each total.
     """
-    search, levels = model.search_, model.levels_
-    if criterion not in model.criteria_ and criterion == deciding(model):
-        size = model._fitted.side_names[0].replace("_", " ") + "clusters"
-        table = levels.rename(columns={levels.columns[0]: size, criterion: "value"})
-        table["chosen"] = table[size] == model._fitted.solution.sizes[0]
-        return table[[size, "value", "chosen"]].dropna(), [size]
-    if criterion not in model.criteria_:
-        raise ValueError(f"`criterion` must be one of {list(model.criteria_)}; got {criterion!r}.")
-    rows, *columns = (name + "clusters" for name in model._fitted.side_names)
+    fitted, search = model._fitted, model.search_
+    rows, *columns = (name + "clusters" for name in fitted.side_names)
+    if criterion not in fitted.solution.criteria and criterion == deciding(fitted):
+        size, scores = rows.replace("_", " "), sorted(fitted.outcome.scores.items())
+        table = pd.DataFrame(scores, columns=[size, "value"]).dropna()
+        return table.assign(chosen=table[size] == fitted.solution.sizes[0]), [size]
+    if criterion not in (known := [name for name in model.criteria_ if name in search]):
+        raise ValueError(f"`criterion` must be one of {known}; got {criterion!r}.")
     table = pd.DataFrame({rows.replace("_", " "): search[rows]})
     if columns:
         name = "column clusters" if rows == "row_clusters" else "other clusters"

@@ -1,21 +1,23 @@
 """The data in the order of its clusters, averaged over bins, in bounded memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from lbmx.data.intake import as_matrix, as_named, take_columns
-from lbmx.data.matrix import Matrix
+from lbmx.data.graphs import without_loops
+from lbmx.data.intake import as_matrix, take_columns
+from lbmx.data.matrix import Matrix, Piece
 from lbmx.data.named import NamedMatrix
 from lbmx.model.column_sets import levels_of, read_cells
-from lbmx.model.effects.values import scaled, shifts
+from lbmx.model.effects.values import BATCHES, scaled, shifts
 from lbmx.results.cell_features import check_relative, is_shifted
 from lbmx.results.result import FitResult, Part
-from lbmx.views.panel import Panel, edges
+from lbmx.views.blocks import cluster_edges
+from lbmx.views.panel import Panel, as_text, edges
 
 _PIECE = 2**21  # stored cells at a time
 
@@ -24,23 +26,23 @@ _PIECE = 2**21  # stored cells at a time
 class Picture:
     """`rows` and `columns` are positions in the data, in the order shown.
 
-    `places` are where those columns are drawn, and `cluster_edges` where their groups are.
+    `places` are where those columns are drawn, and `cluster_edges` where their groups are. `strips`
+    have the rows' known classes and batches.
     """
 
     panels: list[Panel]
     rows: np.ndarray
     columns: np.ndarray
-    classes: Panel | None
+    strips: list[Panel]
     places: np.ndarray
     cluster_edges: list[np.ndarray]
 
 
 def picture(
-    model: Any,
-    X: Any,
+    fitted: FitResult,
+    named: NamedMatrix,
     bins: int,
     ordered: bool = True,
-    classes: Any = None,
     relative: bool | None = None,
     equal_widths: bool = False,
 ) -> Picture:
@@ -48,42 +50,48 @@ def picture(
 
     By default, effects are taken out only where columns have their own units.
     """
-    fitted, named = model._fitted, as_named(X)
-    check_same(fitted, named.shape, named.row_names, named.column_names)
     if bins < 1:
         raise ValueError(f"`bins` must be 1 or more; got {bins!r}.")
     if equal_widths and (fitted.graph or not ordered):
         raise ValueError("`equal_widths` is for the ordered columns of a matrix, not of a graph.")
     if relative:
         check_relative(fitted)
-    labels, n = fitted.solution.partition.labels, fitted.shape[0]
-    codes, names = coded(named.classes if classes is None else classes, n)
-    rows = np.lexsort((codes, labels[0])) if ordered else np.arange(n)
-    row_bins, row_edges = binned(rows, bins)
+    partition, n, known = fitted.solution.partition, fitted.shape[0], groupings(fitted, named)
+    keys = [partition.labels[0], *(codes for codes, _ in known.values())]
+    rows = np.lexsort(keys[::-1]) if ordered else np.arange(n)
+    (row_bins, row_edges), groups = binned(rows, bins), cluster_edges(fitted, equal_widths)[1]
 
-    panels, shown, places, groups = [], np.zeros(0, int), [], []
-    for part, side in zip(fitted.parts, fitted.sides, strict=True):
-        own = np.argsort(labels[side], kind="stable") if ordered else np.arange(len(labels[side]))
-        own = rows if fitted.graph else own
-        counts, start = fitted.solution.partition.counts[side], len(shown)
+    panels, shown, places = [], np.zeros(0, int), []
+    for part, side, drawn in zip(fitted.parts, fitted.sides, groups, strict=True):
+        labels, ends = partition.labels[side], edges(partition.counts[side], len(shown))
+        own = np.argsort(labels, kind="stable") if ordered else np.arange(len(labels))
+        own, drawn = rows if fitted.graph else own, drawn if ordered else ends
         column_bins, column_edges = binned(own, bins)
-        groups.append(edges(counts, start))
         repeated: Any = slice(None)
-        if equal_widths:
-            column_bins, repeated = _even_bins(own, counts, bins)
+        if not np.allclose(drawn, ends):
+            column_bins, repeated = _stretched(own, np.diff(ends), np.diff(drawn), bins)
             column_edges = np.linspace(0, len(own), len(repeated) + 1)
-            groups[-1] = start + np.linspace(0, len(own), len(counts) + 1)
-        places.append(np.interp(np.arange(len(own)) + 0.5, edges(counts), groups[-1]))
+        places.append(np.interp(len(shown) + np.arange(len(own)) + 0.5, ends, drawn))
         adjust = has_own_units(part) if relative is None else relative
-        cells = pieces(named, part, model._fitted.table.unstored)
+        cells = pieces(named, part, fitted.table.unstored)
         values = means(cells, row_bins, column_bins, part, adjust)[:, repeated]
-        title = heading(part, adjust)
-        panels.append(
-            Panel(title, values, row_edges, column_edges + len(shown), levels_of(part.family))
-        )
+        title, levels = heading(part, adjust), levels_of(part.family)
+        panels.append(Panel(title, values, row_edges, column_edges + len(shown), levels))
         shown = np.append(shown, fitted.columns(part)[own])
-    strip = class_strip(codes, names, row_bins, row_edges)
-    return Picture(panels, rows, shown, strip, np.concatenate(places), groups)
+    strips = [_strip(title, *each, row_bins, row_edges) for title, each in known.items()]
+    return Picture(panels, rows, shown, strips, np.concatenate(places), groups)
+
+
+def block_means(fitted: FitResult, named: NamedMatrix) -> list[Panel]:
+    """The mean of each block's cells, or the shares of their levels. A graph's loops are left out."""
+    (rows, columns), labels, panels = cluster_edges(fitted), fitted.solution.partition.labels, []
+    for part, side, ends in zip(fitted.parts, fitted.sides, columns, strict=True):
+        cells = pieces(named, part, fitted.table.unstored, loops=not fitted.graph)
+        levels, shape = levels_of(part.family), (len(rows) - 1, len(ends) - 1)
+        values = means(cells, labels[0], labels[side], part, shape=shape, shares=True)
+        title = f"{part.name}: " * fitted.mixed + ("share" if levels else "mean") + " of the cells"
+        panels.append(Panel(title, values, rows, ends, levels))
+    return panels
 
 
 def has_own_units(part: Part) -> bool:
@@ -96,27 +104,23 @@ def heading(part: Part, relative: bool) -> str:
     return "observed / expected" if part.encoding.sizes else "observed - expected"
 
 
-def class_strip(
-    codes: np.ndarray, names: tuple, bins: np.ndarray, ends: np.ndarray
-) -> Panel | None:
-    """The shares of the known classes in each bin of rows."""
-    if not names:
-        return None
+def _strip(
+    title: str, codes: np.ndarray, names: tuple, bins: np.ndarray, ends: np.ndarray
+) -> Panel:
+    """The shares of some groups in each bin of rows."""
     at, size = (bins * len(names) + codes)[codes >= 0], (len(ends) - 1) * len(names)
     counts = np.bincount(at, minlength=size).reshape(-1, 1, len(names))
-    return Panel("class", _ratio(counts, counts.sum(2, keepdims=True)), ends, edges(1), names)
+    return Panel(title, _ratio(counts, counts.sum(2, keepdims=True)), ends, edges(1), names)
 
 
-def check_same(fitted: FitResult, shape: tuple[int, ...], rows: Any, columns: Any) -> None:
-    """Refuse data whose shape or names are not those of the fit."""
-    if shape[:2] != fitted.shape:
-        raise ValueError(f"This is not the fitted data, of shape {fitted.shape}: it has {shape}.")
-    for noun, old, new in (
-        ("rows", fitted.row_names, rows),
-        ("columns", fitted.column_names, columns),
-    ):
-        if not (old is None or new is None or old is new or [*map(str, old)] == [*map(str, new)]):
-            raise ValueError(f"This is not the fitted data: its {noun} have other names or order.")
+def groupings(fitted: FitResult, named: NamedMatrix | None) -> dict[str, tuple[np.ndarray, tuple]]:
+    """The rows' known classes and their batches, where they have any, as `coded` gives them."""
+    given = {"class": named and named.classes}
+    for effects in (part.encoding.effects for part in fitted.parts):
+        if BATCHES[0] in effects.rows:
+            given["batch"] = effects.pooled["batches"][effects.rows[BATCHES[0]].argmax(1)]
+    found = {title: coded(values, fitted.shape[0]) for title, values in given.items()}
+    return {title: each for title, each in found.items() if each[1]}
 
 
 def coded(classes: Any, n: int) -> tuple[np.ndarray, tuple]:
@@ -127,7 +131,7 @@ def coded(classes: Any, n: int) -> tuple[np.ndarray, tuple]:
         raise ValueError(f"`classes` needs one for each of the {n} rows; got {np.shape(classes)}.")
     column = pd.Series(np.asarray(classes, object))
     codes, names = pd.factorize(column.mask(column.isin([""])), sort=True)
-    return codes, tuple(names)
+    return codes, tuple(as_text(names))
 
 
 def binned(order: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -137,30 +141,39 @@ def binned(order: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     return places, np.arange(places.max() + 2) * step
 
 
-def _even_bins(order: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's bin, and each pixel's, when every cluster has as many pixels."""
-    width, start = max(1, most // len(counts)), 0
-    bins, pixels = [], []
-    for count in counts:
-        own = min(count, width)
+def _stretched(
+    order: np.ndarray, counts: np.ndarray, widths: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's bin, and each pixel's, where clusters are not as wide as they are large."""
+    bins, pixels, start = [], [], 0
+    spans = np.diff(np.rint(edges(widths) * most / widths.sum())).astype(int)
+    for count, width in zip(counts, spans, strict=True):
+        own = min(count, max(width, 1))
         bins.append(start + np.arange(count) * own // count)
-        pixels.append(start + (2 * np.arange(width) + 1) * own // (2 * width))
+        pixels.append(start + (2 * np.arange(width) + 1) * own // max(2 * width, 1))
         start += own
     return np.concatenate(bins)[np.argsort(order)], np.concatenate(pixels)
 
 
-def pieces(named: NamedMatrix, part: Part, unstored: str) -> Iterator[tuple[slice, Matrix]]:
-    """A set's cells as numbers, a few rows at a time."""
+def read(named: NamedMatrix, part: Part, unstored: str) -> Matrix:
+    """A set's cells as numbers. Vectors stay as they are: a fit would drop one with a gap."""
+    own = take_columns(named, part.columns)
+    if len(own.shape) == 3:
+        return as_matrix(own.data, unstored)
+    return read_cells(own, part.family, unstored)[0]
+
+
+def pieces(
+    named: NamedMatrix, part: Part, unstored: str, loops: bool = True
+) -> Iterator[tuple[slice, Matrix]]:
+    """The same, a few rows at a time."""
     data, n = named.data.tocsr() if sp.issparse(named.data) else named.data, named.shape[0]
     step = max(1, n * _PIECE // max(data.size, 1))
     for start in range(0, n, step):
         rows = slice(start, start + step)
         piece = data.iloc[rows] if isinstance(data, pd.DataFrame) else data[rows]
-        own = take_columns(NamedMatrix(piece, np.arange(n)[rows], named.column_names), part.columns)
-        if len(own.shape) == 3:  # as it is: a fit would drop, or fill, a vector with a gap
-            yield rows, as_matrix(own.data, unstored)
-        else:
-            yield rows, read_cells(own, part.family, unstored)[0]
+        own = read(replace(named, data=piece, row_names=np.arange(n)[rows]), part, unstored)
+        yield rows, own if loops else without_loops(Piece(own.values, own.fill, start))[0]
 
 
 def flat(matrix: Matrix) -> np.ndarray:
@@ -177,10 +190,12 @@ def means(
     columns: np.ndarray,
     part: Any = None,
     relative: bool = False,
+    shape: Any = None,
+    shares: bool = False,
 ) -> np.ndarray:
     """Each bin's mean over its observed cells; or, for unordered levels, each level's share."""
-    levels, shape = part and levels_of(part.family), (rows.max() + 1, columns.max() + 1)
-    unordered = levels and not part.family.declaration.ordered
+    levels, shape = part and levels_of(part.family), shape or (rows.max() + 1, columns.max() + 1)
+    unordered = levels and (shares or not part.family.declaration.ordered)
     depth, size = len(levels or ()) if unordered else 1, shape[0] * shape[1]
     # Products of a row's and a column's value, to add over the observed cells: 1 counts them.
     encoding, (n, d) = part and part.encoding, (len(rows), len(columns))
@@ -203,7 +218,7 @@ def means(
             # Every cell is observed, unless the unstored ones are missing; gaps are taken off.
             if matrix.fill == 0:
                 heights = np.bincount(rows[span], down, shape[0])
-                total += np.outer(heights, np.bincount(columns, across)).ravel()
+                total += np.outer(heights, np.bincount(columns, across, shape[1])).ravel()
             else:
                 total += np.bincount(at, weights, size)
             total -= np.bincount(at[gaps], None if weights is None else weights[gaps], size)

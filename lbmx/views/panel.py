@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 MISSING = "#d4d0c8"
 SEQUENTIAL = "#ffffff", "#b5d3ea", "#5b9bd0", "#1d5a9e", "#0a2350"
@@ -16,6 +16,7 @@ _DISTINCT = (
     "#776633 #551166 #88aa55 #993377 #335544 #00eeff #8899ff #883300 #ddbb55 #113322"
 )
 _LONGEST_TEXT = 30
+_ROUNDING = 1e-5  # values this close, relative to their size, get one colour
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class Panel:
         low, high = np.quantile(seen, [0.01, 0.99] if seen.size > 1000 else [0, 1])
         if seen.size > 1000 and seen.min() == 0:
             low, high = 0, np.quantile(seen[seen > 0], 0.95)
-        if low == high:
+        if high - low <= _ROUNDING * abs(high):
             low, high = min(seen.min(), 0), max(seen.max(), 0)
         return (-max(-low, high), max(-low, high)) if low < 0 < high else (low, high)
 
@@ -83,8 +84,16 @@ def is_dark(colour: Any) -> bool:
     return bool(np.dot(colour[:3], [0.3, 0.59, 0.11]) < 0.5)
 
 
-def edges(counts: Any, start: int = 0) -> np.ndarray:
+def edges(counts: Any, start: float = 0) -> np.ndarray:
     return start + np.append(0, np.cumsum(counts))
+
+
+def as_text(names: Any) -> list[str]:
+    """Dates have a time of day only if some need it, and a missing name is empty."""
+    column = pd.Series(names if len(names) else [], copy=False)
+    dates = pd.api.types.infer_dtype(column) in ("datetime", "datetime64")
+    texts = column.infer_objects().astype(str) if dates else column.astype(object).map(str)
+    return texts.mask(column.isna(), "").tolist()
 
 
 def short(name: Any) -> str:
@@ -95,23 +104,15 @@ def short(name: Any) -> str:
 
 def written(panel: Panel) -> np.ndarray:
     """Each value as text: a level, or a number with just the digits that tell them apart."""
-    values, names = panel.values, np.array([*map(short, panel.levels or ())], object)
+    gaps, names = np.isnan(panel.values), np.array([*map(short, panel.levels or ())], object)
+    values, gaps = np.nan_to_num(panel.values), gaps.any(2) if panel.shares else gaps
     if panel.shares:
-        return names[values.argmax(2)] + np.char.mod(" %.0f%%", 100 * values.max(2)).astype(object)
-    if panel.levels:
-        return names[values.astype(int)]
-    seen = values[~np.isnan(values)]
-    spread = np.ptp(seen) or np.abs(seen).max() or 1
-    decimals = 2 - int(np.rint(np.log10(spread))) if np.isfinite(spread) else 2
-    form = f"z,.{max(decimals, 0)}f" if -7 < decimals < 7 else ".3g"
-    return np.vectorize(lambda value: format(value, form), [object])(values)
-
-
-def spaced(edges: list[np.ndarray], most: float) -> list[tuple[int, float, int]]:
-    """Each cluster's number, middle and size; but not those too close to the one before."""
-    found: list[tuple[int, float, int]] = []
-    for own in edges:
-        for k, (start, end) in enumerate(pairwise(own.tolist())):
-            if not found or (start + end) / 2 - found[-1][1] >= edges[-1][-1] / most:
-                found.append((k, (start + end) / 2, end - start))
-    return found
+        texts = names[values.argmax(2)] + np.char.mod(" %.0f%%", 100 * values.max(2)).astype(object)
+    elif panel.levels:
+        texts = names[np.rint(values).astype(int)]
+    else:
+        spread = np.ptp(panel.limits)
+        decimals = 2 - int(np.rint(np.log10(spread or 1))) if np.isfinite(spread) else 2
+        form = f"z,.{max(decimals, 0)}f" if -7 < decimals < 7 else ".3g"
+        texts = np.vectorize(lambda value: format(value, form), [object])(values)
+    return np.where(gaps, "", texts)

@@ -1,9 +1,9 @@
-// The blocks, the tree of splits, the criterion, and small charts.
+// The blocks, the tree of splits, the criterion, the factors, and curves.
 
 const CRITERIA = {
-  elbow: [
-    "Elbow",
-    "The elbow of a level is what a cluster gained on the way to it, over what one gains after it. Each peak is a level worth a look.",
+  neighbours: [
+    "Neighbours",
+    "This is how well the clusters keep each item with those that are most like it, and higher is better.",
   ],
   icl: ["ICL", "ICL weighs a model's fit against its size, and higher is better."],
   bic: ["BIC", "BIC weighs a model's fit against its size, and higher is better."],
@@ -27,117 +27,117 @@ class BlocksView extends Figure {
   }
 
   show(scene) {
-    const names = [...new Set(scene.sheets.flatMap((sheet) => sheet.parameters()))];
-    Object.assign(this, {
-      scene,
-      parameter: names.includes(this.parameter) ? this.parameter : names[0],
-    });
-    const options = scene.curves ? [] : names.map((name) => [name, shorten(name, 40)]);
-    fill(
-      this.controls,
-      menu("Parameter", options, this.parameter, (parameter) =>
-        Object.assign(this, { parameter }).render(),
-      ),
-    );
-    fill(
-      this.caption,
-      scene.curves
-        ? "Each block has its mean curve, and all are on one scale."
-        : scene.aboutParameters,
-      " Click on a block to open it.",
-    );
+    const names = [...new Set(scene.sheets.flatMap((sheet) => sheet.measures.map((x) => x.name)))];
+    Object.assign(this, { scene, name: names.includes(this.name) ? this.name : null });
+    const options = names.map((name) => [name, shorten(name, 40)]);
+    if (scene.sheets.length > 1) options.unshift([null, "each set's own"]);
+    const chosen = this.name ?? (scene.sheets.length > 1 ? null : scene.sheets[0].leading[0].name);
+    const change = (name) => Object.assign(this, { name }).render();
+    fill(this.controls, !shared.basis && menu("Show", options, chosen, change));
+  }
+
+  columns() {
+    return this.scene.sheets.flatMap((sheet) => sheet.side.clusters());
+  }
+
+  measureOf(sheet) {
+    return sheet.measure(this.name) ?? sheet.leading[0];
+  }
+
+  click(block) {
+    this.explorer.select(["block", ...block]);
+  }
+
+  clickName(axis, at) {
+    const cluster = (axis === "y" ? this.scene.rows.clusters() : this.columns())[at];
+    this.explorer.select(["cluster", cluster.side.number, cluster.start]);
   }
 
   render() {
-    const { scene } = this;
-    const rows = scene.rows.clusters();
-    const columns = scene.sheets.flatMap((sheet) =>
-      sheet.side.clusters().map((cluster) => ({ sheet, cluster })),
-    );
-    this.plot.style.height = `${clamp(110 + 26 * rows.length, 240, 640)}px`;
-    const roomy = columns.length * 44 < this.plot.clientWidth - 250 && rows.length <= 30;
+    const { rows, sheets } = this.scene;
+    this.plot.style.height = `${clamp(150 + 26 * rows.clusters().length, 280, 680)}px`;
+    const curves = `Each block has its ${sheets[0].sums ? "mean" : "fitted"} curve, and all are on one scale.`;
+    const about = shared.basis
+      ? [curves]
+      : new Set(sheets.map((x) => aboutMeasure(this.measureOf(x))));
+    fill(this.caption, [...about, "Click on a block to open it."].filter(Boolean).join(" "));
+    super.render();
+  }
+
+  compose() {
+    const [{ scene }, columns] = [this, this.columns()];
+    const [rows, narrow] = [scene.rows.clusters(), this.plot.clientWidth < 600];
+    const room = (this.plot.clientWidth - (narrow ? 150 : 270)) / columns.length;
+    const roomy = room > 44 && rows.length <= 30 && !shared.basis;
     const traces = scene.sheets.map((sheet) => {
-      const name = sheet.parameters().includes(this.parameter) ? this.parameter : sheet.parameter;
-      const [style, own] = [sheet.reader(name), sheet.side.clusters()];
+      const [measure, own] = [this.measureOf(sheet), sheet.side.clusters()];
       const grid = (make) => rows.map((row, k) => own.map((column, l) => make(row, column, k, l)));
-      const z = grid(scene.curves ? () => 0 : style.read);
-      const said = (k, l, length) =>
-        style.levels ? label(style.levels[z[k][l]], length) : written(z[k][l]);
-      const top = z.flat().reduce((most, x) => Math.max(most, Math.abs(x) || 0), 0) || 1;
-      const decimals = clamp(2 - Math.round(Math.log10(top)), 0, 20);
-      const brief = (_, __, k, l) =>
-        style.levels
-          ? fitting(style.levels[z[k][l]] ?? "", (this.plot.clientWidth - 320) / columns.length - 6)
-          : written(Number(z[k][l].toFixed(decimals)) + 0);
+      const z = grid((row, column) => (shared.basis ? 0 : measure.read(row, column)));
+      const said = (k, l) =>
+        `<br>${label(measure.name, 40)}: ${label(measure.text(z[k][l]) || "no cells", 40)}`;
+      const title = sheet.name ? `${sheet.name}: ${measure.name}` : measure.name;
+      const brief = (_, __, k, l) => fitting(measure.text(z[k][l]), room - 4, "11px", true);
       return {
         type: "heatmap",
         z,
-        x0: columns.findIndex((column) => column.sheet === sheet),
+        x0: columns.indexOf(own[0]),
         customdata: grid((row, column) => [sheet.number, row.start, column.start]),
         hovertext: grid(
           (row, column, k, l) =>
-            `Block ${row.number}, ${column.number}${scene.curves ? "" : `<br>${label(name)}: ${said(k, l, 40)}`}`,
+            `Block ${row.number}, ${column.number}${shared.basis ? "" : said(k, l)}`,
         ),
         hoverinfo: "text",
-        ...(roomy &&
-          !scene.curves && { text: grid(brief), texttemplate: "%{text}", textfont: { size: 11 } }),
-        ...(roomy && { xgap: 1, ygap: 1 }),
-        ...colouring(
-          sheet.name ? `${sheet.name}: ${name}` : name,
-          z.flat(),
-          style,
-          sheet.number,
-          scene.sheets.length,
-        ),
-        showscale: !scene.curves,
+        ...(roomy && {
+          text: grid(brief),
+          texttemplate: "%{text}",
+          textfont: { size: 11 },
+          xgap: 1,
+          ygap: 1,
+        }),
+        ...colouring(title, z.flat(), measure, sheet.number, scene.sheets.length),
+        showscale: !shared.basis,
       };
     });
-    if (scene.curves) {
+    if (shared.basis) {
       const frame = (x) => [-0.5, 0.5].map((half) => x.side.clusters().indexOf(x) + half);
       traces.push(blockCurves(scene, ([row, column]) => [frame(column), frame(row)], colourOf(0)));
     }
-    const names = (clusters, most, length) => {
+    const names = (clusters, most, length, title) => {
       const shown = range(clusters.length).filter(
         (i) => i % Math.ceil(clusters.length / most) === 0,
       );
-      const text = (x) => fitting(scene.numbered(x, 3), length);
       return {
         type: "linear",
         tickvals: shown,
-        ticktext: shown.map((i) => text(clusters[i])),
+        ticktext: shown.map((i) => fitting(scene.numbered(clusters[i], 3), length)),
         tickfont: { size: 11 },
         showgrid: false,
         ticks: "",
+        ...(scene.directed && { title: { text: title } }),
       };
     };
     const layout = {
       height: this.plot.clientHeight,
       plot_bgcolor: FAINT,
       xaxis: {
-        ...names(
-          columns.map((x) => x.cluster),
-          (this.plot.clientWidth - 250) / 13,
-          90,
-        ),
+        ...names(columns, (room * columns.length) / 13, 90, "To"),
         range: [-0.5, columns.length - 0.5],
       },
-      yaxis: { ...names(rows, 44, 160), range: [rows.length - 0.5, -0.5] },
+      yaxis: { ...names(rows, 44, narrow ? 60 : 160, "From"), range: [rows.length - 0.5, -0.5] },
     };
-    this.draw(traces, layout, ([sheet, row, column]) =>
-      this.explorer.select({ sheet: scene.sheets[sheet], row, column }),
-    );
+    return { traces, layout };
   }
 }
 
 /** A trace of all mean curves on one scale. `frames` gives a block's ends, across and down. */
 function blockCurves(scene, frames, color) {
   const [sheet] = scene.sheets;
-  const times = Array.from(scene.curves.times, (t) => (typeof t === "number" ? t : Date.parse(t)));
+  const times = timeAxis().map((t) => (typeof t === "number" ? t : Date.parse(t)));
   const blocks = scene.rows
     .clusters()
     .flatMap((row) => sheet.side.clusters().map((column) => [row, column]));
-  const curves = blocks.map((block) => sheet.curve(...block));
-  const all = Float64Array.from(curves.flat()).sort();
+  const curves = blocks.map((block) => curveOf(sheet, ...block));
+  const all = Float64Array.from(curves.flat().filter(Number.isFinite)).sort();
   const place = (values, [low, high], [from, to]) => [
     ...values.map(
       (value) => from + (to - from) * (0.07 + (0.86 * (value - low)) / (high - low || 1)),
@@ -169,10 +169,14 @@ class TreeView extends Figure {
     );
   }
 
-  render() {
+  click([place, from, to]) {
+    this.explorer.select(["cluster", this.side.number, place], clamp(ladder.level, from, to - 1));
+  }
+
+  compose() {
     const { scene, side } = this;
     const nodes = new Map();
-    for (const level of range(scene.depth)) {
+    for (const level of range(ladder.depth)) {
       for (const cluster of side.clusters(level)) {
         const key = `${cluster.first} ${cluster.last}`;
         if (!nodes.has(key)) nodes.set(key, { cluster, from: level });
@@ -182,7 +186,7 @@ class TreeView extends Figure {
     const [bars, at] = [[...nodes.values()], (level) => Math.sqrt(level + 1)];
     const middle = (level) => (at(level) + at(level + 1)) / 2;
     const unit = [
-      (this.plot.clientWidth - 16) / (at(scene.depth) - 1),
+      (this.plot.clientWidth - 16) / (at(ladder.depth) - 1),
       (this.plot.clientHeight - 50) / side.size,
     ];
     const annotations = [];
@@ -192,7 +196,10 @@ class TreeView extends Figure {
       const [room, font] = [(at(to) - at(from)) * unit[0] - 6, here ? "bold 11px" : "11px"];
       if (cluster.size * unit[1] > 12 && room > (here ? 8 : 40)) {
         const words = here ? scene.numbered(present, 5) : scene.words(cluster, 5);
-        const shown = room > (here ? 65 : 40) ? fitting(words, room, font) : present.number;
+        const shown =
+          room > (here ? 65 : 40)
+            ? fitting(words, room, font, true) || (here ? present.number : "")
+            : present.number;
         annotations.push([
           at(from),
           cluster.start + cluster.size / 2,
@@ -210,7 +217,7 @@ class TreeView extends Figure {
         y: bars.map(({ cluster }) => cluster.start + cluster.size / 2),
         width: bars.map(({ cluster }) => cluster.size),
         marker: { color: colours, line: { color: "white", width: 1 } },
-        customdata: range(bars.length),
+        customdata: bars.map(({ cluster, from, to }) => [cluster.start, from, to]),
         hovertext: bars.map(
           ({ cluster }) =>
             `${whole(cluster.size)} ${label(side.noun)}<br>${label(scene.describe(cluster, 6), 70)}`,
@@ -228,14 +235,14 @@ class TreeView extends Figure {
       },
     ];
     const marked = [];
-    for (const level of range(scene.depth)) {
+    for (const level of range(ladder.depth)) {
       if (!marked.length || (middle(level) - middle(marked.at(-1))) * unit[0] > 24)
         marked.push(level);
     }
     const layout = {
       hovermode: "closest",
       xaxis: {
-        range: [1, at(scene.depth)],
+        range: [1, at(ladder.depth)],
         showgrid: false,
         tickangle: 0,
         tickvals: marked.map(middle),
@@ -246,8 +253,8 @@ class TreeView extends Figure {
       shapes: [
         {
           type: "line",
-          x0: middle(scene.level),
-          x1: middle(scene.level),
+          x0: middle(ladder.level),
+          x1: middle(ladder.level),
           y0: 0,
           y1: side.size,
           line: { color: INK, width: 1.5, dash: "dot" },
@@ -255,10 +262,7 @@ class TreeView extends Figure {
         },
       ],
     };
-    this.draw(traces, layout, (i) => {
-      const { cluster, from, to } = bars[i];
-      this.explorer.select({ side, place: cluster.start }, clamp(scene.level, from, to - 1));
-    });
+    return { traces, layout };
   }
 }
 
@@ -275,8 +279,11 @@ class CriterionView extends Figure {
   }
 
   show(scene) {
-    const keys = scene.criteria.map(([key]) => key).slice(scene.sized);
-    Object.assign(this, { scene, key: keys.includes(scene.criterion) ? scene.criterion : keys[0] });
+    const keys = ladder.criteria.map(([key]) => key).slice(ladder.sized);
+    Object.assign(this, {
+      scene,
+      key: keys.includes(ladder.criterion) ? ladder.criterion : keys[0],
+    });
     fill(
       this.controls,
       menu(
@@ -288,9 +295,22 @@ class CriterionView extends Figure {
     );
   }
 
+  click(level) {
+    this.explorer.move(level);
+  }
+
   render() {
+    fill(
+      this.caption,
+      (CRITERIA[this.key] ?? CRITERIA[this.key.split("_")[0]])?.[1],
+      " Click on a point to go to its level.",
+    );
+    super.render();
+  }
+
+  compose() {
     const { scene, key } = this;
-    const [lines, [[leading, counts]]] = [records(scene.criteria), scene.criteria];
+    const [lines, [[leading, counts]]] = [records(ladder.criteria), ladder.criteria];
     const points = (levels, more) => ({
       x: levels.map((level) => counts[level]),
       y: levels.map((level) => lines[level][key]),
@@ -303,100 +323,101 @@ class CriterionView extends Figure {
       ...more,
     });
     const traces = [
-      points(range(scene.depth), {
+      points(range(ladder.depth), {
         mode: "lines+markers",
         line: { color: colourOf(0), width: 1.5 },
         showlegend: false,
       }),
-      points([scene.recommended], {
+      points([ladder.recommended], {
         name: "Recommended",
         marker: { symbol: "star", size: 14, color: ACCENT },
       }),
-      points([scene.level], {
+      points([ladder.level], {
         name: "Shown",
         marker: { symbol: "circle-open", size: 20, color: INK, line: { width: 1.5 } },
       }),
     ];
     const layout = {
       showlegend: true,
-      legend: {
-        orientation: "h",
-        x: 1,
-        xanchor: "right",
-        y: 1,
-        yanchor: "bottom",
-        itemclick: false,
-        itemdoubleclick: false,
-      },
+      legend: { ...LEGEND, x: 1, xanchor: "right" },
       xaxis: {
         title: { text: `Clusters of ${label(leading === "rows" ? scene.rows.noun : leading)}` },
-        dtick: Math.ceil(scene.depth / 12),
+        dtick: Math.ceil(ladder.depth / 12),
       },
-      yaxis: {
-        title: { text: criterionName(key) },
-        exponentformat: "none",
-        separatethousands: true,
-      },
+      yaxis: { title: { text: criterionName(key) } },
     };
-    this.draw(traces, layout, (level) => this.explorer.move(level));
-    fill(
-      this.caption,
-      (CRITERIA[key] ?? CRITERIA[key.split("_")[0]])?.[1],
-      " Click on a point to go to its level.",
-    );
+    return { traces, layout };
   }
 }
 
-/** A level's numbers of clusters, in words. */
+/** The rows on their first two factors. */
+class FactorsView extends Figure {
+  constructor(explorer) {
+    super("The factors", 340);
+    this.explorer = explorer;
+    fill(
+      this.caption,
+      "A factor is a way in which rows differ by degrees within their clusters. A point is a row, in the colour of its cluster. Click on one to open it.",
+    );
+  }
+
+  show(scene) {
+    this.scene = scene;
+  }
+
+  click(place) {
+    this.explorer.select(["item", 0, place]);
+  }
+
+  compose() {
+    const { rows, factors } = this.scene;
+    const [places, { scores }] = [Array.from(factors.places), factors];
+    const [numbers, several] = [
+      places.map((x) => rows.clusterAt(x).number),
+      scores.length > places.length,
+    ];
+    const trace = {
+      x: scores.slice(0, places.length),
+      y: several ? scores.slice(places.length, 2 * places.length) : numbers,
+      mode: "markers",
+      marker: { color: numbers.map(colourOf), size: 7 },
+      customdata: places,
+      hovertext: places.map((x, i) => `${label(rows.nameAt(x), 60)}, cluster ${numbers[i]}`),
+      hoverinfo: "text",
+    };
+    const yaxis = several
+      ? { title: { text: "Factor 2" } }
+      : { title: { text: "Cluster" }, dtick: 1 };
+    return { traces: [trace], layout: { xaxis: { title: { text: "Factor 1" } }, yaxis } };
+  }
+}
+
+/** A level's numbers of clusters, in words. Linked tables give those of the table in view. */
 function sizes(scene, level) {
-  const [rows, ...others] = scene.sides
-    .filter((side) => side.clustered)
-    .map((side) => side.clusters(level).length);
-  if (others.length) return `${rows} × ${others.reduce((a, b) => a + b)} clusters`;
+  const shapes = scene.sheets.map((sheet) => sheet.shapes[level]);
+  const [[rows]] = shapes;
+  if (scene.sides[1]?.clustered) return `${rows} × ${sum(shapes.map(([, L]) => L))} clusters`;
   return rows === 1 ? "1 cluster" : `${rows} clusters`;
 }
 
-/** A chart that is drawn once it is in the page, and so has a width. */
-function chart(title, height, traces, layout) {
-  const figure = new Figure(title, height);
-  queueMicrotask(() => figure.plot.isConnected && figure.draw(traces, layout));
-  return figure.node;
+/** The times, as numbers or as dates. */
+function timeAxis() {
+  return shared.times.map((time) => (Number.isNaN(Number(time)) ? time : Number(time)));
 }
 
-/** A line for each `[name, values, colour]`, told apart by their dashes too. */
-function lineChart(title, x, series, height = 240) {
-  const dashes = ["solid", "dash", "dot", "dashdot"];
-  const traces = series.map(([name, y, number], i) => ({
-    x: Array.from(x, (value) => (typeof value === "number" ? value : label(value, 40))),
-    y: Array.from(y),
-    name: label(name),
-    mode: "lines",
-    line: { color: colourOf(number ?? i), dash: dashes[i % dashes.length] },
-  }));
-  return chart(title, height, traces, {
-    showlegend: series.length > 1,
-    legend: { orientation: "h", y: 1, yanchor: "bottom" },
+/** A line over time for each `[name, values, colour]`, told apart by their dashes too. */
+function lineChart(title, series, height = 240) {
+  const [figure, dashes] = [new Figure(title, height), ["solid", "dash", "dot", "dashdot"]];
+  figure.compose = () => ({
+    traces: series.map(([name, y, number], i) => ({
+      x: timeAxis(),
+      y,
+      name: label(name),
+      mode: "lines",
+      line: { color: colourOf(number ?? i), dash: dashes[i % dashes.length] },
+    })),
+    layout: { showlegend: series.length > 1, legend: LEGEND },
   });
-}
-
-/** A bar for each `[name, value, colour]`. */
-function barChart(title, bars) {
-  const trace = {
-    type: "bar",
-    orientation: "h",
-    x: bars.map(([, value]) => value),
-    y: range(bars.length),
-    marker: { color: bars.map(([, , number]) => colourOf(number)) },
-    hovertext: bars.map(([name, value]) => `${label(name, 60)}: ${written(value)}`),
-    hoverinfo: "text",
-  };
-  const yaxis = {
-    tickvals: trace.y,
-    ticktext: bars.map(([name]) => label(name, 24)),
-    range: [bars.length - 0.5, -0.5],
-    tickfont: { size: 11 },
-    showgrid: false,
-    ticklabelstandoff: 4,
-  };
-  return chart(title, 44 + 17 * bars.length, [trace], { yaxis });
+  queueMicrotask(() => figure.plot.isConnected && figure.render()); // once it has a width
+  return figure.node;
 }

@@ -1,6 +1,10 @@
 // What payload.py packed, and the questions that the page asks of it.
 // A "place" is an item's position in the drawn order, which is the same at every level.
 
+const content = JSON.parse(document.getElementById("content").textContent);
+const shared = {}; // what all the scenes have in common
+const ladder = {}; // the levels, with the present one as `level`
+
 const range = (count) => Array.from({ length: count }, (_, i) => i);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const markerName = (line) => (line.level ? `${line.name}: ${line.level}` : String(line.name));
@@ -36,12 +40,18 @@ async function unpack(value) {
   if (!value.packed) return Object.fromEntries(await unpack(Object.entries(value)));
   const planes = await inflate(value.data);
   if (value.packed === "text") return JSON.parse(new TextDecoder().decode(planes));
-  const Type = { i4: Int32Array, f4: Float32Array, f8: Float64Array }[value.packed];
+  const Type = {
+    i1: Int8Array,
+    i2: Int16Array,
+    i4: Int32Array,
+    f4: Float32Array,
+    f8: Float64Array,
+  }[value.packed];
   const [width, bytes] = [Type.BYTES_PER_ELEMENT, new Uint8Array(planes.length)];
   for (let plane = 0, at = 0; plane < width; plane++) {
     for (let i = plane; i < bytes.length; i += width) bytes[i] = planes[at++];
   }
-  return new Type(bytes.buffer);
+  return width < 4 ? new Int32Array(new Type(bytes.buffer)) : new Type(bytes.buffer);
 }
 
 /** A table's lines as objects; with `keep`, only those whose number it accepts. */
@@ -51,10 +61,34 @@ function records(table, keep = () => true) {
   return range(table[0][1].length).filter(keep).map(line);
 }
 
+/** The known classes of the rows, or their batches, as runs of places. */
+class Grouping {
+  constructor(content) {
+    Object.assign(this, content);
+  }
+
+  at(place) {
+    return this.codes[bisect(this.ends, place)];
+  }
+
+  /** Pairs of a code and its number of members, the commonest first. */
+  counts({ start, end }) {
+    const counts = new Map();
+    for (let run = bisect(this.ends, start); start < end; run++) {
+      const [code, stop] = [this.codes[run], Math.min(this.ends[run], end)];
+      if (code >= 0) counts.set(code, (counts.get(code) ?? 0) + stop - start);
+      start = stop;
+    }
+    return [...counts].sort((a, b) => b[1] - a[1]);
+  }
+}
+
 /** The rows, the nodes, or a set of columns. Only `listed` items have their names in the page. */
 class Side {
-  constructor(content, scene) {
-    Object.assign(this, content, { scene, levels: [] });
+  constructor(content, scene, number) {
+    Object.assign(this, content, { scene, number, levels: [], leaves: content.unsure.length });
+    this.groupings = content.groupings.map((each) => new Grouping(each));
+    this.classes = this.groupings.find(({ title }) => title === "class");
     this.numbered = !Array.isArray(this.names);
     if (this.numbered) accumulate(this.names);
     this.listed = accumulate(this.places).length;
@@ -62,17 +96,25 @@ class Side {
   }
 
   /** A level's clusters, in the drawn order. Each is a run of leaves, and so of places. */
-  clusters(level = this.scene.level) {
+  clusters(level = ladder.level) {
     if (this.levels[level]) return this.levels[level];
-    const [leaves, found] = [this.unsure.length, []];
+    const [leaves, found] = [this.leaves, []];
     for (let leaf = 0; leaf < leaves; leaf++) {
       const number = this.groups[level * leaves + leaf];
       if (found.at(-1)?.number !== number) {
-        found.push({ side: this, number, first: leaf, start: this.edges[leaf], unsure: 0 });
+        found.push({
+          side: this,
+          number,
+          first: leaf,
+          start: this.edges[leaf],
+          unsure: 0,
+          irrelevant: true,
+        });
       }
       const [cluster, end] = [found.at(-1), this.edges[leaf + 1]];
       Object.assign(cluster, { last: leaf, end, size: end - cluster.start });
       cluster.unsure += this.unsure[leaf];
+      cluster.irrelevant &&= this.irrelevant[leaf] === end - this.edges[leaf];
     }
     return (this.levels[level] = found);
   }
@@ -113,35 +155,14 @@ class Side {
     return members;
   }
 
-  classAt(place) {
-    return this.classes.length ? this.classCodes[bisect(this.classEnds, place)] : -1;
+  /** Its most typical members that have different names. */
+  named(cluster, count) {
+    const byName = Map.groupBy(this.typical(cluster).slice(0, 30), (i) => this.names[i]);
+    return Array.from(byName.values(), ([i]) => i).slice(0, count);
   }
 
-  /** Pairs of a known class's code and its number of members, the commonest first. */
-  classCounts({ start, end }) {
-    const counts = new Map();
-    for (let run = bisect(this.classEnds, start); this.classes.length && start < end; run++) {
-      const [code, stop] = [this.classCodes[run], Math.min(this.classEnds[run], end)];
-      if (code >= 0) counts.set(code, (counts.get(code) ?? 0) + stop - start);
-      start = stop;
-    }
-    return [...counts].sort((a, b) => b[1] - a[1]);
-  }
-
-  /** The items whose names hold the text: whole names first, then beginnings, then the others. */
-  search(text) {
-    const fold = (name) =>
-      name
-        .toLowerCase()
-        .normalize("NFD")
-        .replace(/[\u0300-\u036f]/g, "");
-    this.folded ??= Array.from(this.names, (name) => fold(String(name)));
-    const [wanted, found] = [fold(text), [[], [], []]];
-    this.folded.forEach((name, item) => {
-      const at = name.indexOf(wanted);
-      if (at >= 0) found[at ? 2 : name === wanted ? 0 : 1].push(item);
-    });
-    return found;
+  indexOf(name) {
+    return this.names.indexOf(this.numbered ? Number(name) : String(name));
   }
 }
 
@@ -150,38 +171,62 @@ class Sheet {
   constructor(content, scene, number) {
     Object.assign(this, content, content.cells, { scene, number, side: scene.sides[content.side] });
     this.unordered = this.levels && !this.ordered;
+    this.additive = this.features?.length === 1 && !this.levels && !this.signed;
+    this.measures = [...(this.sums ? measured(this) : []), ...fitted(this)];
+    this.leading = this.leadingMeasures();
     if (!this.cells) return;
+    this.exact = this.steps[0] * this.steps[1] === 1;
     this.height = Math.ceil(scene.sides[0].size / this.steps[0]);
     this.width = Math.ceil(this.side.size / this.steps[1]);
     this.starts = accumulate(
       Int32Array.from(range(this.height + 1), (i) => this.counts[i - 1] ?? 0),
     );
     const { starts, values, gaps: columns } = this;
-    const sums = { rows: new Float64Array(this.height), total: 0 };
-    for (const name of ["columns", "squares", "seen"]) sums[name] = new Float64Array(this.width);
-    if (this.absentIsZero) sums.seen.fill(this.height);
-    let [low, high, binary] = [this.absentIsZero ? 0 : Infinity, -Infinity, true];
-    let stored = 0;
+    const margins = { rows: new Float64Array(this.height), total: 0 };
+    for (const name of ["columns", "squares", "seen"]) margins[name] = new Float64Array(this.width);
+    if (this.absentIsZero) margins.seen.fill(this.height);
+    let [low, high] = [this.absentIsZero ? 0 : Infinity, -Infinity];
     for (let row = 0; row < this.height; row++) {
       for (let at = starts[row]; at < starts[row + 1]; at++) {
         if (at > starts[row]) columns[at] += columns[at - 1];
         const value = values[at];
         const column = columns[at];
         const missing = value !== value;
-        if (missing === this.absentIsZero) sums.seen[column] += missing ? -1 : 1;
+        if (missing === this.absentIsZero) margins.seen[column] += missing ? -1 : 1;
         if (missing) continue;
-        sums.rows[row] += value;
-        sums.columns[column] += value;
-        sums.squares[column] += value * value;
-        sums.total += value;
-        stored++;
+        margins.rows[row] += value;
+        margins.columns[column] += value;
+        margins.squares[column] += value * value;
+        margins.total += value;
         if (value < low) low = value;
         if (value > high) high = value;
-        binary &&= value === 0 || value === 1;
       }
     }
-    Object.assign(this, { columns, sums, low, high, binary });
-    this.density = stored / this.height / this.width;
+    Object.assign(this, { columns, margins, low, high });
+  }
+
+  measure(name) {
+    return this.measures.find((each) => each.name === name);
+  }
+
+  /** The measures that describe a block best. The first one colours it. */
+  leadingMeasures() {
+    const names = [
+      "fitted topics",
+      "standardised mean",
+      this.measures[0].name,
+      this.scene.graph && "total",
+    ];
+    return [...new Set(names.map((name) => this.measure(name)))].filter(Boolean);
+  }
+
+  /** A cell in words. */
+  said(value) {
+    if (Number.isNaN(value)) return "missing";
+    if (this.binary && this.exact) return value ? "yes" : "no";
+    return this.levels
+      ? this.levels[Math.round(value)]
+      : written(value, this.exact && !shared.basis ? 7 : 4);
   }
 
   valueAt(row, column) {
@@ -194,7 +239,7 @@ class Sheet {
   /** Each stored cell adds `value * weight - shift` to a bin's sum, and `down * across` to its size. */
   terms(scale) {
     const ones = (length) => new Float64Array(length).fill(1);
-    const { rows, columns, squares, seen, total } = this.sums;
+    const { rows, columns, squares, seen, total } = this.margins;
     const terms = { weight: ones(this.width), shift: new Float64Array(this.width) };
     Object.assign(terms, { down: ones(this.height), across: ones(this.width) });
     if (scale === "relative")
@@ -255,72 +300,17 @@ class Sheet {
       });
     });
   }
-
-  /** The mean of the cells among some rows and some columns, each given by `start` and `end`. */
-  mean(rows, columns) {
-    const span = ({ start, end }, step) => [Math.floor(start / step), Math.ceil(end / step)];
-    return this.means(span(rows, this.steps[0]), span(columns, this.steps[1]), "values")[0][0];
-  }
-
-  /** The lines of `summary()` for one block at the present level. */
-  block(row, column) {
-    const find = (k, l) => this.scene.lines().get(`${this.number} ${k} ${l}`);
-    return find(row.number, column.number) ?? find(column.number, row.number) ?? [];
-  }
-
-  /** The parameters that can colour the blocks. The first may stand for several shares. */
-  parameters() {
-    const lines = this.block(this.scene.sides[0].clusters()[0], this.side.clusters()[0]);
-    return [...new Set([this.parameter, ...lines.map((line) => line.parameter)])];
-  }
-
-  /** How to read a parameter off a block, and its `levels` if it is one of several. */
-  reader(name) {
-    const within = (lines) => lines.filter((line) => line.parameter.startsWith(`${name}[`));
-    const shares = within(this.block(this.scene.sides[0].clusters()[0], this.side.clusters()[0]));
-    const read = (row, column) => {
-      const lines = this.block(row, column);
-      if (!shares.length) return lines.find((line) => line.parameter === name)?.estimate ?? NaN;
-      const estimates = within(lines).map((line) => line.estimate);
-      return estimates.indexOf(Math.max(...estimates));
-    };
-    const levels = shares.map((line) => line.parameter.slice(name.length + 1, -1));
-    if (shares.length) return { read, levels, unordered: true };
-    return { read, levels: name === "position" ? this.levels : null };
-  }
-
-  /** A block's mean curve. */
-  curve(row, column) {
-    const { times, basis } = this.scene.curves;
-    const means = this.block(row, column).filter((line) => line.parameter.startsWith("mean["));
-    const at = (t) =>
-      means.reduce((sum, x, b) => sum + x.estimate * basis[t * means.length + b], 0);
-    return range(times.length).map(at);
-  }
 }
 
-/** One matrix, and the level at which it is seen. */
+/** One matrix: a table, or a time. */
 class Scene {
-  constructor(content) {
-    Object.assign(this, { recommended: 0 }, content, content.ladder, {
-      level: content.own,
-      byLevel: [],
-    });
-    this.sides = content.sides.map((side) => new Side(side, this));
-    this.sheets = content.sheets.map((sheet, number) => new Sheet(sheet, this, number));
+  constructor(content, number) {
+    Object.assign(this, content, { number, graph: content.sides.length === 1 });
+    this.directed = this.graph && !this.symmetric;
+    this.sides = content.sides.map((side, i) => new Side(side, this, i));
     this.rows = this.sides[0];
-    this.graph = this.sides.length === 1;
-    this.depth = this.rows.groups.length / this.rows.unsure.length;
+    this.sheets = content.sheets.map((sheet, i) => new Sheet(sheet, this, i));
     this.marked = Map.groupBy(records(content.markers), (line) => `${line.first} ${line.last}`);
-  }
-
-  /** The present level's parameters, by block. */
-  lines() {
-    const levels = this.blocks[0][1];
-    return (this.byLevel[this.level] ??= Map.groupBy(
-      records(this.blocks, (i) => levels[i] === this.level),
-      (line) => `${line.sheet} ${line.row_cluster} ${line.column_cluster}`,
-    ));
   }
 
   markersOf(cluster) {
@@ -329,19 +319,34 @@ class Scene {
     );
   }
 
-  /** A few words that tell a cluster from the others: markers (↑), members or a class. */
-  words(cluster, count) {
+  /** What tells a cluster from the others: markers (↑), members or a class, each with its place. */
+  signs(cluster, count) {
     const { side } = cluster;
-    const first = (words) => [...new Set(words)].slice(0, count);
-    const members = Array.from(side.typical(cluster).slice(0, 20), (i) => side.names[i]);
-    const markers = this.markersOf(cluster).filter((line) => !this.sides[line.side].numbered);
+    if (cluster.irrelevant)
+      return [{ text: "irrelevant", selection: ["cluster", side.number, cluster.start] }];
+    const markers = this.markersOf(cluster).filter((x) => !this.sheets[x.sheet].side.numbered);
     // Among several tables, a cluster is known by its members, since its markers differ in each.
     if (markers.length && (side.numbered || !this.title)) {
-      return first(markers.map(markerName)).map((name, i) => (i ? name : `↑ ${name}`));
+      return markers.slice(0, count).map((x, i) => ({
+        text: (i ? "" : "↑ ") + markerName(x),
+        selection: ["item", this.sheets[x.sheet].side.number, x.place],
+      }));
     }
-    if (!side.numbered) return first(members);
-    const classes = side.classCounts(cluster).filter(([, size]) => size > cluster.size / 4);
-    return first(classes.map(([code]) => side.classes[code].replace(/^\d+$/, "class $&")));
+    if (!side.numbered) {
+      return side
+        .named(cluster, count)
+        .map((i) => ({ text: side.names[i], selection: ["item", side.number, side.places[i]] }));
+    }
+    const classes =
+      side.classes?.counts(cluster).filter(([, size]) => size > cluster.size / 4) ?? [];
+    return classes.slice(0, count).map(([code]) => ({
+      text: side.classes.names[code].replace(/^\d+$/, "class $&"),
+      selection: ["group", 0, code],
+    }));
+  }
+
+  words(cluster, count) {
+    return this.signs(cluster, count).map(({ text }) => text);
   }
 
   describe(cluster, count) {

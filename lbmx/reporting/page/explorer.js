@@ -1,38 +1,65 @@
 // The page: its state, which is a scene, a level and a selection, and the controls that change it.
+// The address holds that state, as in `#level=3&scene=1&item=0,17`.
 
-const MOST_MATCHES = 30;
+/** The kinds of selection, each with the bounds of its numbers. `Details` has a method for each. */
+const SELECTIONS = {
+  item: ({ sides }, side) => [sides.length, sides[side]?.size],
+  cluster: ({ sides }, side) => [sides.length, sides[side]?.size],
+  pair: ({ sides }, side) => [sides.length, sides[side]?.size, sides[side]?.size],
+  block: ({ sheets, rows }, sheet) => [sheets.length, rows.size, sheets[sheet]?.side.size],
+  cell: (...given) => SELECTIONS.block(...given),
+  group: ({ rows }, grouping) => [rows.groupings.length, rows.groupings[grouping]?.names.length],
+  topic: () => [shared.topics.topic?.at(-1) + 1],
+};
+const within = (value, bound) => Number.isInteger(value) && value >= 0 && value < bound;
 
 class Explorer {
   constructor(root) {
     this.scenes = [];
     [this.matrix, this.blocks] = [new MatrixView(this), new BlocksView(this)];
-    [this.tree, this.criterion] = [new TreeView(this), new CriterionView(this)];
-    for (const name of ["levels", "clusters", "parameters", "levelTable", "tables", "extras"])
+    [this.tree, this.criterion] =
+      ladder.depth > 1 ? [new TreeView(this), new CriterionView(this)] : [];
+    this.moves = shared.paths.length && new MovesView(this);
+    this.factors = content.scenes[0].factors && new FactorsView(this);
+    for (const name of ["levels", "clusters", "blockTables", "tables"])
       this[name] = element(`div.${name}`);
-    this.hierarchy = element("div", {}, this.tree.node, this.criterion.node);
     this.panel = element("aside", { "aria-label": "Details" });
-    const scenes = menu(
-      content.changes,
+    this.chooser = menu(
+      shared.paths.length ? "Time" : "Table",
       content.scenes.map(({ title }, i) => [i, title]),
       0,
-      (i) => this.show(i),
+      (i) => this.visit(i, (scene) => this.followed(scene)),
     );
     const main = [
-      this.matrix.node,
-      this.extras,
+      this.matrix,
       this.clusters,
-      this.hierarchy,
-      this.blocks.node,
-      this.parameters,
-      this.levelTable,
+      this.moves,
+      this.blocks,
+      this.blockTables,
+      this.factors,
+      this.tree,
+      this.criterion,
       this.tables,
     ];
+    const search = searchBox(this);
+    this.input = search.querySelector("input");
+    this.levelControl();
     fill(
       root,
-      element("div.toolbar", {}, scenes, this.levels, this.searchBox()),
-      element("div.columns", {}, element("div", {}, main), this.panel),
+      element("div.toolbar", {}, this.chooser, this.levels, search),
+      element(
+        "div.columns",
+        {},
+        element(
+          "div",
+          {},
+          main.map((part) => part?.node ?? part),
+        ),
+        this.panel,
+      ),
     );
     document.addEventListener("keydown", (event) => this.press(event));
+    addEventListener("popstate", () => this.restore());
     let width = root.clientWidth;
     new ResizeObserver(() => {
       if (!root.clientWidth || width === (width = root.clientWidth) || !this.scene) return;
@@ -42,100 +69,153 @@ class Explorer {
   }
 
   sceneAt(number) {
-    return (this.scenes[number] ??= unpack(content.scenes[number]).then((x) =>
-      Object.assign(new Scene(x), { number }),
+    return (this.scenes[number] ??= unpack(content.scenes[number]).then(
+      (x) => new Scene(x, number),
     ));
   }
 
-  async show(number, selection = null) {
-    this.wanted = number;
-    const [scene, tables, charts] = await Promise.all([
-      this.sceneAt(number),
-      unpack(content.tables),
-      unpack(content.charts),
-    ]);
-    if (this.wanted !== number) return;
-    if (this.scene?.depth === scene.depth) scene.level = this.scene.level;
-    Object.assign(this, { scene, selection: selection ?? this.followed(scene), more: charts });
-    const chooser = document.querySelector(".toolbar select");
-    if (chooser) chooser.selectedIndex = number;
-    this.hierarchy.hidden = this.levels.hidden = scene.depth === 1;
-    for (const view of this.views()) view.show(scene);
-    this.levelControl();
-    fill(
-      this.levelTable,
-      scene.criteria && frame("The levels", scene.criteria, undefined, { shown: 3 }),
-    );
-    fill(
-      this.tables,
-      [...scene.tables, ...tables].map(([title, columns]) =>
-        frame(title, columns, undefined, { shown: 5 }),
-      ),
-    );
-    this.render();
+  /** Go to a scene, with the selection that `choose(scene)` gives. */
+  async visit(number, choose, level = ladder.level, record = true) {
+    const turn = (this.turn = {});
+    const scene = await this.sceneAt(number);
+    if (turn !== this.turn) return;
+    const [selection, changed] = [choose(scene) ?? null, scene !== this.scene];
+    if (changed) {
+      Object.assign(this, { scene, selection });
+      if (this.chooser) this.chooser.lastChild.selectedIndex = number;
+      for (const view of this.views()) view.show(scene);
+      const [details, levels] = [
+        new Details(this),
+        ladder.depth > 1 ? [["The levels", ladder.criteria]] : [],
+      ];
+      fill(
+        this.tables,
+        [...scene.tables, ...levels, ...shared.tables].map((x) => details.frame(x)),
+      );
+    }
+    this.select(selection, level, { record, changed });
+  }
+
+  /** Go to an item of a dynamic fit, at the nearest time that the page has. */
+  visitItem(side, position, time) {
+    const gaps = content.scenes.map((scene) => Math.abs(scene.time - time - 0.1));
+    this.visit(gaps.indexOf(Math.min(...gaps)), ({ sides }) => {
+      const item = sides[side].positions.indexOf(position);
+      return item < 0 ? null : ["item", side, sides[side].places[item]];
+    });
   }
 
   /** A selected item stays selected in another scene that has it. */
   followed(scene) {
-    if (!this.selection?.item) return null;
-    const { side: old, place } = this.selection;
-    const side = scene.sides.find(({ noun }) => noun === old.noun);
-    const item =
-      side?.names.indexOf(old.names[old.items({ start: place, end: place + 1 })[0]]) ?? -1;
-    return item < 0 ? null : { side, place: side.places[item], item: true };
+    if (this.selection?.[0] !== "item") return null;
+    const [old, place] = [this.scene.sides[this.selection[1]], this.selection[2]];
+    const [[i], side] = [
+      old.items({ start: place, end: place + 1 }),
+      scene.sides.find(({ noun }) => noun === old.noun),
+    ];
+    const item = side?.positions?.indexOf(old.positions[i]) ?? side?.indexOf(old.names[i]) ?? -1;
+    return item < 0 ? null : ["item", side.number, side.places[item]];
+  }
+
+  /** Show what the address says. Whatever it has that this page lacks is left out. */
+  restore() {
+    const given = new URLSearchParams(location.hash.slice(1));
+    const numbers = (name) =>
+      given
+        .get(name)
+        ?.split(",")
+        .map((x) => (x ? Number(x) : NaN)) ?? [];
+    const read = (name, bound, usual) =>
+      within(numbers(name)[0], bound) ? numbers(name)[0] : usual;
+    const choose = (scene) =>
+      Object.keys(SELECTIONS)
+        .map((kind) => [kind, ...numbers(kind)])
+        .find(([kind, ...own]) => {
+          const bounds = SELECTIONS[kind](scene, ...own);
+          return own.length === bounds.length && own.every((x, i) => within(x, bounds[i]));
+        });
+    return this.visit(
+      read("scene", content.scenes.length, 0),
+      choose,
+      read("level", ladder.depth, ladder.own),
+      false,
+    );
+  }
+
+  /** One drag of the slider is one step of the history. A notebook's frame has no address. */
+  record(replace) {
+    const [kind, ...numbers] = this.selection ?? [];
+    const parts = [
+      `level=${ladder.level}`,
+      this.scene.number && `scene=${this.scene.number}`,
+      kind && `${kind}=${numbers}`,
+    ];
+    const address = `#${parts.filter(Boolean).join("&")}`;
+    if (address === location.hash || (origin === "null" && location.protocol !== "file:")) return;
+    history[replace ? "replaceState" : "pushState"](null, "", address);
   }
 
   views() {
-    return [this.matrix, this.blocks, ...(this.scene.depth > 1 ? [this.tree, this.criterion] : [])];
+    return [this.matrix, this.blocks, this.moves, this.factors, this.tree, this.criterion].filter(
+      Boolean,
+    );
   }
 
   levelControl() {
-    const { scene } = this;
+    this.levels.hidden = ladder.depth === 1;
     this.slider = element("input", {
       type: "range",
       min: 0,
-      max: scene.depth - 1,
+      max: ladder.depth - 1,
       "aria-label": "Level",
     });
-    this.slider.oninput = () => this.move(this.slider.valueAsNumber);
+    this.slider.oninput = () => {
+      this.move(this.slider.valueAsNumber, this.sliding);
+      this.sliding = true;
+    };
+    this.slider.onchange = () => (this.sliding = false);
     const star = element("span.star", { "aria-hidden": true }, "★");
-    star.style.setProperty("--at", scene.recommended / (scene.depth - 1));
+    star.style.setProperty("--at", ladder.recommended / (ladder.depth - 1));
     this.readout = element("output");
-    this.back = button("", () => this.move(scene.recommended), "Go to the recommended level");
+    this.back = button("", () => this.move(ladder.recommended), "Go to the recommended level");
     fill(
       this.levels,
       "Level",
-      button("−", () => this.move(scene.level - 1), "Fewer clusters"),
+      button("−", () => this.move(ladder.level - 1), "Fewer clusters"),
       element("span.slider", {}, this.slider, star),
-      button("+", () => this.move(scene.level + 1), "More clusters"),
+      button("+", () => this.move(ladder.level + 1), "More clusters"),
       this.readout,
       this.back,
     );
   }
 
-  move(level) {
-    level = clamp(level, 0, this.scene.depth - 1);
-    if (level === this.scene.level) return;
-    this.scene.level = level;
+  move(level, replace = false) {
+    level = clamp(level, 0, ladder.depth - 1);
+    if (level === ladder.level) return;
+    ladder.level = level;
     this.render();
+    this.record(replace);
   }
 
   render() {
     const { scene } = this;
-    const [details, recommended] = [new Details(this), scene.level === scene.recommended];
-    this.slider.value = scene.level;
-    this.slider.ariaValueText = sizes(scene, scene.level) + (recommended ? ", recommended" : "");
-    fill(this.readout, sizes(scene, scene.level));
-    fill(this.back, recommended ? "★ Recommended" : `★ Back to ${sizes(scene, scene.recommended)}`);
+    const [details, recommended] = [new Details(this), ladder.level === ladder.recommended];
+    this.slider.value = ladder.level;
+    this.slider.ariaValueText = sizes(scene, ladder.level) + (recommended ? ", recommended" : "");
+    fill(this.readout, sizes(scene, ladder.level));
+    fill(
+      this.back,
+      recommended ? "★ Recommended" : `★ Back to ${sizes(scene, ladder.recommended)}`,
+    );
     this.back.classList.toggle("there", recommended);
     fill(
       this.clusters,
       scene.sides.filter((side) => side.clustered).map((side) => details.overview(side)),
+      details.traffic(),
     );
-    fill(this.parameters, details.parameters());
-    this.replace(
-      this.extras,
-      this.more.map(([title, [[, x], ...series]]) => lineChart(title, x, series, 220)),
+    fill(
+      this.blockTables,
+      scene.sheets.map((sheet) => details.blockTable(sheet)),
     );
     this.describe();
     this.matrix.render();
@@ -150,31 +230,27 @@ class Explorer {
     );
   }
 
-  replace(node, ...children) {
-    for (const plot of node.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
-    fill(node, children);
-  }
-
-  /** A block `{ sheet, row, column }`, a cluster `{ side, place }`, or that with `item`; or null. */
-  select(selection, level = this.scene.level) {
-    const fromMatrix = document.activeElement === this.matrix.stage;
+  /** A selection is a kind and its numbers, as `SELECTIONS` has them; or null. */
+  select(selection, level = ladder.level, { record = true, changed = false } = {}) {
+    const stay = [this.matrix.stage, this.chooser?.lastChild].includes(document.activeElement);
     this.selection = selection;
-    if (level !== this.scene.level) this.move(level);
-    else {
+    if (changed || level !== ladder.level) {
+      ladder.level = level;
+      this.render();
+    } else {
       this.describe();
       this.matrix.render();
     }
     this.panel.scrollTop = 0;
-    if (!fromMatrix) this.panel.querySelector("h2").focus({ preventScroll: true });
-    if (selection && getComputedStyle(this.panel).position !== "sticky")
-      this.panel.scrollIntoView({ block: "nearest" });
+    if (record && !stay) this.panel.querySelector("h2").focus({ preventScroll: true });
+    if (record) this.record();
+    // A link in the page is a link to its answer.
+    else if (selection && this.panel.getBoundingClientRect().top > innerHeight / 2)
+      root.scrollIntoView();
   }
 
   describe() {
-    const [details, { sheet, row, column, side, place, item }] = [
-      new Details(this),
-      this.selection ?? {},
-    ];
+    const [kind, ...numbers] = this.selection ?? ["start"];
     const close =
       this.selection &&
       element(
@@ -182,118 +258,33 @@ class Explorer {
         {},
         button("×", () => this.select(null), "Close the details"),
       );
-    let parts;
-    if (sheet)
-      parts = details.block(sheet, this.scene.rows.clusterAt(row), sheet.side.clusterAt(column));
-    else if (!side) parts = details.start();
-    else parts = item ? details.item(side, place) : details.cluster(side.clusterAt(place));
-    this.replace(this.panel, close, parts);
+    for (const plot of this.panel.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
+    fill(this.panel, close, new Details(this)[kind](...numbers));
+    this.panel.classList.toggle("open", Boolean(this.selection));
+  }
+
+  /** On a phone the details lie over the page, and so give way to the matrix. */
+  zoomTo(columns, rows) {
+    if (getComputedStyle(this.panel).position === "fixed") this.select(null);
+    this.matrix.fit(columns, rows);
   }
 
   /** The selection, as pairs of some columns and some rows. Null is all of them. */
   outlines() {
-    const [{ sheet, row, column, side, place, item }, { rows, graph }] = [
-      this.selection ?? {},
+    const [[kind, number, ...places], { rows, sheets, sides, graph }] = [
+      this.selection ?? [],
       this.scene,
     ];
-    if (sheet) return [[sheet.side.clusterAt(column), rows.clusterAt(row)]];
-    if (!side) return [];
-    const span = item ? { side, start: place, end: place + 1 } : side.clusterAt(place);
-    return [side === rows && [null, span], (graph || side !== rows) && [span, null]].filter(
-      Boolean,
-    );
-  }
-
-  /** The best matches in this scene, and in those that have other sets of items. */
-  async find(text) {
-    const sides = new Map(this.scene.sides.map((side) => [side.noun, side]));
-    for (const [number, scene] of content.scenes.entries()) {
-      for (const [i, { noun }] of scene.sides.entries()) {
-        if (!sides.has(noun)) sides.set(noun, (await this.sceneAt(number)).sides[i]);
-      }
-    }
-    const found = [...sides.values()].map((side) => ({ side, kinds: side.search(text) }));
-    const best = range(3).flatMap((kind) =>
-      found.flatMap(({ side, kinds }) =>
-        kinds[kind].slice(0, MOST_MATCHES).map((item) => ({ side, item })),
-      ),
-    );
-    const count = found.flatMap(({ kinds }) => kinds).reduce((sum, items) => sum + items.length, 0);
-    return {
-      best: best.slice(0, MOST_MATCHES),
-      count,
-      partial: found.some(({ side }) => side.listed < side.size),
-    };
-  }
-
-  searchBox() {
-    const list = element("ul", { id: "matches", role: "listbox", "aria-label": "Matches" });
-    const status = element("p.note", { role: "status" });
-    const popup = element(
-      "div.matches",
-      { hidden: true, onmousedown: (event) => event.preventDefault() },
-      list,
-      status,
-    );
-    const input = element("input", {
-      type: "search",
-      placeholder: "Search by name  ( / )",
-      role: "combobox",
-      "aria-label": "Search by name",
-      "aria-controls": "matches",
-      "aria-expanded": false,
-    });
-    let [active, searching] = [0, null];
-    const reveal = (open) => ([popup.hidden, input.ariaExpanded] = [!open, open]);
-    const activate = (index) => {
-      active = clamp(index, 0, list.children.length - 1);
-      [...list.children].forEach((option, i) => (option.ariaSelected = i === active));
-      input.setAttribute("aria-activedescendant", `match-${active}`);
-      list.children[active]?.scrollIntoView({ block: "nearest" });
-    };
-    const option = ({ side, item }, i) => {
-      const selection = { side, place: side.places[item], item: true };
-      const onclick = async () => {
-        reveal(false);
-        if (side.scene !== this.scene) await this.show(side.scene.number, selection);
-        this.select(selection);
-        this.matrix.node.scrollIntoView({ block: "nearest" });
-      };
-      const where =
-        side.clustered && `${side.noun}, cluster ${side.clusterAt(selection.place).number}`;
-      return element(
-        "li",
-        { id: `match-${i}`, role: "option", onclick },
-        element("span", {}, shorten(side.names[item], 60)),
-        element("small", {}, where),
+    if (kind === "block" || kind === "cell")
+      return [[sheets[number].side.clusterAt(places[1]), rows.clusterAt(places[0])]];
+    if (!["item", "cluster", "pair"].includes(kind)) return [];
+    const side = sides[number];
+    return places.flatMap((place) => {
+      const span = kind === "item" ? { side, start: place, end: place + 1 } : side.clusterAt(place);
+      return [side === rows && [null, span], (graph || side !== rows) && [span, null]].filter(
+        Boolean,
       );
-    };
-    const search = async () => {
-      const text = input.value.trim();
-      if (!text) return reveal(false);
-      const { best, count, partial } = await this.find(text);
-      if (text !== input.value.trim()) return;
-      fill(list, best.map(option));
-      const said =
-        count > best.length
-          ? `These are ${best.length} of ${whole(count)} matches.`
-          : !count && "No name matches.";
-      fill(status, said, partial && " The page does not list every name.");
-      reveal(true);
-      activate(0);
-    };
-    input.oninput = input.onfocus = () => (searching = search());
-    input.onblur = () => reveal(false);
-    input.onkeydown = async (event) => {
-      const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-      if (!step && event.key !== "Enter") return;
-      event.preventDefault();
-      await searching;
-      if (step) activate(active + step);
-      else if (!popup.hidden) list.children[active]?.click();
-    };
-    this.input = input;
-    return element("div.search", {}, input, popup);
+    });
   }
 
   press(event) {
@@ -306,7 +297,7 @@ class Explorer {
       return;
     if (event.key === "/") this.input.select();
     else if (event.key === "[" || event.key === "]")
-      this.move(this.scene.level + (event.key === "[" ? -1 : 1));
+      this.move(ladder.level + (event.key === "[" ? -1 : 1));
     else if (event.key === "Escape" && this.selection) this.select(null);
     else return;
     event.preventDefault();
@@ -318,8 +309,17 @@ const root = document.getElementById("explorer");
 try {
   const library = await inflate(document.getElementById("library").textContent);
   document.head.append(element("script", {}, new TextDecoder().decode(library)));
+  Object.assign(shared, await unpack(content.shared));
+  Object.assign(ladder, shared.ladder, {
+    level: shared.ladder.own,
+    depth: shared.ladder.criteria[0][1].length,
+  });
+  const words = shared.tables.find(
+    ([, columns]) => columns[1]?.[0] === "word" && columns[0][0] === "topic",
+  );
+  shared.topics = Object.fromEntries(words?.[1] ?? []);
   root.hidden = false;
-  await new Explorer(root).show(0);
+  await new Explorer(root).restore();
   const facts = [...document.querySelectorAll("#facts tr")];
   const columns = ["Fact", "Value"].map((name, j) => [name, (line) => line.cells[j].textContent]);
   const save = button("CSV", () => saveCsv("the fit", columns, facts), "Download CSV: The fit");

@@ -6,29 +6,38 @@ const SCALES = {
   log: "Log of the values",
   relative: "Observed over expected",
   standard: "Standardised columns",
-  blocks: "The fitted blocks",
+  blocks: "The blocks",
 };
+const ASIDE = 0.1; // the most of an axis that irrelevant columns take
+const TOUCH = matchMedia("(pointer: coarse)").matches;
 
 /** A side along an axis, from `start`. If `even`, each cluster has the same length. */
 class Ruler {
   constructor(side, start, even) {
-    Object.assign(this, { side, start, end: start + side.size, even });
-    this.edges = [0, ...side.clusters().map((cluster) => cluster.end)];
-    this.length = side.size / (this.edges.length - 1);
+    const clusters = side.clusters();
+    const natural = clusters.map((x) => (even ? 1 : x.size));
+    const [kept, aside] = [false, true].map((flag) =>
+      sum(natural.filter((_, i) => clusters[i].irrelevant === flag)),
+    );
+    const squeeze = Math.min(1, (kept * ASIDE) / (1 - ASIDE) / aside) || 1;
+    const lengths = natural.map((x, i) => (clusters[i].irrelevant ? x * squeeze : x));
+    Object.assign(this, { side, start, end: start + side.size, stretched: even || squeeze < 1 });
+    this.edges = [0, ...clusters.map((cluster) => cluster.end)];
+    this.drawn = accumulate([0, ...lengths]).map((x) => (x * side.size) / sum(lengths));
+  }
+
+  convert(value, from, to) {
+    if (!this.stretched) return value;
+    const i = clamp(bisect(from, value) - 1, 0, from.length - 2);
+    return to[i] + ((value - from[i]) * (to[i + 1] - to[i])) / (from[i + 1] - from[i]);
   }
 
   coordinate(place) {
-    if (!this.even) return this.start + place;
-    const i = Math.min(bisect(this.edges, place), this.edges.length - 1) - 1;
-    const within = (place - this.edges[i]) / (this.edges[i + 1] - this.edges[i]);
-    return this.start + (i + within) * this.length;
+    return this.start + this.convert(place, this.edges, this.drawn);
   }
 
   exact(coordinate) {
-    const along = coordinate - this.start;
-    if (!this.even) return along;
-    const i = clamp(Math.floor(along / this.length), 0, this.edges.length - 2);
-    return this.edges[i] + (along / this.length - i) * (this.edges[i + 1] - this.edges[i]);
+    return this.convert(coordinate - this.start, this.drawn, this.edges);
   }
 
   place(coordinate) {
@@ -40,7 +49,7 @@ class Ruler {
     const [low, high] = [Math.max(from, this.start), Math.min(to, this.end)];
     if (low >= high) return null;
     const least = ((to - from) * (to - from > pixels * step ? PIXEL : 1)) / pixels;
-    const width = this.even ? least : step * Math.ceil(least / step);
+    const width = this.stretched ? least : step * Math.ceil(least / step);
     const origin = this.start + Math.floor((low - this.start) / width) * width;
     const [edges, bins] = [[], []];
     for (let i = 0; origin + i * width < high - 1e-6 * width; i++) {
@@ -63,14 +72,30 @@ function ticks(scene, rulers, [from, to], pixels, length, least) {
       const high = Math.min(ruler.coordinate(cluster.end), to);
       if (low >= high) continue;
       const room = (high - low) * unit;
-      if (ruler.side.clustered) numbers.push([(low + high) / 2, cluster.number, room]);
+      if (ruler.side.clustered)
+        numbers.push([
+          (low + high) / 2,
+          cluster.number,
+          room,
+          ["cluster", ruler.side.number, cluster.start],
+        ]);
       const [start, end] = [ruler.place(low), Math.ceil(ruler.exact(high) - 1e-6)];
       if (room / Math.max(ruler.exact(high) - ruler.exact(low), 1e-9) < least) {
-        words.push([(low + high) / 2, fitting(scene.words(cluster, 4), length), room]);
+        words.push([
+          (low + high) / 2,
+          fitting(scene.words(cluster, 4), length),
+          room,
+          scene.signs(cluster, 1)[0]?.selection,
+        ]);
         continue;
       }
       for (let place = start; place < end; place++) {
-        names.push([ruler.coordinate(place + 0.5), fitting(ruler.side.nameAt(place), length), 0]);
+        names.push([
+          ruler.coordinate(place + 0.5),
+          fitting(ruler.side.nameAt(place), length),
+          0,
+          ["item", ruler.side.number, place],
+        ]);
       }
     }
   }
@@ -79,7 +104,11 @@ function ticks(scene, rulers, [from, to], pixels, length, least) {
     for (const mark of marks.toSorted((a, b) => b[2] - a[2])) {
       if (kept.every((other) => Math.abs(other[0] - mark[0]) * unit >= gap)) kept.push(mark);
     }
-    return { tickvals: kept.map((mark) => mark[0]), ticktext: kept.map((mark) => String(mark[1])) };
+    const axis = {
+      tickvals: kept.map((mark) => mark[0]),
+      ticktext: kept.map((mark) => String(mark[1])),
+    };
+    return { axis, opens: new Map(kept.map((mark) => [mark[0], mark[3]])) };
   };
   return {
     numbers: spaced(numbers, 20),
@@ -90,7 +119,7 @@ function ticks(scene, rulers, [from, to], pixels, length, least) {
 class MatrixView extends Figure {
   constructor(explorer) {
     super("The matrix", "clamp(440px, 100vh - 230px, 720px)");
-    Object.assign(this, { explorer, drag: "zoom" });
+    Object.assign(this, { explorer, drag: TOUCH ? false : "zoom" });
     [this.tip, this.cursor] = [
       element("div.tip", { hidden: true, role: "status" }),
       element("div.cursor", { hidden: true }),
@@ -101,12 +130,17 @@ class MatrixView extends Figure {
       role: "application",
       "aria-label": `Matrix. ${keys}`,
     });
-    this.plot.replaceWith((this.key = element("p.classes")), this.stage);
+    this.plot.replaceWith((this.key = element("div")), this.stage);
     this.stage.append(this.plot, this.cursor, this.tip);
     this.node.append(
-      note(`Drag to zoom, Shift-drag to pan, and click on a block to open it. ${keys}`),
+      note(
+        TOUCH
+          ? "Tap a block or a name to open it, and zoom with the buttons."
+          : `Drag to zoom, Shift-drag to pan, and click on a block or a name to open it. ${keys}`,
+      ),
     );
-    this.stage.onpointermove = (event) => this.point(event.buttons ? null : this.under(event));
+    this.stage.onpointermove = (event) =>
+      this.point(event.buttons || event.pointerType === "touch" ? null : this.under(event));
     this.stage.onpointerleave = this.stage.onblur = () => this.point(null);
     this.stage.onclick = (event) => this.open(this.under(event));
     this.stage.onkeydown = (event) => this.press(event);
@@ -136,7 +170,7 @@ class MatrixView extends Figure {
       const preferred = {
         standard: scene.sheets.some((sheet) => sheet.ownUnits),
         relative: !scene.graph && !first.binary && first.side.size > 200,
-        log: first.absentIsZero && first.high > (15 * first.sums.total) / first.values.length,
+        log: first.absentIsZero && first.high > (15 * first.margins.total) / first.values.length,
         values: true,
         blocks: true,
       };
@@ -144,16 +178,21 @@ class MatrixView extends Figure {
       Object.assign(this, { extent, view: extent.map((size) => [0, size]), even: false, at: null });
     }
     this.scene = scene;
-    const classes = scene.rows.classes.slice(0, content.colours.distinct.length);
-    const entry = (name, code) => element("span", {}, swatch(code, "square"), shorten(name, 40));
-    const more = scene.rows.classes.length - classes.length;
-    fill(
-      this.key,
-      classes.map(entry),
-      more && `and ${whole(more)} more classes, in the same colours`,
-    );
-    // An image needs that key inside it.
-    this.saved = classes.length ? { showlegend: true, width: 1100, height: 800 } : {};
+    const details = new Details(this.explorer);
+    const key = (grouping) => {
+      const names = grouping.names.slice(0, content.colours.distinct.length);
+      const entry = (_, code) =>
+        element("span", {}, swatch(code, "square"), details.groupLink(grouping, code));
+      const more = grouping.names.length - names.length;
+      return element(
+        "p.classes",
+        {},
+        element("b", {}, capital(grouping.title)),
+        names.map(entry),
+        more && `and ${whole(more)} more, in the same colours`,
+      );
+    };
+    fill(this.key, scene.rows.groupings.map(key));
     const change = (changes) => Object.assign(this, changes).render();
     const even = element("input", { type: "checkbox", checked: this.even });
     even.onchange = () => change({ even: even.checked, view: extent.map((size) => [0, size]) });
@@ -168,10 +207,7 @@ class MatrixView extends Figure {
       element("label", {}, even, "Equal clusters"),
       menu(
         "Drag to",
-        [
-          ["zoom", "zoom"],
-          ["pan", "pan"],
-        ],
+        [...(TOUCH ? [[false, "scroll"]] : []), ["zoom", "zoom"], ["pan", "pan"]],
         this.drag,
         (drag) => change({ drag }),
       ),
@@ -187,7 +223,11 @@ class MatrixView extends Figure {
 
   look(view) {
     this.view = view.map(([low, high], axis) => {
-      const span = clamp(high - low, this.even ? 1e-4 : 1, this.extent[axis]);
+      const span = clamp(
+        high - low,
+        this.even || this.across.some((x) => x.stretched) ? 1e-4 : 1,
+        this.extent[axis],
+      );
       const start = span < this.extent[axis] ? clamp(low, 0, this.extent[axis] - span) : 0;
       return [start, start + span];
     });
@@ -241,7 +281,12 @@ class MatrixView extends Figure {
   open(at) {
     if (!at) return;
     const { sheet, row, column } = this.cellAt(at);
-    this.explorer.select({ row, column, sheet });
+    this.explorer.select(["cell", sheet.number, row, column]);
+  }
+
+  clickName(axis, at) {
+    const selection = this.opens[axis]?.get(at);
+    if (selection) this.explorer.select(selection);
   }
 
   /** Say what lies at a point. */
@@ -249,43 +294,31 @@ class MatrixView extends Figure {
     [this.tip.hidden, this.cursor.hidden] = [!at, !(at && marked)];
     if (!at) return;
     const [{ sheet, row, column }, { rows }] = [this.cellAt(at), this.scene];
-    const name = (side, place) => {
-      const [code, cluster] = [side.classAt(place), side.clusterAt(place)];
-      const known = code < 0 ? "" : `, class ${shorten(side.classes[code], 40)}`;
-      const more = side.clustered && ` in cluster ${cluster.number}${known}`;
+    const name = (side, place, end) => {
+      const known = side.groupings
+        .filter((x) => x.at(place) >= 0)
+        .map((x) => `, ${x.title} ${shorten(x.names[x.at(place)], 40)}`);
+      const more = side.clustered && ` in cluster ${side.clusterAt(place).number}${known.join("")}`;
       return element(
         "div",
         {},
+        this.scene.directed && end,
         element("b", {}, side.numbered && "No. ", shorten(side.nameAt(place), 60)),
         element("small", {}, more),
       );
     };
-    const said = (value, levels, digits) =>
-      Number.isNaN(value) ? "missing" : levels ? levels[Math.round(value)] : written(value, digits);
-    const { read, levels } = sheet.reader(sheet.parameter);
-    const fitted = read(rows.clusterAt(row), sheet.side.clusterAt(column));
-    let cell = null;
-    if (sheet.cells) {
-      const binned = sheet.steps[0] * sheet.steps[1] > 1;
-      const kind = binned ? `Bin of ${sheet.steps.map(whole).join(" × ")} cells` : "Value";
-      const value = said(
-        sheet.valueAt(row, column),
-        sheet.levels,
-        binned || this.scene.curves ? 4 : 7,
-      );
-      cell = element(
-        "div",
-        {},
-        `${kind}${this.scene.curves ? " (mean of the curve)" : ""}: `,
-        element("b", {}, value),
-      );
-    }
+    const [measure] = sheet.leading;
+    const value = measure.read(rows.clusterAt(row), sheet.side.clusterAt(column));
+    const kind =
+      !sheet.cells || sheet.exact ? "Value" : `Bin of ${sheet.steps.map(whole).join(" × ")} cells`;
+    const what = `${kind}${shared.basis ? " (mean of the curve)" : ""}: `;
     fill(
       this.tip,
-      name(rows, row),
-      name(sheet.side, column),
-      cell,
-      element("small", {}, `Block's ${sheet.parameter}: ${said(fitted, levels)}`),
+      name(rows, row, "From "),
+      name(sheet.side, column, "To "),
+      sheet.cells &&
+        element("div", {}, what, element("b", {}, sheet.said(sheet.valueAt(row, column)))),
+      element("small", {}, `Block's ${measure.name}: ${measure.text(value)}`),
     );
     const [box, stage] = [this.box(), this.stage.getBoundingClientRect()];
     const [x, y] = this.view.map(([low, high], axis) => (at[axis] - low) / (high - low));
@@ -343,7 +376,7 @@ class MatrixView extends Figure {
     if (!x) return [];
     let [values, style, title] = [null, { ...sheet, centre: scale === "standard" }, null];
     if (scale === "blocks") {
-      [style, title] = [sheet.reader(sheet.parameter), sheet.parameter];
+      [style, title] = [sheet.leading[0], sheet.leading[0].name];
       const columns = x.edges.slice(0, -1).map((place) => sheet.side.clusterAt(place));
       const line = (row) => {
         const found = new Map(
@@ -367,6 +400,10 @@ class MatrixView extends Figure {
         (grid) => (grid.step * (grid.edges.at(-1) - grid.edges[0])) / (grid.edges.length - 1),
       );
       if (merged.some((count) => count > 1)) this.merged = merged.map(Math.round);
+      if (scale === "values" && sheet.binary && this.merged)
+        [style, title] = [meanOf(sheet), meanOf(sheet).name];
+      else if (scale === "values" && sheet.binary)
+        [style, title] = [{ levels: ["no", "yes"] }, this.scene.graph ? "linked" : ""];
     }
     const z = y.bins.map((i) => x.bins.map((j) => values[i][j]));
     const all = z.flat();
@@ -374,32 +411,58 @@ class MatrixView extends Figure {
     const colours = colouring(sheet.name || title, all, style, sheet.number, slots);
     // Or else a single count in a rare column would set the scale.
     if (scale === "relative") colours.zmax = Math.min(colours.zmax, 8);
-    if (scale === "values" && !sheet.levels && sheet.binary && !this.merged)
-      Object.assign(colours, { zmin: 0, zmax: 1 });
+    if (style.levels?.[1] === "yes" && sheet.binary) {
+      const [no, yes] = [0, -2].map((at) => content.colours.sequential.at(at));
+      Object.assign(colours, {
+        colorscale: [
+          [0, no],
+          [0.5, no],
+          [0.5, yes],
+          [1, yes],
+        ],
+        zmin: -0.5,
+        zmax: 1.5,
+      });
+      Object.assign(colours.colorbar, {
+        len: Math.min(colours.colorbar.len, 0.15),
+        outlinewidth: 0.5,
+      });
+    }
     return [{ type: "heatmap", z, x0: x.first, dx: x.width, y0: y.first, dy: y.width, ...colours }];
   }
 
-  /** The known classes beside the rows. */
-  strip(pixels) {
-    const { rows } = this.scene;
+  /** The known classes and the batches beside the rows. A saved image needs their key inside it. */
+  strips(pixels) {
     const y = this.down.grid(this.view[1], pixels * PIXEL, 1);
-    const z = y.bins.map((i) => [
-      rows.classCounts({ start: y.edges[i], end: y.edges[i + 1] })[0]?.[0] ?? NaN,
-    ]);
-    const colours = colouring("", [], { levels: rows.classes, unordered: true }, 0, 1);
-    const keys = rows.classes
-      .slice(0, content.colours.distinct.length)
-      .map((name, code) => ({
-        name: label(name, 24),
-        x: [null],
-        y: [null],
-        mode: "markers",
-        marker: { color: colourOf(code), symbol: "square", size: 10 },
-      }));
-    return [
-      { type: "heatmap", xaxis: "x3", z, y0: y.first, dy: y.width, ...colours, showscale: false },
-      ...keys,
-    ];
+    return this.scene.rows.groupings.flatMap((grouping, x0) => {
+      const z = y.bins.map((i) => [
+        grouping.counts({ start: y.edges[i], end: y.edges[i + 1] })[0]?.[0] ?? NaN,
+      ]);
+      const colours = colouring("", [], { levels: grouping.names, unordered: true }, 0, 1);
+      const keys = grouping.names
+        .slice(0, saving ? content.colours.distinct.length : 0)
+        .map((name, code) => ({
+          name: label(grouping.title === "class" ? name : `${grouping.title} ${name}`),
+          x: [null],
+          y: [null],
+          mode: "markers",
+          marker: { color: colourOf(code), symbol: "square", size: 10 },
+        }));
+      return [
+        {
+          type: "heatmap",
+          xaxis: "x3",
+          z,
+          x0,
+          y0: y.first,
+          dy: y.width,
+          ...colours,
+          colorbar: {},
+          showscale: false,
+        },
+        ...keys,
+      ];
+    });
   }
 
   shapes(dark) {
@@ -424,23 +487,23 @@ class MatrixView extends Figure {
     return [...path(lines, thin), frame, ...path(sets, { color: INK, width: 2.5 }), ...chosen];
   }
 
-  render() {
+  compose() {
     const { scene, view } = this;
     let start = 0;
     this.down = new Ruler(scene.rows, 0, this.even);
     this.across = scene.sheets.map(
       ({ side }) => new Ruler(side, (start += side.size) - side.size, this.even),
     );
-    const classes = scene.rows.classes.length > 0;
+    const classes = scene.rows.groupings.length;
     const narrow = this.plot.clientWidth < 600;
     const worded = (side) =>
       !side.numbered ||
-      side.classes.length ||
+      side.classes ||
       (side === scene.rows && scene.marked.size && !scene.sides[1].numbered);
     const margin = {
       l: worded(scene.rows) && !narrow ? 150 : 56,
-      r: 96,
-      t: 22,
+      r: narrow ? 70 : 96,
+      t: scene.directed ? 40 : 22,
       b: worded(scene.sheets[0].side) ? 92 : 44,
     };
     const pixels = [
@@ -453,7 +516,7 @@ class MatrixView extends Figure {
     const traces = scene.sheets.flatMap((sheet, i) =>
       this.heatmap(sheet, this.across[i], pixels, scene.sheets.length),
     );
-    if (scene.curves) {
+    if (shared.basis) {
       const frames = ([row, column]) => [this.span(0, column), this.span(1, row)];
       traces.push(blockCurves(scene, frames, INK));
     }
@@ -466,7 +529,9 @@ class MatrixView extends Figure {
       automargin: false,
       tickfont: { size: 11 },
     };
-    const strip = classes ? 12 / pixels[0] : 0;
+    const end = (text) => scene.directed && { title: { text, standoff: 2, font: { size: 12 } } };
+    this.opens = { x: x.words.opens, y: y.words.opens, x2: x.numbers.opens, y2: y.numbers.opens };
+    const strip = (classes * 12) / pixels[0];
     const layout = {
       margin,
       dragmode: this.drag,
@@ -475,23 +540,54 @@ class MatrixView extends Figure {
       xaxis: {
         ...axis,
         range: [...view[0]],
-        domain: [1.4 * strip, 1],
+        domain: [classes ? strip + 5 / pixels[0] : 0, 1],
         tickangle: 50,
-        ...x.words,
+        ...x.words.axis,
         tickfont: { size: 10 },
       },
-      yaxis: { ...axis, range: view[1].toReversed(), ...y.words, anchor: classes ? "x3" : "x" },
-      xaxis2: { ...axis, overlaying: "x", matches: "x", side: "top", tickangle: 0, ...x.numbers },
-      yaxis2: { ...axis, overlaying: "y", matches: "y", side: "right", anchor: "x", ...y.numbers },
+      yaxis: {
+        ...axis,
+        range: view[1].toReversed(),
+        ...y.words.axis,
+        ...end("From"),
+        anchor: classes ? "x3" : "x",
+      },
+      xaxis2: {
+        ...axis,
+        overlaying: "x",
+        matches: "x",
+        side: "top",
+        tickangle: 0,
+        ...x.numbers.axis,
+        ...end("To"),
+      },
+      yaxis2: {
+        ...axis,
+        overlaying: "y",
+        matches: "y",
+        side: "right",
+        anchor: "x",
+        ...y.numbers.axis,
+      },
       shapes: this.shapes(dark),
+      showlegend: saving,
       legend: { orientation: "h", x: 0, y: 1.05, yanchor: "bottom", font: { size: 11 } },
     };
     if (classes) {
-      layout.xaxis3 = { domain: [0, strip], range: [-0.5, 0.5], visible: false, fixedrange: true };
-      traces.push(...this.strip(pixels[1]));
+      layout.xaxis3 = {
+        domain: [0, strip],
+        range: [-0.5, classes - 0.5],
+        visible: false,
+        fixedrange: true,
+      };
+      traces.push(...this.strips(pixels[1]));
     }
     traces.push({ x: [], y: [], xaxis: "x2", yaxis: "y2", showlegend: false }); // or these axes go undrawn
-    if (this.draw(traces, layout)) {
+    return { traces, layout };
+  }
+
+  render() {
+    if (super.render()) {
       this.plot.on("plotly_relayout", (event) => {
         if (event["xaxis.autorange"]) return this.zoom(Infinity);
         const { xaxis, yaxis } = this.plot.layout;
@@ -511,7 +607,7 @@ class MatrixView extends Figure {
           Math.floor(ruler.exact(Math.max(low, ruler.start)) + 1e-6),
       );
     const columns = this.across.reduce((sum, ruler) => sum + count(ruler, this.view[0]), 0);
-    const binned = sheets.find((sheet) => sheet.cells && sheet.steps[0] * sheet.steps[1] > 1);
+    const binned = sheets.find((sheet) => sheet.cells && !sheet.exact);
     const how = sheets.every((sheet) => sheet.unordered) ? "commonest value" : "mean";
     return [
       `In view: ${whole(count(this.down, this.view[1]))} of ${whole(rows.size)} rows and ${whole(columns)} of ${whole(this.extent[0])} columns.`,
@@ -519,17 +615,20 @@ class MatrixView extends Figure {
       this.merged && !binned && "Zoom in to see each cell.",
       binned &&
         `To stay under 10 MB, the page holds bins of ${binned.steps.map(whole).join(" × ")} cells, so zooming shows no finer detail.`,
+      this.scene.directed && "A link runs from its row to its column.",
       this.gaps && "Grey is missing.",
+      sides.some((side) => side.clusters().some((x) => x.irrelevant)) &&
+        "Irrelevant columns take at most a tenth of the width.",
       !sheets[0].cells && "The page was made without the data, so it shows the fitted blocks.",
       ...sides.map(
         (side) =>
           side.listed < side.size &&
           `It names ${whole(side.listed)} of the ${whole(side.size)} ${side.noun}: the most typical and the least sure.`,
       ),
-      this.scene.level < this.scene.depth - 1 &&
+      ladder.level < ladder.depth - 1 &&
         this.scale !== "blocks" &&
         "The order follows the finer levels too, so a patch inside a block may be noise.",
-      this.scene.curves &&
+      shared.basis &&
         "A cell's colour is the mean of its curve, and each block has its mean curve drawn on it.",
       this.scale === "relative" &&
         "Expected is what the totals of the rows and columns alone predict.",

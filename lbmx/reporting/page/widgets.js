@@ -1,11 +1,16 @@
 // Elements, tables and figures. A user's text enters the page as a text node, or through `label`.
 
-const content = JSON.parse(document.getElementById("content").textContent);
 const [INK, FAINT, ACCENT] = ["#1c2329", "#e3e7ea", "#d55e00"];
 const FONT = "system-ui, sans-serif";
+const LEGEND = {
+  orientation: "h",
+  y: 1,
+  yanchor: "bottom",
+  itemclick: false,
+  itemdoubleclick: false,
+};
 const colourOf = (number) => content.colours.distinct[number % content.colours.distinct.length];
 const whole = (number) => number.toLocaleString("en");
-const percent = (share) => `${(100 * share).toFixed(share && share < 0.095 ? 1 : 0)}%`;
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
 function written(value, digits = 3) {
@@ -13,8 +18,15 @@ function written(value, digits = 3) {
   if (Number.isNaN(value)) return "";
   if (Number.isInteger(value) && Math.abs(value) < 1e15) return whole(value);
   const magnitude = Math.ceil(Math.log10(Math.abs(value)));
-  if (magnitude < -4 || magnitude > 15) return value.toExponential(digits - 1);
+  if (magnitude < -9 || magnitude > 15) return value.toExponential(digits - 1);
   return value.toLocaleString("en", { maximumSignificantDigits: Math.max(digits, magnitude) });
+}
+
+/** Two digits, and more where those would make a share look like all. */
+function percent(share) {
+  if (Number.isNaN(share)) return "";
+  const digits = share >= 0.995 && share < 1 ? 1 + Math.ceil(-Math.log10(1 - share)) : 2;
+  return `${written(Number((100 * share).toPrecision(Math.min(digits, 7))), 7)}%`;
 }
 
 function shorten(text, length) {
@@ -26,9 +38,14 @@ function shorten(text, length) {
   return letters.length > length ? `${letters.slice(0, length - 1).join("")}…` : letters.join("");
 }
 
+let saving = false; // while it is true, labels keep whole names
+
 /** Text for plotly, which would take tags in it for markup, and dollars for a formula. */
 function label(text, length = 28) {
-  return shorten(text, length).replace(/[&<>%$]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+  return shorten(text, saving ? 300 : length).replace(
+    /[&<>%$]/g,
+    (letter) => `&#${letter.charCodeAt(0)};`,
+  );
 }
 
 const pen = document.createElement("canvas").getContext("2d");
@@ -38,11 +55,15 @@ function widthOf(text, font = "11px") {
   return pen.measureText(text).width;
 }
 
-/** A label that is at most so many pixels wide. Of several words, it has those that fit whole. */
-function fitting(words, pixels, font) {
+/**
+ * A label that is at most so many pixels wide. Of several words, it has those that fit whole.
+ * In a saved image the first is never cut: it takes more room or, if `boxed`, is left out.
+ */
+function fitting(words, pixels, font, boxed = false) {
   words = [words].flat();
   while (words.length > 1 && widthOf(words.join(", "), font) > pixels) words.pop();
   const text = words.join(", ");
+  if (saving) return boxed && widthOf(text, font) > pixels ? "" : label(text);
   let length = Math.min([...text].length, Math.ceil(pixels / 3));
   for (let width; length > 1 && (width = widthOf(shorten(text, length), font)) > pixels;) {
     length = Math.min(length - 1, Math.ceil((length * pixels) / width));
@@ -122,13 +143,14 @@ function saveCsv(title, columns, lines) {
 
 /**
  * A table that shows `shown` lines at first, and downloads whole.
- * A column is `[name, value of a line, node for a line]`; the last is optional.
+ * A column is `[name, value of a line, node for a line, "text" or "number"]`; the last two are optional.
  */
 function table(title, columns, lines, { shown = 8, file = title, about } = {}) {
   columns = columns.filter(Boolean);
   if (!lines.length) return null;
-  const kinds = columns.map(([, value], j) =>
-    j && typeof value(lines[0]) === "number" ? "number" : "text",
+  const kinds = columns.map(
+    ([, value, , kind], j) =>
+      kind ?? (j && typeof value(lines[0]) === "number" ? "number" : "text"),
   );
   const cell = (line, [, value, node], j) =>
     element(`td.${kinds[j]}`, {}, node ? node(line) : written(value(line)));
@@ -164,10 +186,14 @@ function table(title, columns, lines, { shown = 8, file = title, about } = {}) {
   );
 }
 
-/** A table that Python made, with its own columns. */
-function frame(title, columns, keep, options) {
-  const fields = columns.map(([name]) => [name, (line) => line[name]]);
-  return table(title, fields, records(columns, keep), options);
+/** A column of numbers, each over a bar that is full at `reach`. */
+function barColumn(name, value, text, reach) {
+  const node = (line) => {
+    const bar = element(value(line) < 0 ? "span.meter.below" : "span.meter", {}, text(value(line)));
+    bar.style.setProperty("--share", `${(100 * Math.abs(value(line))) / reach || 0}%`);
+    return bar;
+  };
+  return [name, value, node];
 }
 
 function merged(base, changes) {
@@ -179,23 +205,16 @@ function merged(base, changes) {
   return { ...base, ...Object.fromEntries(entries) };
 }
 
-/** A plot under its title, its controls and its downloads. */
+/**
+ * A plot under its title, its controls and its downloads. `compose()` gives its traces and layout.
+ * `click` gets a point's `customdata`, and `clickName` the axis and the place of a tick's label.
+ */
 class Figure {
   constructor(title, height) {
     this.plot = element("div.plot", { role: "img", "aria-label": title });
     this.plot.style.height = typeof height === "number" ? `${height}px` : height;
     [this.controls, this.caption] = [element("span.controls"), note()];
-    const save = (format) => async () => {
-      const { data, layout: drawn, clientWidth: width, clientHeight: height } = this.plot;
-      const layout = structuredClone({ ...drawn, width, height, ...this.saved });
-      const options = {
-        format,
-        width: layout.width,
-        height: layout.height,
-        scale: format === "png" ? 2 : 1,
-      };
-      download(await Plotly.toImage({ data, layout }, options), title, format);
-    };
+    const save = (format) => async () => download(await this.image(format), title, format);
     const saves = ["PNG", "SVG"].map((x) =>
       button(x, save(x.toLowerCase()), `Download ${x}: ${title}`),
     );
@@ -207,31 +226,74 @@ class Figure {
       element("span", {}, saves),
     );
     this.node = element("section.figure", { "aria-label": title }, bar, this.plot, this.caption);
+    this.plot.classList.toggle("named", Boolean(this.clickName));
+    this.plot.addEventListener("click", (event) => {
+      const tick = event.target.closest?.('[class$="tick"]');
+      if (tick) this.clickName?.(tick.classList[0].replace("tick", ""), tick.__data__.x);
+    });
   }
 
-  /** `click` gets the `customdata` of a point. */
-  draw(traces, layout, click) {
-    const axis = () => ({ gridcolor: FAINT, zeroline: false, fixedrange: true, automargin: true });
+  figure() {
+    const { traces, layout } = this.compose();
+    const numbers = { exponentformat: "none", separatethousands: true };
+    const axis = () => ({
+      gridcolor: FAINT,
+      zeroline: false,
+      fixedrange: true,
+      automargin: true,
+      ...numbers,
+    });
     const base = {
       font: { family: FONT, size: 12, color: INK },
       margin: { l: 8, r: 8, t: 8, b: 8 },
       hoverlabel: { bgcolor: INK, bordercolor: INK, font: { color: "white" }, align: "left" },
       colorway: content.colours.distinct,
       showlegend: false,
+      dragmode: false, // so that a finger scrolls the page
       xaxis: axis(),
       yaxis: axis(),
     };
-    const config = { displayModeBar: false, showTips: false, doubleClick: "autosize" };
-    const first = !this.plot.data;
-    Plotly.react(this.plot, traces, merged(base, layout), config);
-    this.click = click;
-    if (first) this.plot.on("plotly_click", (event) => this.click?.(event.points[0].customdata));
+    return { data: traces, layout: merged(base, layout) };
+  }
+
+  /** The figure as it is shown, made larger by what its whole names need. */
+  async image(format) {
+    saving = true;
+    const { data, layout } = this.figure();
+    saving = false;
+    const size = { l: Math.max(this.plot.clientWidth, 700), b: this.plot.clientHeight };
+    for (const [edge, axis] of Object.entries({ l: layout.yaxis, b: layout.xaxis })) {
+      const texts = (axis.ticktext ?? []).map((text) => String(text).replace(/&#\d+;/g, "&"));
+      const needed = Math.max(0, ...texts.map((text) => widthOf(text, "12px"))) + 45;
+      if (!this.clickName || needed <= layout.margin[edge]) continue;
+      size[edge] += needed - layout.margin[edge];
+      layout.margin[edge] = needed;
+      if (edge === "b") axis.tickangle = 90;
+    }
+    const keyed = data.flatMap((trace) => trace.colorbar?.ticktext ?? []);
+    size.l += Math.max(0, ...keyed.map((text) => widthOf(text)));
+    const options = { format, width: size.l, height: size.b, scale: format === "png" ? 2 : 1 };
+    return Plotly.toImage({ data, layout: { ...layout, width: size.l, height: size.b } }, options);
+  }
+
+  render() {
+    const [{ data, layout }, first] = [this.figure(), !this.plot.data];
+    Plotly.react(this.plot, data, layout, {
+      displayModeBar: false,
+      showTips: false,
+      doubleClick: "autosize",
+    });
+    if (first)
+      this.plot.on(
+        "plotly_click",
+        ({ points: [{ customdata }] }) => customdata !== undefined && this.click?.(customdata),
+      );
     return first;
   }
 }
 
 /** The colours of a heat map, and their key in slot `slot` of `slots`. */
-function colouring(title, values, { levels, unordered, centre }, slot, slots) {
+function colouring(title, values, { levels, unordered, centre, text }, slot, slots) {
   const colorbar = {
     title: { text: label(title, 44 / Math.sqrt(slots)), side: "right", font: { size: 11 } },
     thickness: 10,
@@ -243,6 +305,9 @@ function colouring(title, values, { levels, unordered, centre }, slot, slots) {
     x: 1,
     xpad: 26,
     ypad: 5,
+    exponentformat: "none",
+    separatethousands: true,
+    ...(text === percent && { tickformat: "~%" }),
   };
   const spread = (stops) => stops.map((colour, i) => [i / (stops.length - 1), colour]);
   const { sequential, diverging } = content.colours;
@@ -263,7 +328,9 @@ function colouring(title, values, { levels, unordered, centre }, slot, slots) {
   const zeros = seen[0] === 0 ? bisect(seen, 0) : 0;
   const trim = seen.length > 1000 ? Math.floor((seen.length - zeros) * (zeros ? 0.04 : 0.01)) : 0;
   let [zmin, zmax] = [zeros ? 0 : (seen[trim] ?? 0), seen.at(-1 - trim) ?? 1];
-  if (zmin === zmax) [zmin, zmax] = [Math.min(0, seen[0]), Math.max(0, seen.at(-1)) || 1];
+  // Nor do differences that are only rounding.
+  if (zmax - zmin <= 1e-5 * Math.abs(zmax))
+    [zmin, zmax] = [Math.min(0, seen[0]), Math.max(0, seen.at(-1)) || 1];
   if (!centre && zmin >= 0 === zmax >= 0)
     return { colorbar, colorscale: spread(sequential), zmin, zmax };
   const reach = Math.max(-zmin, zmax);
