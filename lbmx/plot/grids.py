@@ -18,16 +18,7 @@ from lbmx.results.result import FitResult, key_text
 from lbmx.views import matrices
 from lbmx.views.blocks import block_panels, cluster_edges
 from lbmx.views.cells import Picture, block_means, picture
-from lbmx.views.panel import (
-    MISSING,
-    Panel,
-    as_text,
-    distinct,
-    is_dark,
-    line_colour,
-    short,
-    written,
-)
+from lbmx.views.panel import MISSING, Panel, as_text, distinct, is_dark, line_colour, short, written
 
 _MOST_NAMED = 50
 
@@ -148,7 +139,7 @@ def _ring_strays(ax: Axes, whole: FitResult, i: int, shown: Picture) -> None:
     view, places = whole.views[i], (np.arange(len(shown.rows)) + 0.5, shown.places)
     for axis, (noun, order) in enumerate((("row", shown.rows), ("column", shown.columns))):
         strays = strays.merge(pd.DataFrame({noun: view.names(axis)[order], axis: places[axis]}))
-    ax.scatter(strays[1], strays[0], **CHOSEN | {"s": 60, "linewidths": 1})
+    ax.scatter(strays[1], strays[0], 60, "none", edgecolors=CHOSEN["edgecolors"])
 
 
 def linked(model: Any, X: Any, *, ax: Axes | None = None, **options: Any) -> list[Axes]:

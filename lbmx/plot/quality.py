@@ -190,7 +190,8 @@ def factors(model: Any, *, ax: Axes | None = None) -> Axes:
         raise ValueError("The model has no factors: fit it with `n_factors`.")
     ax, labels, several = axes(ax), fitted.solution.partition.labels[0], scores.shape[1] > 1
     for k, colour in enumerate(distinct(fitted.solution.sizes[0])):
-        ax.scatter(*np.c_[scores, labels][labels == k, :2].T, 12, colour, label=str(k))
+        x, y = np.c_[scores, labels][labels == k, :2].T
+        ax.scatter(x, y, 12, colour, label=str(k))
     ax.legend(title="Cluster", frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     ax.set(xlabel="Factor 1", ylabel="Factor 2" if several else "Cluster")
     return ax

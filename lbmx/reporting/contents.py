@@ -14,7 +14,7 @@ from lbmx.diagnostics.markers import Moments
 from lbmx.results.cell_features import feature_labels
 from lbmx.results.result import FitResult, Part
 from lbmx.views.blocks import Choices
-from lbmx.views.cells import has_own_units, read
+from lbmx.views.cells import read
 from lbmx.views.panel import as_text
 
 SURE = 0.9  # the probability under which a member is called unsure
@@ -30,9 +30,9 @@ class Side:
     ranking: np.ndarray  # positions, the most typical first
     levels: list[np.ndarray]  # the labels at each
     own: int  # the level of the model that was given
-    ranked_by: str
     groupings: dict[str, tuple[np.ndarray, tuple]]  # known classes and batches, as codes and names
     irrelevant: np.ndarray
+    ranked_by: str = "Most typical"
     notes: pd.Series | None = None  # a further text about each item
     clustered: bool = True  # else each item stands alone, as a component of words does
 
@@ -82,7 +82,7 @@ class Side:
     def places(self) -> np.ndarray:
         return np.argsort(self.order)
 
-    def texts(self, positions: Any) -> list[str]:
+    def texts(self, positions: Any = slice(None)) -> list[str]:
         return as_text(self.names[positions])
 
     def leading(self, labels: np.ndarray, count: int) -> np.ndarray:
@@ -101,10 +101,6 @@ class Sheet:
     parameters: list[Choices]  # at each level
     matrix: Any  # None without the data
     entries: list[str]  # the times, if cells are curves
-
-    @property
-    def own_units(self) -> bool:
-        return has_own_units(self.part)
 
     @cached_property
     def features(self) -> list[str]:

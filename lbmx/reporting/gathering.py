@@ -40,42 +40,48 @@ def gather(model: Any, X: Any, covariates: Any) -> Contents:
     data = {i: matrices.data(model, X, i) for i in views}
     values = sum(x.size for v in views.values() for each in _level(v)[1] for x, _ in each.values())
     ladder, by_level, paths = _ladder(fitted, values), [], []
-    for level in _cuts(model, ladder):
+    for at, sizes in enumerate(ladder.sizes):
+        level = model if at == ladder.own else model._at(levels.solution_at(fitted, sizes))
         by_level.append({i: _level(matrices.view(level, i)) for i in views})
         if timed:
             sides = ("row", "column")[: 2 - fitted.graph]
             paths.append([getattr(level, x + "_labels_").ravel().astype(np.int16) for x in sides])
 
-    whole = bool(fitted.views) and all(named is not None for named in data.values())
-    rankings, scenes = _typical(model, X, covariates) if whole else None, []
+    whole = bool(fitted.views) and all(data.values())
+    ranked, scenes = _typical(model, X, covariates) if whole else None, []
     for i, view in views.items():
-        scene = _scene(view, data[i], [each[i] for each in by_level], ladder.own, keys[i])
-        if rankings:
-            pairs = zip(scene.sides, dict.fromkeys(fitted.tables[i].sides), strict=True)
-            own = [replace(x, ranking=rankings[s], ranked_by="Most typical") for x, s in pairs]
-            scene = replace(scene, sides=own)
+        rankings = ranked and [ranked[side] for side in fitted.tables[i].sides]
+        scene = _scene(view, data[i], [x[i] for x in by_level], ladder.own, rankings, keys[i])
         scenes.append(replace(scene, number=i, tables=dict(_tables(fitted, view, keys[i]))))
-    over_time = [
-        replace(side, levels=list(own))
-        for side, own in zip(scenes[0].sides, zip(*paths, strict=True), strict=False)
-    ]
-    found = {"Items that the tables share": fitted.extras.get("matched")}
-    if fitted.tables[0].kind == "texts":
-        found[texts.TOPIC_WORDS] = model.top_words(_TOPIC_WORDS)
-    found |= {texts.CANDIDATES: tables.candidates(fitted), "Sizes that were tried": model.search_}
+    over_time = zip(scenes[0].sides, zip(*paths, strict=True), strict=False)
     return Contents(
         texts.headline(model),
         texts.fitted(model),
         texts.facts(model),
         scenes,
         ladder,
-        {title: x for title, x in found.items() if x is not None and len(x)},
+        {title: x for title, x in _shared_tables(model) if x is not None and len(x)},
         fitted.explanation,
         list(texts.doubts(model)),
         as_text(fitted.extras.get("times", ())),
-        over_time,
+        [replace(side, levels=list(own)) for side, own in over_time],
         getattr(model, "basis_", None),
     )
+
+
+def _shared_tables(model: Any) -> Iterator[tuple[str, pd.DataFrame | None]]:
+    fitted = model._fitted
+    yield "Items that the tables share", fitted.extras.get("matched")
+    if fitted.tables[0].kind == "texts":
+        yield texts.TOPIC_WORDS, model.top_words(_TOPIC_WORDS)
+    if fitted.tables[0].kind == "periods":
+        curves = {"time": model.times_, "chance of an extra zero": model.params_.get("sparsity")}
+        for x in ("row", "column")[: 2 - fitted.graph]:
+            shares = enumerate(getattr(model, x + "_weights_").T)
+            curves |= {f"share of {x} cluster {k}": own for k, own in shares}
+        yield "Fitted over time", pd.DataFrame(curves).dropna(axis=1)
+    yield texts.CANDIDATES, tables.candidates(fitted)
+    yield "Sizes that were tried", model.search_
 
 
 def _ladder(fitted: FitResult, values: int) -> Ladder:
@@ -92,11 +98,6 @@ def _ladder(fitted: FitResult, values: int) -> Ladder:
         criteria[outcome.criterion] = [outcome.scores.get(x[0], np.nan) for x in sizes]
     places = sizes.index(own), sizes.index(best if best in sizes else own)
     return Ladder(sizes, criteria, len(fitted.level(own)), blocks.deciding(fitted), *places)
-
-
-def _cuts(model: Any, ladder: Ladder) -> Iterator[Any]:
-    for i, sizes in enumerate(ladder.sizes):
-        yield model if i == ladder.own else model._at(levels.solution_at(model._fitted, sizes))
 
 
 def _level(view: FitResult) -> Level:
@@ -121,39 +122,34 @@ def _typical(model: Any, X: Any, covariates: Any) -> list[np.ndarray]:
     fitted = model._fitted
     table = typical(model, X, max(map(len, fitted.solution.memberships)), covariates=covariates)
     by_side = table.set_index("position").groupby("side", sort=False)["margin"]
-    margins = (own[fitted.items(side)["position"]] for side, (_, own) in enumerate(by_side))
-    return [np.argsort(-each.to_numpy(), kind="stable") for each in margins]
+    return [_falling(x[fitted.items(side)["position"]]) for side, (_, x) in enumerate(by_side)]
 
 
-def _scene(view: FitResult, data: Any, by_level: list[Level], own: int, key: Any = None) -> Scene:
-    """Members are ranked by their totals if the cells have a third axis, and else by sureness."""
-    nouns, sides = texts.nouns(view, key if isinstance(key, tuple) else None), []
-    for side, noun in enumerate(nouns):
-        shares, part = view.solution.proba(side), view.sides.index(side) if side else None
-        weights, rule = shares.max(1), "Surest"
-        if data is not None and "blocks" in view.extras:
-            weights, rule = as_matrix(data.data).margins[side][0], "Most active"
-        sides.append(
-            Side(
-                noun,
-                pd.Index(view.items(side)["name"]),
-                shares,
-                np.argsort(-weights, kind="stable"),
-                [labels[side] for labels, _ in by_level],
-                own,
-                rule,
-                {} if side else cells.groupings(view, data),
-                np.zeros(len(shares), bool) if part is None else irrelevant(view, part),
-            )
-        )
+def _scene(
+    view: FitResult, data: Any, by_level: list[Level], own: int, rankings: Any, key: Any = None
+) -> Scene:
+    """Without `rankings`, members are ranked by their totals or, without the data, by sureness."""
+    sides = []
+    for side, noun in enumerate(texts.nouns(view, key if isinstance(key, tuple) else None)):
+        shares, names = view.solution.proba(side), pd.Index(view.items(side)["name"])
+        if rankings:
+            ranking, rule = rankings[side], "Most typical"
+        elif data and "blocks" in view.extras:
+            ranking, rule = _falling(as_matrix(data.data).margins[side][0]), "Most active"
+        else:
+            ranking, rule = _falling(shares.max(1)), "Surest"
+        labels, known = [x[side] for x, _ in by_level], {} if side else cells.groupings(view, data)
+        aside = irrelevant(view, side - 1) if side else np.zeros(len(names), bool)
+        sides.append(Side(noun, names, shares, ranking, labels, own, known, aside, rule))
     return Scene(view, data, sides, [choices for _, choices in by_level], matrices.title(key))
 
 
-def _strongest(names: pd.Index, values: pd.DataFrame, strength: Any) -> pd.DataFrame:
-    kept = np.argsort(-np.asarray(strength), kind="stable")[:_MOST_COLUMNS]
-    return pd.concat(
-        [pd.DataFrame({"column": names[kept]}), values.iloc[kept].reset_index(drop=True)], axis=1
-    )
+def _falling(values: Any) -> np.ndarray:
+    return np.argsort(-np.asarray(values), kind="stable")
+
+
+def _strongest(table: pd.DataFrame, strength: Any) -> pd.DataFrame:
+    return table.iloc[_falling(strength)[:_MOST_COLUMNS]].rename_axis("column").reset_index()
 
 
 def _tables(whole: FitResult, view: FitResult, key: Any) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -161,22 +157,22 @@ def _tables(whole: FitResult, view: FitResult, key: Any) -> Iterator[tuple[str, 
     if not whole.views:
         return
     for side, noun in enumerate(texts.nouns(view, key)):
-        if side in view.designs and side in view.solution.coefficients:
-            own = view.designs[side].table(
-                view.solution.coefficients[side], not whole.outcome.chosen
-            )
+        if side in view.designs and (own := view.solution.coefficients.get(side)) is not None:
+            own = view.designs[side].table(own, not whole.outcome.chosen)
             yield f"Features of the {noun}", own.reset_index()
-    if (strays := whole.extras.get("stray_cells")) is not None:
-        strays = strays[strays["table"] == key_text(key)].drop(columns="table") if key else strays
-        yield from [(texts.STRAYS, strays)] * bool(len(strays))
+    strays = whole.extras.get("stray_cells", ())
+    if len(strays) and key:
+        strays = strays[strays["table"] == key_text(key)].drop(columns="table")
+    if len(strays):
+        yield texts.STRAYS, strays
     if (loadings := parameters.factors(view)[1]).size:
-        own = pd.DataFrame(loadings).rename(columns=lambda i: f"factor {i + 1}")
-        names = view.names(1)[view.columns(view.parts[0])]
-        yield texts.LOADINGS, _strongest(names, own, np.square(loadings).sum(1))
+        titles = [f"factor {i + 1}" for i in range(loadings.shape[1])]
+        own = pd.DataFrame(loadings, view.names(1)[view.columns(view.parts[0])], titles)
+        yield texts.LOADINGS, _strongest(own, np.square(loadings).sum(1))
     each = [parameters.effects(view, part).get("batch") for part in view.parts]
     if each := [x.T.add_prefix("batch ") for x in each if x is not None]:
         own = pd.concat(each)
-        yield texts.BATCH_EFFECTS, _strongest(own.index, own, np.ptp(own.to_numpy(), axis=1))
+        yield texts.BATCH_EFFECTS, _strongest(own, np.ptp(own.to_numpy(), axis=1))
 
 
 def _word_view(scores: np.ndarray, names: Any, labels: np.ndarray) -> FitResult:
@@ -184,47 +180,38 @@ def _word_view(scores: np.ndarray, names: Any, labels: np.ndarray) -> FitResult:
     K, d = labels.max() + 1, scores.shape[1]
     components = np.array([f"component {j + 1}" for j in range(d)], object)
     part = Part(None, None, Encoding(gaussian(), Units()))
-    table = Table((0, 1), scores.shape, names, components, (part,))  # type: ignore[arg-type]
+    table = Table((0, 1), scores.shape, names, components, (part,))
     shares, weights = (np.eye(K)[labels], np.eye(d)), (np.ones(K), np.ones(d))
     solution = Solution(shares, weights, (), {}, np.zeros(0), True, "")
     centres = pd.DataFrame(scores).groupby(labels).mean().reindex(range(K)).to_numpy()
-    return FitResult(
-        (table,), Outcome(solution, (K, d)), extras={"blocks": {"mean": (centres, None)}}
-    )
+    extras = {"blocks": {"mean": (centres, None)}}
+    return FitResult((table,), Outcome(solution, (K, d)), extras=extras)
 
 
 def _words(model: Any, X: Any) -> Contents:
     check_is_fitted(model)
     scores, K, n = model.scores_, model.n_clusters_, len(model.scores_)
-    table = (
-        X if isinstance(X, pd.DataFrame) else pd.DataFrame({"word": range(n) if X is None else X})
-    )
+    table = range(n) if X is None else X
+    table = table if isinstance(table, pd.DataFrame) else pd.DataFrame({"word": table})
     if len(table) != n or "word" not in table:
         raise ValueError(f"X must be the {n} fitted words, or a table with them as its `word`.")
-    criteria = (
-        pd.DataFrame({"rows": [K], "chosen": True}) if model.levels_ is None else model.levels_
-    )
+    if (criteria := model.levels_) is None:
+        criteria = pd.DataFrame({"rows": [K], "chosen": True})
     own, best = int((criteria["rows"] == K).argmax()), int(criteria["chosen"].argmax())
     labels = [model.labels_ if k == K else model.cut(k).labels_ for k in criteria["rows"]]
     names, data = table["word"].to_numpy(), NamedMatrix(scores, classes=table.get("label"))
     view = _word_view(scores, names, model.labels_)
-    scene = _scene(view, data, [_level(_word_view(scores, names, z)) for z in labels], own)
-    (words, components), centres = scene.sides, view.extras["blocks"]["mean"][0]
-    shares = words.memberships
+    distances = np.square(scores - view.extras["blocks"]["mean"][0][model.labels_]).sum(1)
+    rankings = [np.argsort(distances), np.arange(scores.shape[1])]
+    by_level = [_level(_word_view(scores, names, z)) for z in labels]
+    scene = _scene(view, data, by_level, own, rankings)
+    (words, components), shares = scene.sides, scene.sides[0].memberships
     if hasattr(model.clusterer_, "predict_proba"):
         shares = model.clusterer_.predict_proba(scores)
         shares = model.hierarchy_.memberships_at(K, shares, scores) if model.hierarchy_ else shares
-    ranking = np.argsort(np.square(scores - centres[model.labels_]).sum(1))
     notes = table["sentence"].rename("Sentence") if "sentence" in table else None
     sides = [
-        replace(
-            words,
-            noun="words",
-            memberships=shares,
-            ranking=ranking,
-            ranked_by="Most typical",
-            notes=notes,
-        ),
+        replace(words, noun="words", memberships=shares, notes=notes),
         replace(components, noun="components", clustered=False),
     ]
     sizes = [(k,) for k in criteria["rows"]]

@@ -8,6 +8,8 @@ import pandas as pd
 from lbmx.data.arrays import one_hot
 from lbmx.diagnostics.markers import leading_columns
 from lbmx.reporting.contents import Scene, Sheet
+from lbmx.results.cell_features import is_ordered
+from lbmx.views.cells import has_own_units
 
 _MOST_MARKERS = 30
 
@@ -15,9 +17,8 @@ _MOST_MARKERS = 30
 def _totals(sheet: Sheet) -> np.ndarray:
     """By feature, column and leaf of the rows. Those of whole numbers are whole."""
     totals = sheet.moments.counts * sheet.moments.means
-    return np.where(
-        np.abs(totals - np.rint(totals)) < 1e-9 * sheet.rows.size, np.rint(totals), totals
-    )
+    whole = sheet.matrix.profile.whole and not is_ordered(sheet.part.family)
+    return np.rint(totals) if whole else totals
 
 
 def blocks(sheet: Sheet) -> dict[str, np.ndarray]:
@@ -25,22 +26,17 @@ def blocks(sheet: Sheet) -> dict[str, np.ndarray]:
     own, leaves = sheet.moments, sheet.columns.leaves
     marks = one_hot(leaves, leaves.max() + 1).astype(float).T
     sums = {"counts": np.rint(own.counts), "totals": _totals(sheet)}
-    if sheet.own_units:
+    if has_own_units(sheet.part):
         variance = (own.squares + own.between).sum(2) / np.maximum(own.counts.sum(2), 1)
         deviation = np.sqrt(np.where(variance > 0, variance, np.inf))[..., None]
         sums["standard"] = own.counts * (own.means - own.overall) / deviation
     return {name: marks @ x for name, x in sums.items()}
 
 
-def _shares(sheet: Sheet) -> np.ndarray:
-    """Of each feature and column, the share of the variance that lies between the rows' leaves."""
-    between = sheet.moments.between.sum(2)
-    return between / np.maximum(between + sheet.moments.squares.sum(2), 1e-300)
-
-
 def profiles(sheet: Sheet, most: int) -> dict[str, Any]:
     """The sums by leaf of the rows, for as many relevant columns as differ most among those."""
-    shares = np.where(sheet.columns.irrelevant, 0, _shares(sheet))
+    between = sheet.moments.between.sum(2) * ~sheet.columns.irrelevant
+    shares = between / np.maximum(between + sheet.moments.squares.sum(2), 1e-300)
     count = min(max(most // sheet.moments.counts.shape[2], 50), np.count_nonzero(shares))
     at = np.unravel_index(np.argsort(-shares, None, "stable")[:count], shares.shape)
     return {
@@ -70,13 +66,9 @@ def explained(scene: Scene) -> tuple[float, float]:
 
 
 def markers(scene: Scene) -> pd.DataFrame | None:
-    """For every cluster of the hierarchy, by its `first` and `last` leaf, the columns high in it."""
+    """The columns that are high in each cluster of any level, given by `first` and `last` leaf."""
     rows = scene.sides[0]
-    if (
-        scene.data is None
-        or scene.fitted.graph
-        or not (rows.leaves.any() and scene.sides[1].clustered)
-    ):
+    if scene.data is None or scene.fitted.graph or not scene.sides[1].clustered:
         return None
     runs = {tuple(np.flatnonzero(g == k)[[0, -1]]) for g in rows.groups for k in np.unique(g)}
     (first, last), leaves = np.array(sorted(runs)).T, np.arange(rows.groups.shape[1])[:, None]

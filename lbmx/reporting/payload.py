@@ -18,7 +18,7 @@ from lbmx.reporting.contents import SURE, Contents, Scene, Sheet, Side
 from lbmx.results import parameters, tables
 from lbmx.results.cell_features import is_numeric, is_ordered
 from lbmx.views import panel
-from lbmx.views.cells import binned, flat, means
+from lbmx.views.cells import binned, flat, has_own_units, means
 
 MOST_CELLS, MOST_BINS, MOST_NAMES = 4_000_000, 1_000_000, 2_000_000  # that a browser goes through
 _RANKED = 500  # members of each finest cluster
@@ -27,7 +27,7 @@ _BIN_BYTES = 4.2  # the most that a mean of three bytes takes, in base64 and wit
 
 
 def packed(values: Any) -> dict[str, str]:
-    array = np.ravel(values)
+    array = np.array(values, object) if isinstance(values, list) else np.ravel(values)
     if array.dtype.kind in "iuf":
         reach, kind = np.abs(array).max(initial=0), "f4" if array.dtype == np.float32 else "f8"
         if reach < 2**31 and (array == np.rint(array)).all():
@@ -39,6 +39,7 @@ def packed(values: Any) -> dict[str, str]:
 
 
 def _pack(arrays: dict[str, Any]) -> dict[str, Any]:
+    """With each array packed, and other values as they are."""
     return {name: packed(x) if isinstance(x, np.ndarray) else x for name, x in arrays.items()}
 
 
@@ -78,9 +79,7 @@ def _members(side: Side, room: float, timed: bool) -> dict[str, Any]:
         numbers = names.dtype.kind == "i" and np.abs(side.names).max() < 2**30
         found = {
             "places": packed(np.diff(places, prepend=0)),
-            "names": packed(
-                np.diff(names, prepend=0) if numbers else np.array(side.texts(kept), object)
-            ),
+            "names": packed(np.diff(names, prepend=0) if numbers else side.texts(kept)),
             "percent": packed(percent[kept]),
             "second": packed(second[kept]),
             "rank": packed(rank[kept]),
@@ -140,7 +139,7 @@ def _cells(sheet: Sheet, room: float) -> dict[str, Any]:
     width = int(min(d, max(bins**0.5, bins / n)))
     down, heights = binned(sheet.rows.order, int(bins / width))
     across, widths = binned(sheet.columns.order, width)
-    values = means(sheet.matrix.pieces(), down, across, sheet.part)
+    values = means(sheet.matrix, down, across, sheet.part)
     if values.ndim == 3:
         values = np.where(np.isnan(values[..., 0]), np.nan, values.argmax(2))
     rounded = (
@@ -166,7 +165,7 @@ def _sheet(scene: Scene, sheet: Sheet, room: float) -> dict[str, Any]:
         "levels": levels and panel.as_text(levels),
         "ordered": is_ordered(part.family),
         "numeric": bool(levels and is_ordered(part.family) and is_numeric(levels)),
-        "ownUnits": sheet.own_units,
+        "ownUnits": has_own_units(sheet.part),
     }
     if sheet.matrix is None:
         return found
@@ -219,20 +218,14 @@ def _scene(scene: Scene, markers: pd.DataFrame | None, room: float, timed: bool)
 
 def content(contents: Contents, markers: list, room: float) -> dict[str, Any]:
     """What the scripts read, in about `room` bytes."""
+    ladder, timed = contents.ladder, bool(contents.paths)
     shared = {
-        "ladder": vars(contents.ladder)
-        | {"criteria": table(contents.ladder.criteria), "sizes": None},
+        "ladder": vars(ladder) | {"criteria": table(ladder.criteria), "sizes": None},
         "tables": _titled(contents.tables),
         "times": contents.times,
         "basis": None if contents.basis is None else packed(contents.basis),
         "paths": [
-            _pack(
-                {
-                    "names": np.array(x.texts(np.s_[:]), object),
-                    "leaves": x.leaves,
-                    "groups": x.groups,
-                }
-            )
+            {"names": packed(x.texts()), "leaves": packed(x.leaves), "groups": packed(x.groups)}
             for x in contents.paths
         ],
     }
@@ -246,8 +239,5 @@ def content(contents: Contents, markers: list, room: float) -> dict[str, Any]:
             "diverging": panel.DIVERGING,
             "missing": panel.MISSING,
         },
-        "scenes": [
-            _scene(*each, room, bool(contents.paths))
-            for each in zip(contents.scenes, markers, strict=True)
-        ],
+        "scenes": [_scene(*x, room, timed) for x in zip(contents.scenes, markers, strict=True)],
     }

@@ -13,6 +13,7 @@ from lbmx.reporting.contents import SURE, Contents, Side
 from lbmx.results import parameters, tables
 from lbmx.results.result import FitResult, Part
 from lbmx.views.matrices import title
+from lbmx.views.panel import as_text
 
 _MOST_TYPICAL, _MOST_CLASSES, _MOST_MARKERS = 10, 3, 8
 
@@ -40,7 +41,8 @@ TOPIC_WORDS, CANDIDATES, STRAYS = "The words of each topic", "Models that were t
 LOADINGS, BATCH_EFFECTS = "Loadings of the factors", "Effects of the batches"
 ABOUT = {
     CANDIDATES: "ICL weighs fit against size, and compares only models of the same cells. "
-    '"Neighbours" is how well the clusters keep each item with those most like it.',
+    '"Neighbours" is how well the clusters keep each item with those most like it. Both are from '
+    "before the chosen model was refined.",
     STRAYS: "These lie far outside their columns, so the fit set them aside. The means on this "
     "page are those of the data as given, and include them.",
     LOADINGS: "How each column moves with a factor, within a cluster. The strongest come first.",
@@ -64,6 +66,8 @@ def plain(column: pd.Series) -> np.ndarray:
     """A table's column, with yes and no in words."""
     if pd.api.types.is_bool_dtype(column):
         return column.astype(object).map({True: "yes", False: "no"}).fillna("").to_numpy(object)
+    if column.dtype.kind == "M":
+        return np.array(as_text(column), object)
     return column.to_numpy(float, na_value=np.nan) if column.dtype == "Int64" else column.to_numpy()
 
 
@@ -167,12 +171,12 @@ def quality(model: Any, contents: Contents) -> Iterator[str]:
             else "Within the blocks, the cells vary otherwise than the model expects, so read the "
             "blocks as a summary."
         )
-    if ladder.own and max(ladder.sizes[0]) == 1 and "icl" in ladder.criteria:
+    if "icl" in ladder.criteria:
         gain = ladder.criteria["icl"][ladder.own] - ladder.criteria["icl"][0]
         if gain < 0:
             yield (
-                f"A score that weighs fit against size (ICL) is {figure(-gain)} lower than with no "
-                "clusters, so it does not support these."
+                f"A score that weighs fit against size (ICL) is {figure(-gain)} lower than at the "
+                "coarsest level, so it does not support these clusters."
             )
     when = f" at {first.title}" if contents.paths else ""
     sides = [side for scene in contents.scenes for side in scene.sides]
@@ -307,7 +311,5 @@ def marker_lines(rows: Side, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """For each cluster of rows, its leading markers."""
     for k in range(len(rows.counts)):
         leaves = np.flatnonzero(rows.groups[rows.own] == k)
-        own = (table["first"] == leaves.min(initial=len(rows.leaves))) & (
-            table["last"] == leaves.max(initial=0)
-        )
+        own = table["first"].isin(leaves[:1]) & table["last"].isin(leaves[-1:])
         yield table[own].head(_MOST_MARKERS)

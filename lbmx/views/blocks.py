@@ -34,10 +34,8 @@ def is_adjusted(part: Part) -> bool:
 
 def _own(fitted: FitResult, i: int) -> Choices:
     family, params, found = fitted.parts[i].family, by_block(fitted, i), Choices()
-    levels = levels_of(family)
-    for site in sorted(
-        family.sites, key=lambda x: (x.scope != "block", x.name not in ("mean", "probability"))
-    ):
+    levels, plain = levels_of(family), ("mean", "probability")
+    for site in sorted(family.sites, key=lambda x: (x.scope != "block", x.name not in plain)):
         named = site.name == "position" or site.shape == (len(levels or ()),)
         found[site.name] = params[site.name].astype(float), levels if named else None
     return found

@@ -1,16 +1,14 @@
 """The data in the order of its clusters, averaged over bins, in bounded memory."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from lbmx.data.graphs import without_loops
 from lbmx.data.intake import as_matrix, take_columns
-from lbmx.data.matrix import Matrix, Piece
+from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
 from lbmx.model.column_sets import levels_of, read_cells
 from lbmx.model.effects.values import BATCHES, scaled, shifts
@@ -18,8 +16,6 @@ from lbmx.results.cell_features import check_relative, is_shifted
 from lbmx.results.result import FitResult, Part
 from lbmx.views.blocks import cluster_edges
 from lbmx.views.panel import Panel, as_text, edges
-
-_PIECE = 2**21  # stored cells at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +69,7 @@ def picture(
             column_edges = np.linspace(0, len(own), len(repeated) + 1)
         places.append(np.interp(len(shown) + np.arange(len(own)) + 0.5, ends, drawn))
         adjust = has_own_units(part) if relative is None else relative
-        cells = pieces(named, part, fitted.table.unstored)
+        cells = read(named, part, fitted.table.unstored)
         values = means(cells, row_bins, column_bins, part, adjust)[:, repeated]
         title, levels = heading(part, adjust), levels_of(part.family)
         panels.append(Panel(title, values, row_edges, column_edges + len(shown), levels))
@@ -83,10 +79,11 @@ def picture(
 
 
 def block_means(fitted: FitResult, named: NamedMatrix) -> list[Panel]:
-    """The mean of each block's cells, or the shares of their levels. A graph's loops are left out."""
+    """The mean of each block's cells, or their levels' shares. A graph's loops are left out."""
     (rows, columns), labels, panels = cluster_edges(fitted), fitted.solution.partition.labels, []
     for part, side, ends in zip(fitted.parts, fitted.sides, columns, strict=True):
-        cells = pieces(named, part, fitted.table.unstored, loops=not fitted.graph)
+        cells = read(named, part, fitted.table.unstored)
+        cells = without_loops(cells)[0] if fitted.graph else cells
         levels, shape = levels_of(part.family), (len(rows) - 1, len(ends) - 1)
         values = means(cells, labels[0], labels[side], part, shape=shape, shares=True)
         title = f"{part.name}: " * fitted.mixed + ("share" if levels else "mean") + " of the cells"
@@ -163,19 +160,6 @@ def read(named: NamedMatrix, part: Part, unstored: str) -> Matrix:
     return read_cells(own, part.family, unstored)[0]
 
 
-def pieces(
-    named: NamedMatrix, part: Part, unstored: str, loops: bool = True
-) -> Iterator[tuple[slice, Matrix]]:
-    """The same, a few rows at a time."""
-    data, n = named.data.tocsr() if sp.issparse(named.data) else named.data, named.shape[0]
-    step = max(1, n * _PIECE // max(data.size, 1))
-    for start in range(0, n, step):
-        rows = slice(start, start + step)
-        piece = data.iloc[rows] if isinstance(data, pd.DataFrame) else data[rows]
-        own = read(replace(named, data=piece, row_names=np.arange(n)[rows]), part, unstored)
-        yield rows, own if loops else without_loops(Piece(own.values, own.fill, start))[0]
-
-
 def flat(matrix: Matrix) -> np.ndarray:
     """The stored cells in a line. A vector or a curve counts as its mean."""
     values = matrix.stored
@@ -185,7 +169,7 @@ def flat(matrix: Matrix) -> np.ndarray:
 
 
 def means(
-    pieces: Iterator[tuple[slice, Matrix]],
+    cells: Matrix,
     rows: np.ndarray,
     columns: np.ndarray,
     part: Any = None,
@@ -207,7 +191,7 @@ def means(
     elif relative and encoding.sizes:
         products.append(encoding.smoothed_sizes((n, d)))
     sums, totals = np.zeros(size * depth), np.zeros((len(products), size))
-    for span, matrix in pieces:
+    for span, matrix in cells.pieces():
         i, j = matrix.positions()
         at = (rows[span][i] * shape[1] + columns[j]).ravel()
         values = flat(scaled(matrix, encoding.effects) if shifted else matrix)

@@ -8,12 +8,12 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from lbmx.reporting.stories import story
 from PIL import Image
 from scipy.spatial.distance import pdist
 
 import lbmx
 from lbmx.reporting import texts
-from lbmx.reporting.stories import story
 from lbmx.views import panel
 from tests.fitted_models import AWKWARD, imitation, with_outcome, with_search
 

@@ -55,7 +55,7 @@ class BlocksView extends Figure {
 
   render() {
     const { rows, sheets } = this.scene;
-    this.plot.style.height = `${clamp(150 + 26 * rows.clusters().length, 280, 680)}px`;
+    this.plot.style.height = `${clamp(150 + 26 * rows.clusters().length, 180 + 100 * Math.min(sheets.length, 4), 680)}px`;
     const curves = `Each block has its ${sheets[0].sums ? "mean" : "fitted"} curve, and all are on one scale.`;
     const about = shared.basis
       ? [curves]
@@ -95,7 +95,7 @@ class BlocksView extends Figure {
           ygap: 1,
         }),
         ...colouring(title, z.flat(), measure, sheet.number, scene.sheets.length),
-        showscale: !shared.basis,
+        showscale: !shared.basis && !(roomy && scene.sheets.length > 1),
       };
     });
     if (shared.basis) {

@@ -172,7 +172,10 @@ class Sheet {
     Object.assign(this, content, content.cells, { scene, number, side: scene.sides[content.side] });
     this.unordered = this.levels && !this.ordered;
     this.additive = this.features?.length === 1 && !this.levels && !this.signed;
-    this.measures = [...(this.sums ? measured(this) : []), ...fitted(this)];
+    // A mean that is only worked back from adjusted parameters gives way to that of the cells.
+    const own = fitted(this);
+    const derived = (x) => x.name === "fitted mean" && own.at(1)?.name.startsWith("adjusted");
+    this.measures = this.sums ? [...measured(this), ...own.filter((x) => !derived(x))] : own;
     this.leading = this.leadingMeasures();
     if (!this.cells) return;
     this.exact = this.steps[0] * this.steps[1] === 1;

@@ -69,7 +69,12 @@ class Details {
       (line) => line[name],
       Object.hasOwn(links, name) && ((line) => links[name](line[name])),
     ]);
-    return table(title, fields, records(columns, keep), { shown, about });
+    const timed = shared.paths.length && columns[0][0] === "time";
+    const curves = timed && columns.slice(1).map(([name, values]) => [name, Array.from(values)]);
+    return [
+      timed && lineChart(`${title}, with ${sizes(this.scene, ladder.own)}`, curves, 280),
+      table(title, fields, records(columns, keep), { shown, about }),
+    ];
   }
 
   /** The columns of a table of a side's items. Probabilities are those of the fitted level. */
@@ -692,7 +697,7 @@ class Details {
         ],
         lines.filter((x) => x.size).sort((a, b) => b.size - a.size),
       ),
-      table("Members", this.itemColumns(rows, { cluster: true }), members),
+      table("Members", this.itemColumns(rows, { cluster: true }).slice(0, 2), members),
     ];
   }
 

@@ -65,6 +65,7 @@ class Explorer {
       if (!root.clientWidth || width === (width = root.clientWidth) || !this.scene) return;
       for (const plot of root.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
       this.render();
+      this.fillTables();
     }).observe(root);
   }
 
@@ -84,16 +85,22 @@ class Explorer {
       Object.assign(this, { scene, selection });
       if (this.chooser) this.chooser.lastChild.selectedIndex = number;
       for (const view of this.views()) view.show(scene);
-      const [details, levels] = [
-        new Details(this),
-        ladder.depth > 1 ? [["The levels", ladder.criteria]] : [],
-      ];
-      fill(
-        this.tables,
-        [...scene.tables, ...levels, ...shared.tables].map((x) => details.frame(x)),
-      );
     }
     this.select(selection, level, { record, changed });
+    if (changed) this.fillTables();
+  }
+
+  /** The tables that do not change with the level. */
+  fillTables() {
+    const [details, levels] = [
+      new Details(this),
+      ladder.depth > 1 ? [["The levels", ladder.criteria]] : [],
+    ];
+    for (const plot of this.tables.querySelectorAll(".js-plotly-plot")) Plotly.purge(plot);
+    fill(
+      this.tables,
+      [...this.scene.tables, ...levels, ...shared.tables].map((x) => details.frame(x)),
+    );
   }
 
   /** Go to an item of a dynamic fit, at the nearest time that the page has. */

@@ -84,7 +84,8 @@ function fitted(sheet) {
       const at = depth * (starts[level] + row.number * sheet.shapes[level][1] + column.number);
       return Array.from(values.subarray(at, at + depth));
     };
-    const text = levels ? (x) => levels[Math.round(x)] ?? "" : written;
+    const plain = /^(adjusted )?(probabilit|chance|topics)/.test(name) ? percent : written;
+    const text = levels ? (x) => levels[Math.round(x)] ?? "" : plain;
     const measure = shares
       ? commonest(name, levels, own)
       : { levels, text, read: (...x) => own(...x)[0] };
