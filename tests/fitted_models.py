@@ -88,6 +88,25 @@ def linked():
         return _case(lbmx.MultipartiteBlockModel, 2, webs)
 
 
+@cache
+def _nuisances():
+    """60 rows in the groups `i % 2`, with batches, a factor, a stray, and 30 irrelevant columns."""
+    rng, rows = np.random.default_rng(0), np.arange(60)
+    cells = rng.normal(size=(60, 40)) + np.outer(rng.normal(size=60), rng.normal(size=40))
+    cells += np.outer(rows >= 30, rng.normal(size=40))
+    cells[:, :10] += 5 * np.outer((-1) ** rows, (-1) ** rows[:10])
+    cells[3, 5] = 999
+    X = pd.DataFrame(cells).add_prefix("r", axis=0).add_prefix("c")
+    X["shift"] = np.where(rows >= 30, "pm", "am")
+    model = lbmx.LatentBlockModel((2, 3), irrelevant_columns=True, n_factors=1, random_state=0)
+    return Case(model.fit(X, batch="shift"), X)
+
+
+@pytest.fixture
+def nuisances():
+    return _nuisances()
+
+
 def imitation(model, rows, columns, family=None, **settings):
     """An LBM with these labels, made from a fitted one: any size and family, with no compiling."""
     fitted, labels = model._fitted, (np.asarray(rows), np.asarray(columns))

@@ -91,7 +91,9 @@ def test_the_plot_has_each_blocks_curve(model, ax):
 
 
 def test_the_matrix_shows_a_curve_with_gaps(model, drawn):
-    shown = picture(model, drawn.data, 450, ordered=False).panels[0].values
+    shown = (
+        picture(model._fitted, lbmx.NamedMatrix(drawn.data), 450, ordered=False).panels[0].values
+    )
     assert np.isnan(drawn.data).any()
     assert_allclose(shown, np.ma.masked_invalid(drawn.data).mean(2).filled(np.nan), atol=1e-5)
 

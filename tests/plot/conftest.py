@@ -3,7 +3,7 @@ import io
 import pytest
 from matplotlib.figure import Figure
 
-from tests.fitted_models import counts, graph, linked, mixed  # noqa: F401
+from tests.fitted_models import counts, graph, linked, mixed, nuisances  # noqa: F401
 
 
 @pytest.fixture

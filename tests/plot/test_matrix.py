@@ -13,9 +13,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lbmx
 from lbmx import plot
-from lbmx.views import cells
+from lbmx.views import cells, matrices
 from lbmx.views.panel import MISSING, distinct, rgb
 from tests.fitted_models import AWKWARD, imitation
+
+
+def picture(model, X, *arguments, **options):
+    return cells.picture(model._fitted, matrices.data(model, X, 0), *arguments, **options)
 
 
 def labels(axis):
@@ -71,7 +75,7 @@ def test_each_set_of_a_mixed_table_has_its_colours(mixed, ax):
 @pytest.mark.parametrize("family", ["poisson", "ordinal", "categorical"])
 @pytest.mark.parametrize("storage", ["dense", "zero", "missing"])
 def test_bins_are_means_of_observed_cells(counts, monkeypatch, family, storage):
-    monkeypatch.setattr(cells, "_PIECE", 40)
+    monkeypatch.setattr("lbmx.data.matrix._PIECE", 40)
     rng = np.random.default_rng(0)
     X = np.where(rng.random((23, 11)) < 0.3, np.nan, rng.integers(3, size=(23, 11)))
     rows, columns = np.arange(23) % 2, np.arange(11) % 3
@@ -85,7 +89,7 @@ def test_bins_are_means_of_observed_cells(counts, monkeypatch, family, storage):
     unstored = "missing" if storage == "missing" else "zero"
     model = imitation(counts.model, rows, columns, made, unstored=unstored)
 
-    (panel,) = cells.picture(model, given, 6).panels
+    (panel,) = picture(model, given, 6).panels
     padded = np.pad(X[model.row_order_][:, model.column_order_], (0, 1), constant_values=np.nan)
     boxes = padded.reshape(6, 4, 6, 2, 1)
     if family == "categorical":
@@ -121,7 +125,7 @@ def test_other_data_is_refused(counts):
     model, X = counts
     with pytest.raises(ValueError, match=r"not the fitted data, of shape \(42, 12\)"):
         plot.matrix(model, X[:5])
-    with pytest.raises(ValueError, match="its rows have other names or order"):
+    with pytest.raises(ValueError, match="rows must be those of the fit, in the same order"):
         plot.matrix(model, X[::-1])
     with pytest.raises(ValueError, match="each of the 42 rows"):
         plot.matrix(model, X, classes=[0, 1])
@@ -140,7 +144,7 @@ def test_observed_over_expected(counts, form, ax):
     assert_allclose(
         plot.matrix(model, given, relative=True, ax=ax).images[0].get_array().data, X / expected
     )
-    binned = cells.picture(model, given, 6, relative=True).panels[0].values
+    binned = picture(model, given, 6, relative=True).panels[0].values
     observed, expected = (np.nansum(x.reshape(6, 7, 6, 2), (1, 3)) for x in (X, expected))
     assert_allclose(binned, observed / expected)
 
@@ -151,7 +155,7 @@ def test_groups_of_equal_width(counts, graph):
     uneven = solution.memberships[0], np.eye(2)[1 * (np.arange(12) == 5)]
     outcome = replace(model._fitted.outcome, solution=replace(solution, memberships=uneven))
     model._adopt(replace(model._fitted, outcome=outcome))
-    shown = cells.picture(model, X, 44, equal_widths=True)
+    shown = picture(model, X, 44, equal_widths=True)
     ordered = X.to_numpy()[shown.rows][:, shown.columns]
     assert_array_equal(shown.panels[0].values, ordered.repeat([2] * 11 + [22], 1))
     assert shown.cluster_edges[0].tolist() == [0, 6, 12]
@@ -168,8 +172,8 @@ def test_real_numbers_less_their_effects():
     model = lbmx.LatentBlockModel((1, 1), family="gaussian", effects=effects).fit(X)
     own = model.effects_
     left = (X - own["column"]) / own["column_scale"] - own["row"][:, None]
-    assert_allclose(cells.picture(model, X, 450).panels[0].values, left, atol=1e-9)
-    assert_array_equal(cells.picture(model, X, 450, relative=False).panels[0].values, X)
+    assert_allclose(picture(model, X, 450).panels[0].values, left, atol=1e-9)
+    assert_array_equal(picture(model, X, 450, relative=False).panels[0].values, X)
 
 
 def test_linked_tables_have_a_panel_each(linked, ax):
@@ -179,5 +183,24 @@ def test_linked_tables_have_a_panel_each(linked, ax):
     table = X["plants", "birds"].reindex(model.names_["plants"]).to_numpy()
     expected = table[model.order_["plants"]][:, model.order_["birds"]]
     np.testing.assert_array_equal(birds.images[0].get_array().filled(np.nan), expected)
-    with pytest.raises(TypeError, match=r"give `model.table\(key\)`"):
-        plot.matrix(model, X)
+    alone = plot.matrix(model, X, table=("plants", "birds"), ax=ants.figure.add_subplot())
+    assert_array_equal(alone.images[0].get_array().filled(np.nan), expected)
+    with pytest.raises(ValueError, match="`table` must be one of"):
+        plot.matrix(model, X, table=("plants", "bees"))
+
+
+@pytest.mark.slow
+def test_batches_strays_and_irrelevant_columns(nuisances, ax):
+    model, X = nuisances
+    plot.matrix(model, X, names=True, ax=ax)
+    batches = rgb(distinct(2))[1 * (X["shift"][labels(ax.yaxis)] == "pm")]
+    assert_allclose(ax.images[1].get_array()[:, 0], batches)
+    places = pd.Series(ax.get_xticks(), labels(ax.xaxis))
+    assert np.ptp(places[X.columns[10:-1]]) < 4
+    ring = places["c5"], labels(ax.yaxis).index("r3") + 0.5
+    assert_allclose(ax.collections[0].get_offsets(), [ring])
+    assert "irrel.\n(30)" in labels(plot.blocks(model, ax=ax.figure.add_subplot()).xaxis)
+    assert set(lbmx.diagnostics.markers(model, X, 40)["name"]) == set(X.columns[:10])
+
+    points = plot.factors(model, ax=ax.figure.add_subplot()).collections[1].get_offsets()
+    assert_allclose(points[:, 0], model.row_factors_[model.labels_ == 1, 0])

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from lbmx import diagnostics, plot
 from lbmx.inference.sampling import Draws
 from lbmx.selection.fitting import Start
+from lbmx.views.panel import Panel, edges, written
 from tests.fitted_models import with_outcome, with_search
 
 
@@ -20,6 +21,12 @@ def test_blocks(counts, ax):
     assert [text.get_text() for text in ax.get_yticklabels()] == ["0 (14)", "1 (14)", "2 (14)"]
     with pytest.raises(ValueError, match=r"one of \['rate'\]; got 'mean'"):
         plot.blocks(counts.model, "mean")
+
+
+def test_values_that_differ_by_rounding_get_one_colour():
+    rates = Panel("", np.array([[1.00000015, 1.00000035, np.nan]]), edges([1]), edges([1, 1, 1]))
+    assert_allclose(*rates.colours()[0, :2], atol=1e-5)
+    assert written(rates).tolist() == [["1.00", "1.00", ""]]
 
 
 def test_blocks_of_a_mixed_table(mixed, ax):

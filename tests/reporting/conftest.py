@@ -1,5 +1,3 @@
-import os
-import shutil
 from functools import cache
 
 import numpy as np
@@ -7,7 +5,8 @@ import pandas as pd
 import pytest
 
 import lbmx
-from tests.fitted_models import AWKWARD, Case, counts, graph, linked, mixed  # noqa: F401
+from tests.fitted_models import AWKWARD, Case, counts, graph, linked, mixed, nuisances  # noqa: F401
+from tests.reporting.browsers import program
 
 # What a script, a plot's markup, a template or a spreadsheet would take for more than text.
 HOSTILE = [
@@ -29,7 +28,7 @@ def _nested():
     cells[20] = 0
     rows = [*HOSTILE, *(f"r{i}" for i in range(len(HOSTILE), 42))]
     X = pd.DataFrame(cells, rows, [*HOSTILE, "c10", "c11"]).rename(columns=lambda x: x + "!")
-    classes = np.array(HOSTILE[3:7], object)[np.arange(42) % 4]
+    classes = np.array([name + "?" for name in HOSTILE[3:7]], object)[np.arange(42) % 4]
     named = lbmx.NamedMatrix(cells, X.index.to_numpy(), X.columns.to_numpy(), classes)
     model = lbmx.LatentBlockModel(family="poisson", degree_corrected=True, random_state=0)
     return Case(model.fit(named), named)
@@ -42,14 +41,11 @@ def nested():
 
 @pytest.fixture(scope="module")
 def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
-    if not program:
-        reason = "the explorer's tests need chromium or google-chrome on the PATH"
-        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+    path = program("chromium", "google-chrome")
     from playwright.sync_api import sync_playwright
 
     quiet = "gpu", "quic", "background-networking", "component-update", "sync"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=program, args=[f"--disable-{name}" for name in quiet]
+            executable_path=path, args=[f"--disable-{name}" for name in quiet]
         )

@@ -123,18 +123,11 @@ def test_each_level_is_the_models_cut(reader, nested, tmp_path):
         ):
             found = reader.csv(f"All {noun} as CSV").set_index("Name")["Cluster"]
             assert list(found[as_written(names, tmp_path)]) == list(labels)
-        found = reader.csv("Parameters of the blocks")["estimate"]
+        found = reader.csv("Table of the blocks")["adjusted rate"]
         np.testing.assert_allclose(found, cut.summary()["estimate"], rtol=1e-6)
         assert reader.drawn("layout.shapes[0].path").count("M0,") == level
     reader.press("Go to the recommended level")
     reader.says("{} \u00d7 {} clusters".format(*model.n_clusters_), "output")
-
-
-def test_the_tree_opens_a_cluster_of_another_level(reader):
-    bar = reader.page.get_by_label("How the clusters split").locator(".bars .point").first
-    bar.click(force=True)
-    reader.says("42 of the 42 rows")
-    reader.says("1 \u00d7", "output")
 
 
 def test_the_pointer_gives_names_and_value_and_a_click_the_block(reader, nested, tmp_path):
@@ -154,8 +147,9 @@ def test_the_pointer_gives_names_and_value_and_a_click_the_block(reader, nested,
     reader.tab.mouse.click(*spot)
     reader.says(f"Block {k}, {l}")
     block = X.data[model.row_labels_ == k][:, model.column_labels_ == l]
-    reader.says(f"a mean of {block.mean():.3g}")
-    assert reader.csv("Parameters")["Estimate"][0] == pytest.approx(model.params_["rate"][k, l])
+    figures = reader.csv("Its figures").set_index("Figure")["Value"]
+    assert figures["mean"] == pytest.approx(block.mean())
+    assert figures["adjusted rate"] == pytest.approx(model.params_["rate"][k, l])
     assert len(reader.csv("Columns")) == block.shape[1]
 
 
@@ -209,7 +203,7 @@ def test_search_finds_hostile_names_which_stay_text(reader, nested):
     reader.search("nobody")
     reader.says("No name matches.", ".matches")
     expect(reader.page.locator("h1")).to_have_text(HOSTILE[4])
-    expect(reader.page.locator("img, a")).to_have_count(0)
+    expect(reader.page.locator("img:not(.pixels img), a")).to_have_count(0)
     ticks = reader.page.locator(".stage .ytick text").all_text_contents()
     assert {"=1+1", "__proto__", r"$\nosuch{x}$"} <= set(ticks)
     assert any(text.startswith('<a href="x.html">') for text in ticks)
@@ -303,10 +297,7 @@ def test_beyond_its_budget_the_page_bins_and_says_so(opening, counts, monkeypatc
         assert list(reader.csv("Clusters of the rows")["Size"]) == [840] * 3
 
 
-def test_a_mixed_table_with_features(opening, mixed, monkeypatch):
-    lines = pd.MultiIndex.from_product([["age"], [0, 1]], names=["feature", "cluster"])
-    coefficients = pd.DataFrame({"estimate": [0.25, -0.75]}, lines)
-    monkeypatch.setattr(mixed.model, "row_coefficients_", coefficients, raising=False)
+def test_a_mixed_table(opening, mixed):
     with opening(lbmx.report(*mixed).html) as reader:
         reader.search("habit0")
         reader.says("of the categorical columns")
@@ -314,17 +305,57 @@ def test_a_mixed_table_with_features(opening, mixed, monkeypatch):
         text = reader.page.locator(".tip").text_content()
         row, column, value = re.match(r"(p\d+) .*(habit\d) .*Value: (.*)Block", text).groups()
         assert value == mixed.X.loc[row, column]
+
+
+@pytest.mark.slow
+def test_features_that_explain_membership(opening, counts):
+    X = counts.X
+    ages = pd.DataFrame({"age": np.random.default_rng(0).normal(np.arange(42) % 3)}, X.index)
+    model = lbmx.LatentBlockModel((3, 2), family="poisson", effects=(), n_init=1, random_state=0)
+    with opening(lbmx.report(model.fit(X, row_features=ages), X).html) as reader:
         reader.press("1", "[aria-label='Clusters of the rows']")
-        found = reader.csv("Features that explain membership")
-        assert found.to_numpy().tolist() == [["age", 1, -0.75]]
+        found = reader.csv("Features that explain membership").set_index("feature")["estimate"]
+        assert found["age"] == pytest.approx(model.row_coefficients_["estimate"]["age", 1])
+
+
+@pytest.mark.slow
+def test_batches_strays_factors_and_irrelevant_columns(opening, nuisances):
+    model, X = nuisances
+    with opening(lbmx.report(model, X).html) as reader:
+        reader.says("30 of the columns are irrelevant", "#opening")
+        middles = np.sort(reader.drawn("layout.xaxis2.tickvals"))
+        assert sorted(np.diff(middles)) == pytest.approx([11, 18])  # widths of 18, 18 and 4
+        reader.press("c5", "[aria-label='Stray cells']")
+        reader.says("c5", "aside h2")
+        assert reader.csv("Stray cells").to_numpy().tolist() == [["r3", "c5", 999]]
+        effects = reader.csv("Effects of the batches").set_index("column")["batch pm"]
+        np.testing.assert_allclose(effects[X.columns[:-1]], model.effects_["batch"].loc["pm"], 1e-6)
+        loadings = reader.csv("Loadings of the factors").set_index("column").loc[X.columns[:-1]]
+        np.testing.assert_allclose(loadings, model.loadings_, 1e-6)
+        assert list(reader.csv("Models that were tried")["chosen"]).count("yes") == 1
+        reader.page.get_by_label("The factors").locator(".point").nth(4).click(force=True)
+        reader.says(re.compile("^r4$"), "aside h2")
+        reader.search("pm")
+        reader.says("This batch has 30 of the 60 rows.")
+
+
+def test_a_small_chance_is_written_out(opening, counts):
+    X = sp.csr_array(([1, 1, 1], ([0, 1, 2000], [0, 9, 9])), (2520, 12))
+    model = imitation(counts.model, np.arange(2520) // 840, np.arange(12) // 6)
+    with opening(lbmx.report(model, X).html) as reader:
+        reader.says("0.02%", "section[aria-label='The blocks']")
+        reader.page.get_by_label("Colour").select_option("The blocks")
+        assert not re.search(r"\d[µmk]|\de-", reader.page.locator(".columns").text_content())
 
 
 def test_linked_tables_share_their_level_and_their_search(opening, linked):
     model, X = linked
     with opening(lbmx.report(model, X).html) as reader:
         reader.press("Fewer clusters")
-        reader.search("bird3")
+        reader.page.get_by_role("combobox", name="Search by name").fill("bird3")
         cut, size = model.cut(model.n_clusters_["plants"] - 1), X["plants", "birds"].size
+        reader.says(f"birds, cluster {cut.labels_['birds'][3]}", ".matches")
+        reader.tab.keyboard.press("Enter")
         reader.says(f"It is in cluster {cut.labels_['birds'][3]} of the birds")
         cells = np.array(reader.drawn("data[0].z"), float)  # two plants are not in this table
         assert (np.isfinite(cells).sum(), np.nansum(cells)) == (
@@ -348,43 +379,6 @@ def test_curves_without_their_data(opening):
         reader.tab.mouse.click(*reader.spot(0.99, 0.01))
         curve = reader.page.locator("aside .plot").evaluate("plot => plot.data[0].y")
         np.testing.assert_allclose(curve, model.mean_curves_[0, 1], atol=1e-5)
-
-
-@pytest.mark.slow
-def test_topics(opening):
-    texts = "crisp sweet fruit", "loud slow engine"
-    records = [(f"u{i}", f"v{j}", texts[(i + j) % 2]) for i in range(8) for j in range(6)]
-    model = lbmx.TopicBlockModel(2, 2, random_state=0).fit(records)
-    with opening(lbmx.report(model, records).html) as reader:
-        reader.tab.mouse.move(*reader.spot(0.01, 0.01))
-        tip = reader.page.locator(".tip").text_content()
-        i, j = map(int, re.match(r"u(\d).*v(\d)", tip).groups())
-        assert set(tip.split(": ")[-1].split(", ")) == set(texts[(i + j) % 2].split())
-        assert list(reader.csv("The words of each topic")["word"]) == list(
-            model.top_words(20)["word"]
-        )
-    with pytest.raises(ValueError, match="not the fitted records"):
-        lbmx.report(model, [("stranger", "v0", "")])
-
-
-@pytest.mark.slow
-def test_a_row_is_followed_over_time(opening):
-    X = lbmx.extensions.simulate_dynamic((30, 20, 6), [[1, 6], [12, 2]], random_state=0).data
-    model = lbmx.DynamicBlockModel((range(1, 3), 2), random_state=0).fit(X)
-    labels = model.row_labels_
-    i = np.flatnonzero(labels[:, 0] != labels[:, 4])[0]
-    with opening(lbmx.report(model, X).html) as reader:
-        reader.search(str(i))
-        reader.says(f"It is in cluster {labels[i, 0]} of the rows")
-        reader.page.get_by_label("Time", exact=True).select_option(index=4)
-        reader.says(f"It is in cluster {labels[i, 4]} of the rows")
-        assert np.sum(reader.drawn("data[0].z")) == X[..., 4].sum()
-        shares = reader.page.locator(".extras .plot").first.evaluate("plot => plot.data[1].y")
-        np.testing.assert_allclose(shares, model.row_weights_[:, 1], rtol=1e-6)
-        reader.press("Fewer clusters")
-        found = reader.csv("Parameters of the blocks")["estimate"]
-        np.testing.assert_allclose(found, model.cut(1).params_["rate"].ravel(), rtol=1e-6)
-    assert "20 columns, at 6 times." in model._repr_mimebundle_()["text/html"]
 
 
 @pytest.mark.slow

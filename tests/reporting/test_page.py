@@ -7,13 +7,14 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
-from lbmx.reporting.stories import story
 from PIL import Image
 from scipy.spatial.distance import pdist
 
 import lbmx
-from lbmx.reporting import texts
+from lbmx.reporting import measures, texts
+from lbmx.reporting.gathering import gather
 from lbmx.views import panel
 from tests.fitted_models import AWKWARD, imitation, with_outcome, with_search
 
@@ -52,7 +53,8 @@ def test_a_table(counts, path):
     assert len(page.all("script")) == 3  # the library, the content and the explorer
     assert "3 row clusters and 2 column clusters in 42 rows and 12 columns." in page.texts
     assert "poisson" in page.texts
-    assert {f"{rate:.1f}" for rate in model.params_["rate"].flat} <= set(page.texts)
+    means = X.groupby(model.row_labels_).mean().T.groupby(model.column_labels_).mean()
+    assert {f"{mean:.1f}" for mean in means.to_numpy().flat} <= set(page.texts)
     assert "The numbers of clusters were given" in page.text
 
     links = [a[name] for _, a in page.tags for name in ("href", "src") if name in a]
@@ -87,23 +89,55 @@ def test_clusters_of_one_column_each_are_pointed_out(counts):
 
 def test_a_mixed_table(mixed, path):
     page = written(path, *mixed)
-    assert {"The clusters of categorical columns", "$rarely$", "gaussian: mean"} <= set(page.texts)
+    assert {
+        "The clusters of categorical columns",
+        "$rarely$",
+        "gaussian: mean of the cells",
+    } <= set(page.texts)
     assert page.texts.count("often 100%") == 2
-    assert len(page.all("image")) == 4
+    assert len(page.all("img")) == 4
 
 
 def test_the_search_and_its_doubts(counts, graph, path):
-    assert (
-        "Of the 4 sizes tried" in (page := written(path, with_search(counts.model), counts.X)).text
-    )
-    assert re.search(r"3 x 2 \S+ 0.0 3 x 1 \S+ 10.0 2 x 2 \S+ 20.0", page.text)
+    page = written(path, with_search(counts.model), counts.X)
+    assert re.search(r"Sizes that were tried .* 2 1 .* yes no 2 2 .* 3 2 .* yes yes", page.text)
     assert {"id": "warnings"} not in page.all("ul")
 
     stopped = with_outcome(graph.model, interrupted=True).set_params(n_clusters=range(1, 4))
     page = written(path, stopped, graph.X)
     assert "The search was stopped early" in page.text
     assert "clusters of nodes, 3, is the most that was allowed" in page.text
-    assert len(page.all("circle")) == len(stopped.search_) + 1
+
+
+def test_the_opening_agrees_with_the_figures_and_needs_no_jargon(counts, nested):
+    def opening(model):
+        return Page(
+            re.search(r'(?s)<div id="opening">.*?</header>', lbmx.report(model).html)[0]
+        ).text
+
+    assert not re.search("ICL|ELBO|dispersion", opening(nested.model))
+    levels = nested.model._fitted.outcome.hierarchy
+    icl = nested.model.icl_ + 25
+    better = replace(levels, levels=[(levels.levels[0][0], {"icl": icl}), *levels.levels[1:]])
+    text = opening(with_outcome(nested.model, hierarchy=better))
+    assert "is 25 lower than at the coarsest level, so it does not support these" in text
+
+    assert "vary as the model expects" in opening(counts.model)
+    misfit = opening(with_outcome(counts.model, criterion="neighbours", dispersion=1.0))
+    assert "vary otherwise than the model expects" in misfit
+    assert "vary as" not in misfit
+
+
+def test_an_adjusted_parameter_is_called_that(nested, counts):
+    assert "adjusted rate" in Page(nested.model._repr_mimebundle_()["text/html"]).texts
+    assert "rate" in Page(counts.model._repr_mimebundle_()["text/html"]).texts
+
+
+def test_dates_are_written_as_dates(counts, path):
+    model = imitation(counts.model, np.arange(42) % 3, np.arange(12) // 6)
+    table = replace(model._fitted.table, row_names=pd.date_range("2024-03-01", periods=42).values)
+    model._adopt(replace(model._fitted, tables=(table,)))
+    assert "2024-03-01" in written(path, model, None).texts
 
 
 def test_only_a_block_model_has_a_report(counts, path):
@@ -122,43 +156,42 @@ def test_linked_tables_in_print_and_in_a_notebook(linked, path):
     headline = "2 clusters of plants, 2 of ants, 2 of birds, from 2 tables."
     page = written(path, *linked)
     assert {headline, "The clusters of ants", "The clusters of birds"} <= set(page.texts)
-    assert len(page.all("image")) == 4
+    assert len(page.all("img")) == 4
     summary = Page(linked.model._repr_mimebundle_()["text/html"])
     assert {headline, "plants:birds.probability"} <= set(summary.texts)
 
 
 def test_each_level_has_the_markers_of_its_cut(nested):
     model, X = nested
-    (scene,) = story(model, X, None).scenes
-    rows = scene.sides[0]
+    (scene,) = gather(model, X, None).scenes
+    rows, markers = scene.sides[0], measures.markers(scene)
     assert len(rows.levels) == len(model.levels_) > 4
     for size, groups in list(zip(model.levels_["rows"], rows.groups, strict=True))[1:]:
         expected = lbmx.diagnostics.markers(model.cut(size), X, 12)
         for k, lines in expected.groupby("cluster"):
             leaves = np.flatnonzero(groups == k)
             assert np.ptp(leaves) == len(leaves) - 1
-            found = scene.markers.query(f"first == {leaves[0]} and last == {leaves[-1]}")
+            found = markers.query(f"first == {leaves[0]} and last == {leaves[-1]}")
             n = (model.cut(size).labels_ == k).sum()
             clear = lines[lines["effect"] >= 3 * np.sqrt(1 / n + 1 / (42 - n))]
             assert list(found["name"]) == list(clear["name"])
-            np.testing.assert_allclose(found["effect"], clear["effect"], rtol=1e-5)
+            np.testing.assert_allclose(found["inside"], clear["inside"], rtol=1e-5)
 
 
 def test_a_column_seen_twice_marks_nothing(counts):
     X = counts.X.astype(float)
     X["c11"] += 90 * (counts.model.labels_ == counts.model.labels_[0])
-    assert "c11" in set(story(counts.model, X, None).scenes[0].markers["name"])
+    assert "c11" in set(measures.markers(gather(counts.model, X, None).scenes[0])["name"])
     X.iloc[2:, 11] = np.nan
-    assert "c11" not in set(story(counts.model, X, None).scenes[0].markers["name"])
+    assert "c11" not in set(measures.markers(gather(counts.model, X, None).scenes[0])["name"])
 
 
 def test_a_cut_between_levels_is_added_to_them(nested):
     model = nested.model.cut((3, 1))
-    (scene,) = story(model, None, None).scenes
-    assert list(scene.ladder.criteria.iloc[scene.ladder.own][:2]) == [3, 1]
-    assert (
-        tuple(scene.ladder.criteria.iloc[scene.ladder.recommended][:2]) == nested.model.n_clusters_
-    )
+    contents = gather(model, None, None)
+    (scene,), ladder = contents.scenes, contents.ladder
+    assert list(ladder.criteria.iloc[ladder.own][:2]) == [3, 1]
+    assert tuple(ladder.criteria.iloc[ladder.recommended][:2]) == nested.model.n_clusters_
     for side in scene.sides:
         for labels in side.levels:  # each cluster is one run of the drawn order
             assert np.count_nonzero(np.diff(labels[side.order])) == labels.max()
@@ -176,7 +209,7 @@ def test_names_and_cells_give_way_to_the_limit(counts, monkeypatch):
 
 
 def test_other_data_are_refused(counts):
-    with pytest.raises(ValueError, match="its rows have other names or order"):
+    with pytest.raises(ValueError, match="rows must be those of the fit, in the same order"):
         lbmx.report(counts.model, counts.X[::-1])
 
 

@@ -702,7 +702,7 @@ class Details {
   }
 
   topic(number) {
-    const [{ rows, sheets }, { topic, word, probability }] = [this.scene, shared.topics];
+    const { rows, sheets } = this.scene;
     const { shares, levels } = sheets[0].leading.find((x) => x.shares);
     const blocks = rows
       .byNumber()
@@ -717,10 +717,10 @@ class Details {
       table(
         "Its words",
         [
-          ["Word", (i) => word[i]],
-          ["Probability", (i) => probability[i], (i) => percent(probability[i])],
+          ["Word", (x) => x.word],
+          ["Probability", (x) => x.probability, (x) => percent(x.probability)],
         ],
-        range(topic.length).filter((i) => topic[i] === number),
+        shared.words.filter((x) => x.topic === number),
       ),
       table(
         "Where it is used",

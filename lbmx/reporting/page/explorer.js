@@ -9,7 +9,7 @@ const SELECTIONS = {
   block: ({ sheets, rows }, sheet) => [sheets.length, rows.size, sheets[sheet]?.side.size],
   cell: (...given) => SELECTIONS.block(...given),
   group: ({ rows }, grouping) => [rows.groupings.length, rows.groupings[grouping]?.names.length],
-  topic: () => [shared.topics.topic?.at(-1) + 1],
+  topic: () => [new Set(shared.words.map((x) => x.topic)).size],
 };
 const within = (value, bound) => Number.isInteger(value) && value >= 0 && value < bound;
 
@@ -324,7 +324,7 @@ try {
   const words = shared.tables.find(
     ([, columns]) => columns[1]?.[0] === "word" && columns[0][0] === "topic",
   );
-  shared.topics = Object.fromEntries(words?.[1] ?? []);
+  shared.words = records(words?.[1]).sort((a, b) => b.probability - a.probability);
   root.hidden = false;
   await new Explorer(root).restore();
   const facts = [...document.querySelectorAll("#facts tr")];

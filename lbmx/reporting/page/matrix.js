@@ -143,6 +143,12 @@ class MatrixView extends Figure {
       this.point(event.buttons || event.pointerType === "touch" ? null : this.under(event));
     this.stage.onpointerleave = this.stage.onblur = () => this.point(null);
     this.stage.onclick = (event) => this.open(this.under(event));
+    // While a finger zooms or pans, plotly keeps its taps from becoming clicks.
+    this.stage.onpointerdown = (event) => (this.touched = event);
+    this.stage.onpointerup = (event) => {
+      const moved = Math.hypot(event.x - this.touched?.x, event.y - this.touched?.y);
+      if (event.pointerType === "touch" && this.drag && moved < 8) this.open(this.under(event));
+    };
     this.stage.onkeydown = (event) => this.press(event);
     this.stage.onwheel = (event) => {
       if (!event.ctrlKey || !this.under(event)) return;
@@ -193,6 +199,8 @@ class MatrixView extends Figure {
       );
     };
     fill(this.key, scene.rows.groupings.map(key));
+    // The keyboard reaches these by the search, and so gets to the matrix at once.
+    for (const name of this.key.querySelectorAll("button")) name.tabIndex = -1;
     const change = (changes) => Object.assign(this, changes).render();
     const even = element("input", { type: "checkbox", checked: this.even });
     even.onchange = () => change({ even: even.checked, view: extent.map((size) => [0, size]) });
@@ -255,11 +263,6 @@ class MatrixView extends Figure {
       ),
     );
     this.node.scrollIntoView({ block: "nearest" });
-  }
-
-  /** The frame of the cells, on the screen. */
-  box() {
-    return this.plot.querySelector('.nsewdrag[data-subplot="xy"]').getBoundingClientRect();
   }
 
   under({ clientX, clientY }) {

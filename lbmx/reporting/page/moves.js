@@ -94,6 +94,7 @@ class MovesView extends Figure {
       type: "bar",
       name: `Cluster ${k}`,
       y: members.map((sizes) => sizes[k]),
+      base: members.map((sizes) => sum(sizes.slice(0, k))),
       width: 0.3,
       marker: { color: colourOf(k) },
       customdata: times.map((_, i) => [i, k]),
@@ -105,7 +106,7 @@ class MovesView extends Figure {
     const step = Math.ceil((times.length * 90) / this.plot.clientWidth);
     const tickvals = range(times.length).filter((i) => i % step === 0);
     const layout = {
-      barmode: "stack",
+      barmode: "overlay",
       hovermode: "closest",
       showlegend: true,
       legend: { ...LEGEND, traceorder: "normal" },

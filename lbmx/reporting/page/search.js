@@ -49,12 +49,12 @@ async function searchable(explorer) {
       where: side.clustered && `${side.noun}, cluster ${side.clusterAt(side.places[i]).number}`,
     }),
   ]);
-  const { topic = [], word = [] } = shared.topics;
-  return [
-    ...groups,
-    ...items,
-    [word, (i) => ({ scene, selection: ["topic", topic[i]], where: `topic ${topic[i]}` })],
-  ];
+  const words = (i) => ({
+    scene,
+    selection: ["topic", shared.words[i].topic],
+    where: `topic ${shared.words[i].topic}`,
+  });
+  return [...groups, ...items, [shared.words.map((x) => x.word), words]];
 }
 
 async function find(explorer, text) {

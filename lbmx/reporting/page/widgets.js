@@ -1,6 +1,7 @@
 // Elements, tables and figures. A user's text enters the page as a text node, or through `label`.
 
 const [INK, FAINT, ACCENT] = ["#1c2329", "#e3e7ea", "#d55e00"];
+const REACH = 25; // pixels, from a click to the mark that it means
 const FONT = "system-ui, sans-serif";
 const LEGEND = {
   orientation: "h",
@@ -205,6 +206,19 @@ function merged(base, changes) {
   return { ...base, ...Object.fromEntries(entries) };
 }
 
+/** A trace's cells, bars or points, each with its `customdata` and its ends across and down. */
+function marksOf({ type, customdata, x, y, x0, base, width, orientation }) {
+  const around = (middle, length) => [middle - length / 2, middle + length / 2];
+  return customdata.flatMap((data, i) => {
+    if (type === "heatmap")
+      return data.map((cell, j) => ({ data: cell, ends: [around(x0 + j, 1), around(i, 1)] }));
+    if (type !== "bar") return { data, ends: [around(x[i], 0), around(y[i], 0)] };
+    if (orientation === "h")
+      return { data, ends: [[base[i], base[i] + x[i]], around(y[i], width[i])] };
+    return y[i] ? { data, ends: [around(i, width), [base[i], base[i] + y[i]]] } : [];
+  });
+}
+
 /**
  * A plot under its title, its controls and its downloads. `compose()` gives its traces and layout.
  * `click` gets a point's `customdata`, and `clickName` the axis and the place of a tick's label.
@@ -230,7 +244,31 @@ class Figure {
     this.plot.addEventListener("click", (event) => {
       const tick = event.target.closest?.('[class$="tick"]');
       if (tick) this.clickName?.(tick.classList[0].replace("tick", ""), tick.__data__.x);
+      else if (this.click) this.pick(event);
     });
+  }
+
+  /** The frame of the data, on the screen. */
+  box() {
+    return this.plot.querySelector('.nsewdrag[data-subplot="xy"]').getBoundingClientRect();
+  }
+
+  /** Click on the nearest mark. Plotly's own clicks need a hover first, and take scrolls for taps. */
+  pick({ clientX, clientY }) {
+    const [box, { xaxis, yaxis }] = [this.box(), this.plot.layout];
+    const shares = [(clientX - box.left) / box.width, (box.bottom - clientY) / box.height];
+    if (shares.some((share) => share < 0 || share > 1)) return;
+    const ranges = [xaxis.range, yaxis.range];
+    const point = ranges.map(([low, high], i) => low + shares[i] * (high - low));
+    const units = ranges.map(([low, high], i) => [box.width, box.height][i] / Math.abs(high - low));
+    let [least, nearest] = [REACH, undefined];
+    for (const { data, ends } of this.plot.data.filter((x) => x.customdata).flatMap(marksOf)) {
+      const gaps = ends.map(
+        ([low, high], i) => units[i] * Math.max(low - point[i], point[i] - high, 0),
+      );
+      if (Math.hypot(...gaps) < least) [least, nearest] = [Math.hypot(...gaps), data];
+    }
+    if (nearest !== undefined) this.click(nearest);
   }
 
   figure() {
@@ -283,11 +321,6 @@ class Figure {
       showTips: false,
       doubleClick: "autosize",
     });
-    if (first)
-      this.plot.on(
-        "plotly_click",
-        ({ points: [{ customdata }] }) => customdata !== undefined && this.click?.(customdata),
-      );
     return first;
   }
 }
