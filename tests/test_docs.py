@@ -7,31 +7,35 @@ from urllib.parse import unquote, urlsplit
 import matplotlib.pyplot as plt
 import pytest
 
-from lbmx.metrics import accuracy, nmi
-
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(x.relative_to(ROOT).as_posix() for x in ROOT.glob("docs/**/*.md"))]
 QUICK = "README.md", "docs/tutorial.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\(<?([^)\s>]+)[^)]*\)|\b(?:src|href)=\"([^\"]+)\"")
 
+
+def _together(table, *names):
+    return table.set_index("name")["cluster"][list(names)].nunique() == 1
+
+
 # What each analysis says that it found, as a test on the page's own variables.
 FINDINGS = {
-    "documents": lambda model, abstracts, **_: accuracy(abstracts.classes, model.labels_) > 0.99,
-    "cells": lambda model, adata, markers, **_: (
-        nmi(adata.obs["sorted"], model.labels_) > 0.65
-        and {"CD3D", "CD79A", "GNLY", "S100A8"} <= set(markers["name"])
+    "documents": lambda markers, **_: (
+        markers["cluster"][markers["name"].isin(["afghanistan", "arafat", "cricket"])].nunique()
+        == 3
     ),
-    "votes": lambda model, votes, table, **_: any(
-        (votes.classes[bloc.index] == "democrat").mean() > 0.8
-        and bloc["el-salvador-aid"].mean() > 0.9 > 0.5 > bloc["physician-fee-freeze"].mean()
-        for _, bloc in table.groupby(model.labels_)
+    "cells": lambda markers, **_: (
+        {"CD3D", "CD79A", "GNLY", "FCER1A", "FCGR3A", "MZB1", "IGJ"} <= set(markers["name"])
     ),
-    "ratings": lambda rmse, gap, **_: (
-        rmse < 0.93 and gap["Independence Day (ID4) (1996)"] * gap["Chinatown (1974)"] < -0.3
+    "votes": lambda model, majorities, **_: (
+        _together(model.row_table(), "Alabama", "Georgia", "Mississippi", "South Carolina")
+        and majorities["1964"].nlargest(2).round().tolist() == [1, 0]
+        and majorities["1964"].idxmax() == majorities.mean(axis=1).idxmin()
     ),
-    "network": lambda model, **_: (
-        model.row_table().groupby("cluster")["name"].agg(",".join).eq("Valjean").any()
+    "ratings": lambda rmse, test, **_: rmse < 0.9 * test["rating"].std(),
+    "network": lambda model, **_: all(
+        _together(model.row_table(), *pair)
+        for pair in (("Enjolras", "Bossuet"), ("Thenardier", "Babet"), ("Valjean", "Javert"))
     ),
 }
 
@@ -76,18 +80,18 @@ def broken_links(page):
         if "```python" in (ROOT / name).read_text(encoding="utf-8")
     ],
 )
-def test_the_code_runs(name, tmp_path, monkeypatch, request):
-    analysis = Path(name).stem if "analyses" in name else None
-    if analysis not in (None, "network"):
-        for path in request.getfixturevalue("shared").glob("data/*/*"):
-            (tmp_path / path.name).symlink_to(path.resolve())
+def test_the_code_runs(name, tmp_path, monkeypatch, request, capsys):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     request.addfinalizer(lambda: plt.close("all"))
     namespace = {"__name__": "__main__"}
     for code in list(programs(ROOT / name)):
         exec(code, namespace)
-    assert analysis is None or FINDINGS[analysis](**namespace)
+    if "analyses" in name:
+        blocks = FENCE.findall((ROOT / name).read_text(encoding="utf-8"))
+        shown = "".join(text for kind, text in blocks if kind == "text")
+        assert capsys.readouterr().out.split() == shown.split(), "run docs/figures/make.py"
+        assert FINDINGS[Path(name).stem](**namespace)
 
 
 @pytest.mark.parametrize("name", PAGES)

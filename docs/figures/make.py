@@ -5,7 +5,6 @@ python docs/figures/make.py [overview] [tutorial] [analyses/votes] ...
 
 import contextlib
 import io
-import os
 import re
 import sys
 import tempfile
@@ -19,7 +18,6 @@ from PIL import Image
 import lbmx
 
 HERE = Path(__file__).resolve().parent
-SHARED = Path(os.environ.get("LBMX_SHARED", HERE.parents[2] / "shared")).resolve()
 # A block of code, and the block of text after it, if any, which is what it prints.
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(\n```text\n.*?^```\n)?", re.MULTILINE | re.DOTALL)
 
@@ -75,8 +73,6 @@ if __name__ == "__main__":
     }
     drawn = [name for name, text in pages.items() if re.search("savefig|```text", text)]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for path in SHARED.glob("data/*/*"):
-            Path(path.name).symlink_to(path)
         for name in sys.argv[1:] or ["overview", *drawn]:
             overview() if name == "overview" else run_page(name)
         for path in Path().glob("*.png"):

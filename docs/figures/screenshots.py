@@ -1,6 +1,6 @@
 """Retake the explorer's screenshots: python -m docs.figures.screenshots
 
-It needs Chromium, and the blood cells of Zheng et al. (2017) in the folder of third-party data.
+It needs Chromium, and scanpy for its blood cells of Zheng et al. (2017).
 """
 
 import io
@@ -8,24 +8,19 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import scipy.io
+import scanpy as sc
 from PIL import Image
 
 import lbmx
-from experiments.benchmarks.cases import shared
 from experiments.benchmarks.explorer import chromium
 
 HERE = Path(__file__).resolve().parent
 
 
 def blood_cells() -> lbmx.NamedMatrix:
-    folder = shared() / "data" / "matrices"
-    genes, kinds = (
-        np.array((folder / f"pbmc_{name}.txt").read_text().splitlines(), object)
-        for name in ("genes", "labels")
-    )
-    counts = scipy.io.mmread(folder / "pbmc_counts.mtx.gz").tocsr()
+    adata = sc.datasets.pbmc68k_reduced().raw.to_adata()
+    counts = adata.X.expm1().multiply(adata.obs[["n_counts"]].to_numpy() / 1e4).rint().tocsr()
+    genes, kinds = adata.var_names.to_numpy(), adata.obs["bulk_labels"].to_numpy(object)
     return lbmx.NamedMatrix(counts, column_names=genes, classes=kinds)
 
 
@@ -48,7 +43,7 @@ def take(path: Path, browser: Any) -> None:
         box = page.locator('.stage .nsewdrag[data-subplot="xy"]').bounding_box()
         page.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
 
-    page.locator("aside li").filter(has_text="GNLY").get_by_role("button").click()
+    page.locator("aside li").filter(has_text="GNLY").get_by_role("button").first.click()
     page.evaluate("top => scrollTo(0, top)", top)
     save(page, "explorer")
 
