@@ -32,7 +32,10 @@ FINDINGS = {
         and majorities["1964"].nlargest(2).round().tolist() == [1, 0]
         and majorities["1964"].idxmax() == majorities.mean(axis=1).idxmin()
     ),
-    "ratings": lambda rmse, test, **_: rmse < 0.9 * test["rating"].std(),
+    "ratings": lambda rmse, test, gap, **_: (
+        rmse < 0.9 * test["rating"].std()
+        and gap["Titanic (1997)"] * gap["Taxi Driver (1976)"] < -0.1
+    ),
     "network": lambda model, **_: all(
         _together(model.row_table(), *pair)
         for pair in (("Enjolras", "Bossuet"), ("Thenardier", "Babet"), ("Valjean", "Javert"))

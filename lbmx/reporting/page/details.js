@@ -300,7 +300,7 @@ class Details {
 
   /** The known classes and the batches of one cluster, or of two side by side. */
   groups(...clusters) {
-    return clusters[0].side.groupings.map((grouping) => {
+    return clusters[0].side.groupings.map((grouping, number) => {
       const counts = clusters.map((x) => new Map(grouping.counts(x)));
       const own = (cluster, i) => {
         const [size, name] = [
@@ -310,7 +310,13 @@ class Details {
         const share = (code) => size(code) / cluster.size;
         return [[name, size], !clusters[1] && ["Share", share, (code) => percent(share(code))]];
       };
-      const node = (code) => [swatch(code, "square"), this.groupLink(grouping, code)];
+      const node = (code) =>
+        this.opener(
+          [swatch(code, "square"), shorten(grouping.names[code], 60)],
+          "group",
+          number,
+          code,
+        );
       const title = grouping.title === "class" ? "Known classes" : "Batches";
       return table(
         title,
