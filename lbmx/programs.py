@@ -10,7 +10,8 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from lbmx.families.family import Family, Params
+from lbmx.families.family import Family, Params, in_pairs
+from lbmx.model.column_sets import check_structure
 
 __all__ = ["lbm", "sbm"]
 
@@ -83,9 +84,14 @@ def parameters(family: Family, rows: int, columns: int, symmetric: bool) -> Para
     for site in family.sites:
         shape = tuple(1 if axis in site.axes else size for axis, size in enumerate((rows, columns)))
 
-        def prior(k: Array, l: Array, name: str = site.name, before: Params = found) -> Any:
+        def prior(k: Any, l: Any, name: str = site.name, before: Params = found) -> Any:
             return family.prior(name, {key: x[k, l] for key, x in before.items()}, jnp.equal(k, l))
 
+        if site.paired:
+            one = getattr(both := prior(0, 0), "base_dist", both).expand(both.batch_shape[1:])
+            values = numpyro.sample(site.name, one.expand((rows, *one.batch_shape)).to_event())
+            found = found | {site.name: in_pairs(values)}
+            continue
         kept = np.triu(np.ones(shape, bool)) if symmetric else np.ones(shape, bool)
         value = numpyro.sample(site.name, _Grid(prior, kept, symmetric, site.axes))
         found = found | {
@@ -120,6 +126,7 @@ def _cells(
     family = family.bind(given)  # type: ignore[arg-type]
     if absent := set(family.held) - set(given):
         raise ValueError(f"Give the effects {sorted(absent)} as covariates, (n, 1) or (1, d).")
+    check_structure(family, hollow)
     params = parameters(family, *sizes, symmetric)
 
     def distribution(i: Array, j: Array) -> Any:

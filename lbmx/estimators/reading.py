@@ -21,6 +21,7 @@ from lbmx.inference.engine import Sampler
 from lbmx.model import gaps
 from lbmx.model.column_sets import (
     check_cells,
+    check_structure,
     check_undirected,
     column_sets,
     family_for,
@@ -215,6 +216,7 @@ def read_table(
         family = family and family.bind(given)
         holder = family or families.as_family(family_for(matrix.profile))
         taken = finite_covariates(own_covariates(holder, each.columns, given), matrix)
+        check_structure(holder, graph)
         check_cells(own, matrix, holder, taken)
         known = known_effects(batches, offset, None if holder.held else link(holder), each.columns)
         if symmetric:

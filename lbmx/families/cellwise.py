@@ -176,6 +176,22 @@ def for_cells(family: Family, shape: tuple[int, ...]) -> Family:
     return replace(family, declaration=forms.for_cells(shape)) if forms else family
 
 
+def _at_both_ends(family: Family, _: None, seed: Array) -> Array:
+    key, diagonal = jax.random.key(seed), jnp.asarray(False)
+    central = family.central(diagonal)
+    free = family.unconstrain(central, diagonal)
+    params = family.constrain(free + jax.random.normal(key, free.shape), central, diagonal).params
+    value = family.cell(params, diagonal=diagonal).sample(key)
+    both = params, params | {name: params[name][::-1] for name in family.paired}
+    return jnp.stack([family.log_density(x, value, {"diagonal": diagonal}) for x in both])
+
+
+@lru_cache(256)
+def tells_ends_apart(family: Family) -> bool:
+    """Whether some cells' densities change when their two clusters are swapped."""
+    return not np.allclose(*over_cells(_at_both_ends, family, None, 16, lambda at: {"seed": at}).T)
+
+
 def warning(family: Family, matrix: Matrix, params: Params) -> str | None:
     """What the user should know about a fit to these cells."""
     return family.closed_forms.warning(matrix, params) if family.closed_forms else None

@@ -17,7 +17,9 @@ from numpyro.distributions.transforms import biject_to
 from lbmx.families.closed_forms import ClosedForms
 from lbmx.families.pickling import from_main
 from lbmx.families.sites import (
+    PAIRED,
     SCOPES,
+    InPairs,
     Site,
     central_value,
     placeholder,
@@ -107,6 +109,11 @@ class Family:
         return {name: _HELD.index(scope) for name, scope in self.scope if scope in _HELD}
 
     @property
+    def paired(self) -> list[str]:
+        """The sites that have a value for each cluster of a graph."""
+        return [name for name, scope in self.scope if scope == PAIRED]
+
+    @property
     def whole(self) -> "Family":
         """The same declaration with its effects as sites of the block."""
         return Family(
@@ -118,9 +125,8 @@ class Family:
     @property
     def _story(self) -> Callable:
         """The declaration, with the effects among its arguments."""
-        return (
-            partial(_holding, self.declaration, tuple(self.held)) if self.held else self.declaration
-        )
+        story = InPairs(self.declaration, self.paired) if self.paired else self.declaration
+        return partial(_holding, story, tuple(self.held)) if self.held else story
 
     @property
     def arguments(self) -> Mapping[str, inspect.Parameter]:
@@ -354,7 +360,10 @@ class Family:
         """
         blocks = rows * (rows + 1) // 2 if symmetric else rows * columns
         copies = {"block": blocks, "row_cluster": rows, "column_cluster": columns, "shared": 1}
-        total = sum(copies[s.scope] * (s.size or int(np.prod(s.shape))) for s in self.sites)
+        total = sum(
+            rows * s.size // 2 if s.paired else copies[s.scope] * (s.size or int(np.prod(s.shape)))
+            for s in self.sites
+        )
         return total - blocks * (self.closed_forms.n_constraints() if self.closed_forms else 0)
 
     def by_scope(self, params: Params, lead: int = 0) -> Params:
@@ -372,14 +381,11 @@ class Family:
         dict
             The same values without their repeats, as in `params_`.
         """
-        return {
-            site.name: params[site.name][
-                (slice(None),) * lead
-                + tuple(0 if a in site.axes else slice(None) for a in (0, 1))
-                + (Ellipsis,)
-            ]
-            for site in self.sites
-        }
+        every, found = slice(None), {}
+        for site in self.sites:
+            own = [every, 0, 0] if site.paired else [0 if a in site.axes else every for a in (0, 1)]
+            found[site.name] = params[site.name][(*[every] * lead, *own, ...)]
+        return found
 
     def by_block(self, params: Params, rows: int, columns: int) -> Params:
         """The inverse of `by_scope`. A value with fewer axes is broadcast.
@@ -407,18 +413,23 @@ class Family:
             value = params[site.name]
             xp = jnp if isinstance(value, jax.Array) else np
             own = tuple(size for a, size in enumerate((rows, columns)) if a not in site.axes)
+            own += (rows, *site.shape[1:]) if site.paired else site.shape
             if site.scope == "shared" and np.shape(value) == (rows, columns, *site.shape):
                 value = value[0][0] if xp is np and np.ptp(value, (0, 1)).max() == 0 else value
             try:
-                value = xp.broadcast_to(xp.asarray(value), own + site.shape)
+                value = xp.broadcast_to(xp.asarray(value), own)
             except ValueError:
                 raise ValueError(
-                    f"The parameter {site.name!r} must have shape {own + site.shape}; "
-                    f"got {np.shape(value)}."
+                    f"The parameter {site.name!r} must have shape {own}; got {np.shape(value)}."
                 ) from None
-            value = xp.expand_dims(value, site.axes)
+            value = in_pairs(value) if site.paired else xp.expand_dims(value, site.axes)
             blocks[site.name] = xp.broadcast_to(value, (rows, columns, *site.shape))
         return blocks
+
+
+def in_pairs(values: Any) -> Any:
+    """From a value for each cluster to (K, K, 2, ...): each block's row's, and its column's."""
+    return values[np.moveaxis(np.indices((len(values),) * 2), 0, -1)]
 
 
 def per_block(function: Callable, *arguments: Any) -> Any:
@@ -465,7 +476,9 @@ def family(declaration: Callable | None = None, *, scope: Mapping[str, str] | No
         and `diagonal`, whether the row and column clusters have the same number.
     scope : dict, optional
         Site name -> "block" (the default), "row_cluster", "column_cluster" or "shared". A site
-        of scope "row" or "column" has a value for each row or column, found in `effects_`.
+        of scope "row" or "column" has a value for each row or column, found in `effects_`. In a
+        graph, one of scope "cluster" has a value for each cluster, and the declaration gets two
+        along a first axis: that of the link's source, and that of its target.
 
     Returns
     -------
@@ -487,6 +500,6 @@ def family(declaration: Callable | None = None, *, scope: Mapping[str, str] | No
     if declaration is None:
         return partial(family, scope=scope)
     for name, value in (scope or {}).items():
-        if value not in (scopes := [*SCOPES, *_HELD]):
+        if value not in (scopes := [*SCOPES, PAIRED, *_HELD]):
             raise ValueError(f"The scope of {name!r} must be one of {scopes}; got {value!r}.")
     return Family(declaration, tuple(sorted((scope or {}).items())))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -16,9 +16,13 @@ import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import biject_to
+from numpyro.primitives import Messenger
 
 # The axes of (K, L) along which a site of each scope keeps one value.
 SCOPES = {"block": (), "row_cluster": (1,), "column_cluster": (0,), "shared": (0, 1)}
+# A site of this scope has a value for each of a graph's clusters. A block holds the pair of its
+# row's and its column's, along the site's first axis.
+PAIRED = "cluster"
 _MOST_CHOICES = 256
 
 
@@ -39,7 +43,23 @@ class Site:
 
     @property
     def axes(self) -> tuple[int, ...]:
-        return SCOPES[self.scope]
+        return SCOPES["shared" if self.paired else self.scope]
+
+    @property
+    def paired(self) -> bool:
+        return self.scope == PAIRED
+
+
+class InPairs(Messenger):
+    """Makes some sites give two independent values."""
+
+    def __init__(self, fn: Callable, names: Collection[str]) -> None:
+        self.names = names
+        super().__init__(fn)
+
+    def process_message(self, msg: dict) -> None:
+        if msg["type"] == "sample" and msg["name"] in self.names:
+            msg["fn"] = msg["fn"].expand((2, *msg["fn"].batch_shape))
 
 
 _numpyro_lock = threading.RLock()
@@ -138,6 +158,8 @@ def read_sites(
         shape, support = site["fn"].shape(), site["fn"].support
         if site["kwargs"]["sample_shape"]:
             raise ValueError(f"Write the site {key!r} as `prior.expand(shape)`, not sample_shape.")
+        if support.is_discrete and scope.get(key) == PAIRED:
+            raise ValueError(f"The site {key!r} has scope {PAIRED!r}, so it must be continuous.")
         choices = _choices(site) if support.is_discrete else None
         free = (0,) if support.is_discrete else biject_to(support).inverse_shape(shape)
         bounded = _base(support) is not constraints.real

@@ -11,7 +11,6 @@ from lbmx.families.family import Family, Params, per_block
 from lbmx.inference.problem import Problem
 from lbmx.inference.sampling import Draws
 from lbmx.inference.state import State
-from lbmx.model.solvers.blocks import coordinates
 from lbmx.model.solvers.newton import positions
 
 _MOST_MISSING = 0.99  # of the information in any direction; more is Monte Carlo noise
@@ -35,12 +34,11 @@ def wald_draws(
     """
     expansions, sides = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]).astype(float), observed)
     complete, scores, places = [], [], []
-    terms = zip(problem.parts, problem.symmetric, expansions, strict=True)
-    for cells, symmetric, (_, gradient, curvature) in terms:
-        shape = gradient.shape[1:3]
-        scopes = coordinates(cells.family, "scope")
+    terms = problem.blocks(state)
+    for blocks, (_, gradient, curvature) in zip(terms, expansions, strict=True):
+        shape, scopes = gradient.shape[1:3], blocks.coordinates("scope")
         place = positions(scopes, shape) if len(scopes) else np.zeros((*shape, 0), int)
-        place = np.minimum(place, place.swapaxes(0, 1)) if symmetric else place
+        place = np.minimum(place, place.swapaxes(0, 1)) if blocks.symmetric else place
         place = np.unique(place, return_inverse=True)[1].reshape(place.shape)
         size = place.max(initial=-1) + 1
         complete.append(np.zeros((size, size)))
@@ -66,12 +64,11 @@ def wald_draws(
     shifts = np.split(noise, np.cumsum([len(each) for each in complete])[:-1], axis=1)
 
     params = []
-    for cells, own, shift, place in zip(problem.parts, state.params, shifts, places, strict=False):
+    for blocks, own, shift, place in zip(terms, state.params, shifts, places, strict=False):
         # A rate of 0 has no information on its logarithm; its draws must still be finite.
-        limit = np.where(coordinates(cells.family, "constrained"), 20, np.inf)
-        params.append(
-            jax.device_get(_displace(cells.family, own, np.clip(shift[:, place], -limit, limit)))
-        )
+        limit = np.where(blocks.coordinates("constrained"), 20, np.inf)
+        shift = blocks.own(np.clip(shift[:, place], -limit, limit))
+        params.append(jax.device_get(_displace(blocks.family, own, shift)))
     weights = []
     for (prior, (_, best, live)), free, shift in zip(
         problem.sets(state), moving, shifts[len(places) :], strict=True

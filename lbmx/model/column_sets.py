@@ -14,7 +14,7 @@ from lbmx.data.intake import as_matrix, is_text, name_cell
 from lbmx.data.matrix import Matrix, Profile
 from lbmx.data.named import NamedMatrix
 from lbmx.families.categories import MOST_LEVELS, Levelled, as_levels
-from lbmx.families.cellwise import first_impossible, for_cells
+from lbmx.families.cellwise import first_impossible, for_cells, tells_ends_apart
 from lbmx.families.family import Family
 
 
@@ -234,7 +234,20 @@ def own_covariates(
     return {k: x if columns is None or x.shape[1] == 1 else x[:, columns] for k, x in taken.items()}
 
 
+def check_structure(family: Family, graph: bool) -> None:
+    if family.paired and not graph:
+        raise ValueError(
+            f"The site {family.paired[0]!r} has scope 'cluster', which is for a graph. In a "
+            "matrix, use 'row_cluster' and 'column_cluster'."
+        )
+
+
 def check_undirected(family: Family, covariates: Mapping[str, np.ndarray]) -> None:
+    if family.paired and tells_ends_apart(family):
+        raise ValueError(
+            f"The family {family.name!r} changes when the two ends of a link are swapped, so it "
+            "cannot describe an undirected graph: use directed=True."
+        )
     if family.held:
         raise ValueError(
             f"The site {next(iter(family.held))!r} belongs to a row or a column, but in an "
@@ -244,7 +257,7 @@ def check_undirected(family: Family, covariates: Mapping[str, np.ndarray]) -> No
         if len(site.axes) == 1:
             raise ValueError(
                 f"The site {site.name!r} has scope {site.scope!r}, but an undirected graph's "
-                "blocks are symmetric: use 'block' or 'shared', or directed=True."
+                "blocks are symmetric: use 'block', 'cluster' or 'shared', or directed=True."
             )
     for name, array in covariates.items():
         if array.shape[0] != array.shape[1] or not np.allclose(array, array.swapaxes(0, 1)):

@@ -23,7 +23,7 @@ from lbmx.families._poisson import Poisson
 from lbmx.families.family import Family, Params, per_block
 from lbmx.families.scatter import scatter
 from lbmx.families.sites import using_numpyro
-from lbmx.model.column_sets import check_undirected, column_sets, levels_of, own_covariates
+from lbmx.model.column_sets import check_structure, check_undirected, column_sets, levels_of, own_covariates
 from lbmx.results.parameters import reported
 from lbmx.results.result import FitResult
 
@@ -183,7 +183,7 @@ def _true_params(
 
             if not (fine := np.asarray(jit(0)(per_block)(allowed, params))).all():
                 raise ValueError(f"The parameter {name!r} cannot be {x[~fine][0]}.")
-            if symmetric and not np.allclose(x, x.swapaxes(0, 1)):
+            if symmetric and name not in family.paired and not np.allclose(x, x.swapaxes(0, 1)):
                 raise ValueError(
                     f"In an undirected graph {name!r} must be symmetric; or use directed=True."
                 )
@@ -293,6 +293,7 @@ def simulate(
             as_family(each.family).bind(given),
             np.arange(d) if each.columns is None else each.columns,
         )
+        check_structure(own, graph)
         if symmetric:
             check_undirected(own, given)
         columns = rows if graph else side(weights, L, len(places), "column_weights")

@@ -71,7 +71,10 @@ def summary(fitted: FitResult, level: float, weights: bool) -> pd.DataFrame:
         for site in part.family.sites:
             estimate = by_block(fitted, i)[site.name]
             k, l = np.indices(estimate.shape)[:2].reshape(2, -1)
-            elements = [",".join(map(str, index)) for index in np.ndindex(site.shape)]
+            kept = k <= l if fitted.symmetric else k >= 0
+            if site.paired:  # a line for each cluster
+                kept = (k == l) & (np.indices(estimate.shape)[2].ravel() == 0)
+            elements = [",".join(map(str, at)) for at in np.ndindex(site.shape[site.paired :])]
             elements = (
                 list(map(str, levels)) if levels and site.shape == (len(levels),) else elements
             )
@@ -82,7 +85,7 @@ def summary(fitted: FitResult, level: float, weights: bool) -> pd.DataFrame:
                 | {"rows": counts[0][k], "columns": counts[side][l]}
                 | _estimates(estimate, [each and each[i][site.name] for each in restored], level)
             )
-            frames.append(frame[k <= l] if fitted.symmetric else frame)
+            frames.append(frame[kept])
     for side, name in enumerate(fitted.side_names if weights else ()):
         place, size = ("column_cluster", "columns") if side else ("row_cluster", "rows")
         own = [None if side in solution.coefficients else x and x.weights[side] for x in samples]

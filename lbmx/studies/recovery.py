@@ -24,6 +24,8 @@ def _partners(true: np.ndarray, found: np.ndarray) -> pd.Series:
 
 def _at(value: Any, site: Any, rows: Any, columns: Any) -> np.ndarray | None:
     """A parameter in these blocks, unless its shape leaves a doubt about what its axes are."""
+    if site.paired:
+        return np.take(value, rows, 0, mode="clip") if np.ndim(value) == len(site.shape) else None
     lead = np.ndim(value) - len(site.shape)
     absent = {2 - len(site.axes): site.axes, 0: (0, 1), 2: ()}.get(lead)
     if value is None or absent is None or np.shape(value)[lead:] != site.shape:

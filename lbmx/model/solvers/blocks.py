@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from lbmx.data.arrays import libraries
-from lbmx.families.family import Family, Params, per_block
+from lbmx.data.arrays import einsum, libraries
+from lbmx.families.family import Family, Params, in_pairs, per_block
+from lbmx.families.sites import PAIRED
 from lbmx.model.cells.chunks import Cells
 from lbmx.model.cells.products import without_nan
 
@@ -60,9 +61,23 @@ def tie_blocks(cells: Cells, sums: Any, weight: Any) -> tuple[Any, Any, Any]:
     return xp.where(tied, sums.sum(1, keepdims=True), sums), xp.where(tied, shared, weight), tied
 
 
-def coordinates(family: Family, attribute: str) -> np.ndarray:
-    """An attribute of the site to which each unconstrained coordinate belongs."""
+def _by_coordinate(family: Family, attribute: str) -> np.ndarray:
     return np.repeat([getattr(s, attribute) for s in family.sites], [s.size for s in family.sites])
+
+
+def _places(family: Family, size: int) -> np.ndarray:
+    """(K, K, P): where each coordinate of a block's sites lies among the solvers'.
+
+    The sites of the clusters tie all the blocks together. So the solvers see those of every
+    cluster, one cluster after another, as shared coordinates that follow the other sites'.
+    """
+    paired = _by_coordinate(family, "paired")
+    ends = np.concatenate([np.arange(2).repeat(s.size // 2) for s in family.sites if s.paired])
+    within = np.where(ends, ends.cumsum(), (1 - ends).cumsum()) - 1
+    places = np.tile((~paired).cumsum() - 1, (size, size, 1))
+    clusters = in_pairs(np.arange(size))[..., ends]
+    places[..., paired] = (~paired).sum() + clusters * len(ends) // 2 + within
+    return places
 
 
 @dataclass(frozen=True)
@@ -142,17 +157,42 @@ class Blocks:
         first = x[tuple(slice(1) if axis in axes else slice(None) for axis in (0, 1))]
         return self.mirror(jnp.broadcast_to(first, x.shape))
 
+    def coordinates(self, attribute: str) -> np.ndarray:
+        """An attribute of the site to which each unconstrained coordinate belongs."""
+        own = _by_coordinate(self.family, attribute)
+        if not self.family.paired:
+            return own
+        places = _places(self.family, len(self.weight))
+        found = np.empty(places.max() + 1, own.dtype)
+        found[places] = own
+        return np.where(found == PAIRED, "shared", found) if attribute == "scope" else found
+
+    def own(self, free: Any) -> Any:
+        """The coordinates of each block's own sites, after any leading axes."""
+        if not self.family.paired:
+            return free
+        k, l = np.indices((*self.weight.shape, 1))[:2]
+        return free[..., k, l, _places(self.family, len(self.weight))]
+
     def free(self, params: Params) -> Free:
-        return per_block(self.family.unconstrain, params)
+        own = per_block(self.family.unconstrain, params)
+        if not self.family.paired:
+            return own
+        places, paired = _places(self.family, len(own)), _by_coordinate(self.family, "paired")
+        every = jnp.zeros(places.max() + 1).at[places].set(own)
+        return jnp.tile(every, (*own.shape[:2], 1)).at[..., : (~paired).sum()].set(own[..., ~paired])
 
     def params(self, free: Free, params: Params) -> Params:
         """The sites at `free`, with the discrete ones as they are in `params`."""
-        return per_block(self.family.constrain, free, params).params
+        return per_block(self.family.constrain, self.own(free), params).params
 
     def log_likelihood(self, distribution: Any) -> Float[Array, "K L"]:
         return self.cells.log_likelihood(self.statistics, distribution) * self.weight * self.fold
 
     def log_prior(self, free: Free, params: Params, prior: str) -> Float[Array, "K L"]:
+        return self._log_prior(self.own(free), params, prior)
+
+    def _log_prior(self, free: Free, params: Params, prior: str) -> Float[Array, "K L"]:
         total = jnp.zeros_like(self.weight)
         if prior != "none":
             point = per_block(self.family.constrain, free, params)
@@ -160,7 +200,9 @@ class Blocks:
                 term = (
                     point.log_prior[site.name] + (prior == "free") * point.log_jacobian[site.name]
                 )
-                total += jnp.where(self.weight > 0, self.share(site.axes) * term, 0)
+                # A block on the diagonal holds its cluster's value twice.
+                share = np.eye(len(total)) / 2 if site.paired else self.share(site.axes)
+                total += jnp.where(self.weight > 0, share * term, 0)
         return total
 
     def value(self, free: Free, params: Params, prior: str) -> Float[Array, "K L"]:
@@ -168,13 +210,22 @@ class Blocks:
         return self.log_likelihood(distribution) + self.log_prior(free, params, prior)
 
     def expand(self, free: Free, params: Params, prior: str) -> Expansion:
+        value, gradient, curvature = self._expand(self.own(free), params, prior)
+        if self.family.paired:
+            marks = jax.nn.one_hot(_places(self.family, len(free)), free.shape[2])
+            gradient = einsum("klp,klpa->kla", gradient, marks)
+            curvature = einsum("klpa,klpq,klqb->klab", marks, curvature, marks)
+        return Expansion(value, gradient, curvature)
+
+    def _expand(self, free: Free, params: Params, prior: str) -> Expansion:
         """Where a density is piecewise linear in a site, its squared score is the curvature."""
 
         # The sites' own derivatives are found once, and stand for the transform in every tile.
-        real = [site.name for site in self.family.sites if site.size]
-        point, slope, bend = _derivatives(
-            lambda x: {name: y for name, y in self.params(x, params).items() if name in real}, free
-        )
+        def real(free: Free) -> Params:
+            found = per_block(self.family.constrain, free, params).params
+            return {site.name: found[site.name] for site in self.family.sites if site.size}
+
+        point, slope, bend = _derivatives(real, free)
 
         def likelihood(table: Callable, reduce: Callable) -> Array:
             def along(point: Params, slope: Params) -> tuple[Array, Array]:
@@ -199,7 +250,7 @@ class Blocks:
         expansion = expansion._replace(curvature=filled)
         if prior == "none":
             return expansion
-        extra = _expand(lambda x: self.log_prior(x, params, prior), free)
+        extra = _expand(lambda x: self._log_prior(x, params, prior), free)
         return jax.tree.map(jnp.add, expansion, without_nan(extra))
 
     def choices(self, site: Any, free: Free, params: Params, prior: str) -> Float[Array, "V K L"]:

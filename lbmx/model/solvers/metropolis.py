@@ -8,7 +8,7 @@ from jax import Array, lax
 from lbmx.data.arrays import einsum
 from lbmx.families.family import Params
 from lbmx.families.sites import SCOPES
-from lbmx.model.solvers.blocks import Blocks, Free, coordinates
+from lbmx.model.solvers.blocks import Blocks, Free
 from lbmx.model.solvers.newton import definite, solve
 
 _DEGREES = 16  # of freedom, of a proposal
@@ -16,7 +16,7 @@ _DEGREES = 16  # of freedom, of a proposal
 
 def groups(blocks: Blocks) -> list[tuple[np.ndarray, tuple[int, ...]]]:
     """The coordinates of each scope that has some, with the scope's axes."""
-    scopes = coordinates(blocks.family, "scope")
+    scopes = blocks.coordinates("scope")
     return [
         (np.flatnonzero(scopes == s), axes) for s, axes in SCOPES.items() if s in scopes.tolist()
     ]
@@ -27,7 +27,7 @@ def local_gaussian(
 ) -> tuple[Array, Array]:
     """The Newton step of one group of coordinates, and the Cholesky factor of its precision."""
     pooled = blocks.pool(curvature[:, :, own][..., own], axes)
-    precision = definite(pooled, coordinates(blocks.family, "constrained")[own])
+    precision = definite(pooled, jnp.asarray(blocks.coordinates("constrained"))[own])
     # Dead blocks have no curvature, and must not wander off to infinity.
     precision = jnp.where(
         blocks.pool(blocks.weight, axes)[..., None, None] > 0, precision, 1e6 * np.eye(len(own))
@@ -63,7 +63,7 @@ def _move(
         """The proposal from a point; and the point, its objective, and the proposal's shape."""
         value, gradient, curvature = blocks.expand(point, params, "free")
         # In the straight tail of a logarithm, a whole Newton step would never be accepted.
-        slope = jnp.abs(blocks.pool(gradient, axes)) * coordinates(blocks.family, "constrained")
+        slope = jnp.abs(blocks.pool(gradient, axes)) * blocks.coordinates("constrained")
         lack = jnp.maximum(slope - jnp.abs(blocks.pool(jnp.diagonal(curvature, 0, 2, 3), axes)), 0)
         curvature += (blocks.share(axes)[..., None] * lack)[..., None] * np.eye(slope.shape[2])
         step, root = local_gaussian(blocks, gradient, curvature, own, axes)
@@ -97,4 +97,13 @@ def draw(key: Array, blocks: Blocks, params: Params) -> Params:
     for own, axes in groups(blocks):
         key, now = jax.random.split(key)
         free = _move(now, blocks, free, params, own, axes)
+    if blocks.family.paired:
+        # Where the cells leave a curve of equally good values, such as the turns of a map, few
+        # moves of all the clusters are accepted. So each cluster also moves alone.
+        each = np.flatnonzero(blocks.coordinates("paired")).reshape(len(free), -1)
+        free = lax.scan(
+            lambda free, x: (_move(x[0], blocks, free, params, x[1], (0, 1)), None),
+            free,
+            (jax.random.split(key, len(each)), each),
+        )[0]
     return blocks.params(free, params)

@@ -1,5 +1,6 @@
 """The M step of a family with no closed forms: Newton's method in unconstrained space."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -9,12 +10,13 @@ from jax import Array, lax
 
 from lbmx.data.arrays import einsum
 from lbmx.families.family import Params
-from lbmx.model.solvers.blocks import Blocks, Expansion, Free, coordinates
+from lbmx.model.solvers.blocks import Blocks, Expansion, Free
 
 _RIDGE = 1e-3  # on constrained sites: ends the drift towards a boundary, such as a rate of 0
 _LONGEST_STEP = 3.0  # on constrained sites, whose coordinates are logarithms
 _ENOUGH = 1e-3  # nats
 _MOST_TRIES = 7  # shorter ones, of one step
+_SCATTERS = 0.1, 0.3, 0.3, 1.0  # of the clusters' own coordinates, at each start
 
 
 def definite(curvature: Array, constrained: np.ndarray) -> Array:
@@ -23,7 +25,7 @@ def definite(curvature: Array, constrained: np.ndarray) -> Array:
     apart = (jnp.diagonal(curvature, 0, -2, -1) == 0)[..., None] & ~np.eye(
         len(constrained), dtype=bool
     )
-    curvature = curvature + np.diag(np.where(constrained, _RIDGE, 1e-20))
+    curvature = curvature + jnp.diag(jnp.where(constrained, _RIDGE, 1e-20))
     scale = jnp.sqrt(jnp.abs(jnp.diagonal(curvature, 0, -2, -1)) + 1e-20)
     scale = scale[..., None] * scale[..., None, :]
     if curvature.shape[-1] == 1:
@@ -56,7 +58,7 @@ def direction(blocks: Blocks, gradient: Array, curvature: Array) -> Free:
 
     Sites of block scope are eliminated first, which leaves one small system for the others.
     """
-    constrained, scopes = (coordinates(blocks.family, key) for key in ("constrained", "scope"))
+    constrained, scopes = map(blocks.coordinates, ("constrained", "scope"))
     curvature = definite(curvature, constrained)
     own, rest = np.flatnonzero(scopes == "block"), np.flatnonzero(scopes != "block")
     step = jnp.zeros_like(gradient)
@@ -172,17 +174,36 @@ def central(blocks: Blocks, steps: int) -> Params:
     family = blocks.family
     rows, columns = blocks.weight.shape
     params = jax.vmap(jax.vmap(family.central))(jnp.eye(rows, columns, dtype=bool))
+    if family.paired:
+        params = _scattered(blocks, params, steps)
     discrete = [site for site in family.sites if site.choices is not None]
-    if not discrete or coordinates(family, "constrained").all():
+    if not discrete or blocks.coordinates("constrained").all():
         return params
 
-    def held(end: Array) -> tuple[Params, Array]:
+    def held(end: Array) -> Params:
         ends = {
             site.name: jnp.full_like(params[site.name], jnp.asarray(site.choices)[end])
             for site in discrete
         }
-        found = maximise(blocks, params | ends, "none", steps, choose=False)
+        return params | ends
+
+    return _best_climb(blocks, held, jnp.array([0, -1]), steps)
+
+
+def _scattered(blocks: Blocks, params: Params, steps: int) -> Params:
+    """Clusters with one value lie on a saddle, and their places may have several optima."""
+    free = blocks.free(params)
+    noise = np.random.default_rng(0).standard_normal((len(_SCATTERS), free.shape[2]))
+    noise *= np.outer(_SCATTERS, blocks.coordinates("paired"))
+    return _best_climb(blocks, lambda x: blocks.params(free + x, params), jnp.asarray(noise), steps)
+
+
+def _best_climb(blocks: Blocks, start: Callable, options: Array, steps: int) -> Params:
+    """The highest end among the climbs from each `start(option)`, with discrete sites held."""
+
+    def climb(option: Array) -> tuple[Params, Array]:
+        found = maximise(blocks, start(option), "none", steps, choose=False)
         return found, blocks.value(blocks.free(found), found, "none").sum()
 
-    found, values = lax.map(held, jnp.array([0, -1]))
+    found, values = lax.map(climb, options)
     return jax.tree.map(lambda x: x[jnp.nan_to_num(values, nan=-jnp.inf).argmax()], found)

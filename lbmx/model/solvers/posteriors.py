@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from lbmx.data.arrays import einsum, pytree
 from lbmx.families.family import Params
-from lbmx.model.solvers.blocks import Blocks, Free, coordinates
+from lbmx.model.solvers.blocks import Blocks, Free
 from lbmx.model.solvers.metropolis import groups, local_gaussian, unwhiten
 
 
@@ -116,7 +116,7 @@ class Gaussian:
             blocks, *(einsum("ckl,ckl...->kl...", weights, x) for x in derivatives)
         )
         # Scopes move at once, so each takes a share of its step. None goes past 1 in a log scale.
-        limit = jnp.where(coordinates(blocks.family, "constrained"), 1, jnp.inf)
+        limit = jnp.where(blocks.coordinates("constrained"), 1, jnp.inf)
         step = jnp.clip(step / len(groups(blocks)), -limit, limit)
         return Gaussian(self.mean + step, (self.root + root) / 2, chances)
 
