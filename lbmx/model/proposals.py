@@ -106,7 +106,10 @@ def _pooled_fit(cells: ChunkedCells, symmetric: bool) -> tuple[Array, dict]:
     everyone = tuple(jnp.ones((len(size), 1)) for size in cells.sizes)
     blocks = Blocks(cells, everyone, jnp.ones((1, 1)), 1.0, symmetric)
     params = maximise(blocks, central(blocks, 50), "none", 50)
-    return jax.tree.map(lambda x: x[0, 0], (blocks.free(params), params))
+    free = blocks.own(blocks.free(params))
+    if cells.family.paired:  # between a cluster and itself, a distance has no slope
+        free += 0.01 * jnp.arange(free.shape[2])
+    return jax.tree.map(lambda x: x[0, 0], (free, params))
 
 
 @jit(2)

@@ -16,7 +16,8 @@ _RIDGE = 1e-3  # on constrained sites: ends the drift towards a boundary, such a
 _LONGEST_STEP = 3.0  # on constrained sites, whose coordinates are logarithms
 _ENOUGH = 1e-3  # nats
 _MOST_TRIES = 7  # shorter ones, of one step
-_SCATTERS = 0.1, 0.3, 0.3, 1.0  # of the clusters' own coordinates, at each start
+_PROBES = 12
+_SCATTERS = np.array([0.1, 0.3, 0.3, 1])  # of the clusters' coordinates, at each start
 
 
 def definite(curvature: Array, constrained: np.ndarray) -> Array:
@@ -174,7 +175,7 @@ def central(blocks: Blocks, steps: int) -> Params:
     family = blocks.family
     rows, columns = blocks.weight.shape
     params = jax.vmap(jax.vmap(family.central))(jnp.eye(rows, columns, dtype=bool))
-    if family.paired:
+    if set(blocks.coordinates("scope")) - {"block", "shared"} or family.paired:
         params = _scattered(blocks, params, steps)
     discrete = [site for site in family.sites if site.choices is not None]
     if not discrete or blocks.coordinates("constrained").all():
@@ -190,12 +191,38 @@ def central(blocks: Blocks, steps: int) -> Params:
     return _best_climb(blocks, held, jnp.array([0, -1]), steps)
 
 
+def probed(blocks: Blocks, params: Params, steps: int) -> Params:
+    """Climb; then climb again, from any point around the start at which a block is better still.
+
+    A declared density may have a saddle or a lesser peak near the centre of its prior.
+    """
+    centre, own = blocks.free(params), blocks.coordinates("scope") == "block"
+    noise = np.random.default_rng(0).standard_normal((_PROBES, len(own)))
+    shifts = jnp.asarray(noise * np.linspace(0.5, 2, _PROBES)[:, None])
+
+    def climb(done: Array, params: Params) -> Params:
+        params = maximise(blocks, params, "none", steps)
+        top = blocks.free(params)
+
+        def probe(number: Array, best: tuple[Free, Array]) -> tuple[Free, Array]:
+            point = jnp.where(own & (number > 0), centre + shifts[number], top)
+            value = blocks.mirror(blocks.value(point, params, "none"))
+            return jnp.where((value > best[1])[..., None], point, best[0]), jnp.fmax(value, best[1])
+
+        lowest = jnp.full(top.shape[:2], -jnp.inf, top.dtype)
+        return blocks.params(lax.fori_loop(0, _PROBES * (1 - done), probe, (top, lowest))[0], params)
+
+    return lax.fori_loop(0, 2, climb, params)
+
+
 def _scattered(blocks: Blocks, params: Params, steps: int) -> Params:
-    """Clusters with one value lie on a saddle, and their places may have several optima."""
-    free = blocks.free(params)
-    noise = np.random.default_rng(0).standard_normal((len(_SCATTERS), free.shape[2]))
-    noise *= np.outer(_SCATTERS, blocks.coordinates("paired"))
-    return _best_climb(blocks, lambda x: blocks.params(free + x, params), jnp.asarray(noise), steps)
+    """The best of several climbs, in which the clusters' sites begin apart from each other."""
+    free, scopes = blocks.free(params), blocks.coordinates("scope")
+    place = positions(scopes, free.shape[:2])
+    noise = np.random.default_rng(0).standard_normal((len(_SCATTERS), place.max() + 1))
+    own = blocks.coordinates("paired") | ~np.isin(scopes, ["block", "shared"])
+    shifts = jnp.asarray((noise * _SCATTERS[:, None])[:, place] * own)
+    return _best_climb(blocks, lambda x: blocks.params(free + x, params), shifts, steps)
 
 
 def _best_climb(blocks: Blocks, start: Callable, options: Array, steps: int) -> Params:

@@ -1,5 +1,6 @@
 """The updates of a term's parameters, so that no engine asks how they are found."""
 
+import inspect
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -30,6 +31,9 @@ class NumericalBlocks(Blocks):
         return newton.central(self, FIRST_STEPS)
 
     def maximise(self, params: Params, prior: bool, steps: int | None) -> Params:
+        declared = inspect.isfunction(self.family.declaration)
+        if steps == FIRST_STEPS and declared and "block" in self.coordinates("scope").tolist():
+            return newton.probed(self, params, steps)
         # In chunks a Newton step costs several label updates, so they take turns.
         most = steps or (1 if walked(self.cells) else 5)
         return newton.maximise(self, params, "density" if prior else "none", most)
