@@ -126,6 +126,8 @@ def as_matrix(data: Any, unstored: str = "zero") -> Matrix:
     """Floating-point cells: a contiguous array, or CSR with sorted, distinct entries."""
     if unstored not in ("zero", "missing"):
         raise ValueError(f"`unstored` must be 'zero' or 'missing'; got {unstored!r}.")
+    if isinstance(data, Matrix):
+        return data
     if streams(data):
         return StreamedMatrix(data, lambda rows: _checked(rows, unstored))
     return _checked(data, unstored)

@@ -13,6 +13,7 @@ from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Dense, Operator, PlusLowRank, small
 from lbmx.data.sparse import CSR, Sparse, interleave, padded_length, to_bands, to_csr
 from lbmx.data.streamed import Layers, Streamed, StreamedMatrix
+from lbmx.data.timed import Timed
 
 Statistics = Callable[[np.ndarray], Iterable[np.ndarray]]
 
@@ -82,6 +83,7 @@ def stack_statistics(
     """
     at_zero = np.ravel([[1.0], *statistics(np.zeros((1, *matrix.cell_shape)))])
     complete = not (matrix.profile.gaps or exposed or (matrix.sparse and matrix.fill != 0))
+    complete &= not isinstance(matrix, Timed)
     if zeros := matrix.sparse and matrix.fill == 0:
         background = at_zero
     else:
@@ -102,6 +104,8 @@ def stack_statistics(
             yield statistic - offset if offset else statistic
 
     operator = _stack(matrix, layers, len(at_zero) - complete, placement)
+    if isinstance(matrix, Timed):
+        return matrix.sliced(operator, sizes, background), 0 * background
     if not (zeros and factors):
         return operator, background
     left, right = (x * size[:, None] for x, size in zip(factors, sizes, strict=True))

@@ -16,6 +16,8 @@ def each_table(diagnostic: Diagnostic) -> Diagnostic:
 
     @wraps(diagnostic)
     def call(model: Any, X: Any, *arguments: Any, **options: Any) -> pd.DataFrame:
+        if hasattr(model, "_unrolled"):  # over time, an item is a row or a column in one period
+            model, X = model._unrolled(X)
         if not hasattr(model, "aligned"):
             return diagnostic(model, X, *arguments, **options)
         frames = {

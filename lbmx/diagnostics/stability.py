@@ -14,7 +14,7 @@ from lbmx.data.arrays import one_host_thread
 from lbmx.data.matrix import Matrix
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.inference.partitions import best_match, confusion
-from lbmx.model.label_priors import LabelPrior, Logit
+from lbmx.model.label_priors import LabelPrior, Logit, with_updates
 from lbmx.model.spec import CellSpec
 from lbmx.progress import progress
 from lbmx.selection.dataset import Observed
@@ -148,7 +148,8 @@ def _priors(model: BlockModel) -> tuple:
                 "This model was saved without its features or its `proportions`, which a refit "
                 "needs. Fit it again."
             )
-        priors.append(own if isinstance(own, LabelPrior) else None)
+        length = len(result.solution.memberships[side])
+        priors.append(with_updates(own, length, "items") if isinstance(own, LabelPrior) else None)
     return tuple(priors)
 
 
@@ -201,14 +202,10 @@ def stability(
     result, rng = model._fitted, as_generator(random_state)
     solution, found = result.solution, result.seen or result
     labels, lengths = solution.partition.labels, [len(x) for x in solution.memberships]
+    data = model._dataset(X, covariates)
     cells = [CellSpec.of(term.encoding) for term in found.terms]
-    priors = _priors(model)
-    data = replace(
-        model._dataset(X, covariates),
-        priors=priors,
-        known=result.known or (None,) * len(priors),
-        mesh=None,
-    )
+    priors = data.priors if any(data.priors) else _priors(model)
+    data = replace(data, priors=priors, known=result.known or (None,) * len(priors), mesh=None)
     # A side keeps at least as many items as it has clusters.
     subsets = [
         _subsamples(n, max(fraction, size / n), n_resamples, rng)
@@ -223,7 +220,9 @@ def stability(
             own = explorer.explore(solution.sizes, None)[0].partition.labels[0][rows]
             kept[rows] += best_match(confusion(own, labels[0][rows], size))[own] == labels[0][rows]
             seen[rows] += 1
-    table = result.items(0)[["name"]].assign(
-        cluster=labels[0], probability=solution.proba(0).max(1)
+    table = (
+        result.items(0)
+        .filter(["name", "time"])
+        .assign(cluster=labels[0], probability=solution.proba(0).max(1))
     )
     return table.assign(stability=kept / np.where(seen, seen, np.nan))

@@ -46,7 +46,7 @@ class Smoothing(Engine):
     def step(self, problem: Problem, state: State, key: Array) -> State:
         (networks, (guess, times, detailed)), done = state.memory, state.iteration
         blocks: Any = problem.blocks(state)[0]
-        counts = [each.reshape(len(times), -1, each.shape[1]).sum(1) for each in state.memberships]
+        counts = [prior.counts(own[0]) for prior, own in list[Any](problem.sets(state))]
         targets = counts, state.live, state.statistics[0], state.params[0]["rate"]
         steps = jnp.where(done <= detailed.any(), _FIRST_TRAINING, _TRAINING)
         inputs, old = (guess, times, detailed), _curves(state)

@@ -1,59 +1,83 @@
-"""The dynamic zero-inflated latent block model."""
+"""Block models over time, of matrices and of graphs."""
 
+import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
-from lbmx.arguments import at_least
-from lbmx.data.alignment import check_names
+from lbmx.arguments import at_least, one_of
 from lbmx.data.curves import as_times, unit_times
-from lbmx.data.slices import Slices, as_slices
+from lbmx.data.named import NamedMatrix
+from lbmx.data.slices import Slices, as_slices, items
+from lbmx.data.timed import Grid, Timed
+from lbmx.estimators import timed_cells
+from lbmx.estimators.base import BlockModel
+from lbmx.estimators.cautions import check_support
 from lbmx.estimators.given import Given
+from lbmx.estimators.lbm import LatentBlockModel
+from lbmx.estimators.sbm import StochasticBlockModel
 from lbmx.estimators.searched import Tick
-from lbmx.estimators.three_way import ThreeWayModel, rough
-from lbmx.families.closed_forms import Units
-from lbmx.model.cells.inflated import InflatedCells, stand_ins
-from lbmx.model.encoding import Encoded, Encoding
+from lbmx.estimators.settings import check_settings
+from lbmx.estimators.three_way import ThreeWayModel
+from lbmx.model.cells.inflated import InflatedCells
+from lbmx.model.chains import ByPeriod, Chain
 from lbmx.model.proportions import Proportions
 from lbmx.model.solvers.updates import item_scores
+from lbmx.results import parameters, placing, tables
 from lbmx.results.result import FitResult
-from lbmx.selection import fitting
-from lbmx.selection.periods import Periods
+from lbmx.results.rows import read_rows
+from lbmx.selection.choosing import Choice, Fit
+from lbmx.selection.dataset import Dataset
+from lbmx.selection.fitting import carry_out
+from lbmx.selection.judge import Verdict
+from lbmx.selection.periods import Timeline, best_trial, guided
 from lbmx.selection.spec import ModelSpec
-from lbmx.selection.task import Task, Term, make_task
-
-
-def _term(data: Slices, times: np.ndarray) -> Term:
-    if not data.layers[1].nnz:
-        raise ValueError("Every count is 0 or missing.")
-    cells: Any = InflatedCells.of(data, unit_times(times))
-    encoded = Encoded(cells, Encoding(cells.family, Units()), data.constant, data.observed)
-    return Term(encoded, (0, 1), False, stand_ins(data))
+from lbmx.selection.task import Task, make_task
+from lbmx.selection.trials import Trial
 
 
 class DynamicBlockModel(ThreeWayModel):
-    """Co-cluster sparse counts over time, with rows and columns free to change cluster.
+    """Cluster a matrix or a graph over time, with items that are free to change cluster.
 
-    A count is 0 with a chance that varies in time, and else Poisson with its block's constant rate.
-    That chance and the clusters' proportions follow differential equations whose right-hand sides
-    are small neural networks (Marchello, Corneli and Bouveyron 2023).
+    The blocks' parameters are constant. Labels are drawn anew at each time, or follow a Markov
+    chain with learnt transitions (Matias and Miele 2017).
+
+    By default a matrix holds counts. A count is 0 with a chance that varies in time, and else
+    Poisson with its block's rate. With independent labels, that chance and the clusters'
+    proportions follow differential equations whose right-hand sides are small neural networks
+    (Marchello, Corneli and Bouveyron 2023).
 
     Parameters
     ----------
     n_clusters : (K, L), or one value for both
         Each is a whole number, a `range`, or "auto". ICL chooses.
+    transitions : "independent" or "markov"
+        Whether an item's label depends on the one that it had in the period before.
+    graph : bool
+        Whether the rows and the columns are the same nodes, with one label in each period.
+    directed : bool, optional
+        By default what the graphs say of themselves, or else whether any is asymmetric.
+    family : str or family, optional
+        As in `LatentBlockModel`, with no covariates. The default is the zero-inflated model for a
+        matrix, and "auto" for a graph. It is "auto" too for a chain on cells that are not counts,
+        or only 0 and 1.
+    effects : "auto", None or tuple
+        As in `LatentBlockModel`, with a value for each item in each period. The zero-inflated model
+        has none.
     engine : str, engine or list
-        As in `LatentBlockModel`. The networks go with "vem" and "cem". Any other engine leaves the
-        sparsity and the proportions free at each time.
+        As in `LatentBlockModel`. The networks go with "vem" and "cem". Any other engine, and a
+        chain, leave the sparsity free at each time.
     width : int
         The units in each of a network's two hidden layers.
     concentration : float
-        That of the Dirichlet prior on each time's proportions, for ICL.
+        That of the Dirichlet prior on each time's proportions, or on each row of the transitions.
     max_iter : int
-        The most iterations of the final run, each of which trains the networks further. At this
+        The most iterations of the final run, each of which trains any networks further. At this
         default, a sampler keeps its own schedule.
     tol : float
         That run stops once its bound rises by less than this many nats per label.
@@ -63,22 +87,34 @@ class DynamicBlockModel(ThreeWayModel):
     Attributes
     ----------
     row_labels_, row_order_ : (n, T) ndarray
-        Clusters keep their numbers over time. Likewise for columns, here and below.
+        Clusters keep their numbers over time. Likewise for columns, here and below. A graph's
+        columns repeat its rows.
     row_proba_ : (n, T, K) ndarray
-        Each row's probability of each cluster at each time.
+        Each row's probability of each cluster at each time. Before it enters a chain and after it
+        leaves, a row has those of its first or last period.
+    row_present_ : (n, T) boolean ndarray
+        Whether a row has any observed cell at each time.
     row_weights_ : (T, K) ndarray
-        The curves of the proportions, at `times_`.
+        The proportions at `times_`.
+    row_transitions_ : (K, K) ndarray or None
+        In a chain, the chance of going from each row's cluster to each column's in one step.
     params_ : dict
-        `rate`, (K, L), and the curve of the `sparsity`, (T,).
+        As in `LatentBlockModel`. The zero-inflated model has `rate`, (K, L), and `sparsity`, (T,).
+    family_, effects_
+        As in `LatentBlockModel`, with each effect shaped (n, T). The zero-inflated model has None.
     n_clusters_, elbo_, icl_, criteria_, history_, n_iter_, converged_, search_, levels_, draws_
         As in `LatentBlockModel`.
 
     Examples
     --------
-    >>> import lbmx
+    >>> import lbmx, networkx as nx
     >>> drawn = lbmx.extensions.simulate_dynamic((30, 20, 6), [[1, 6], [12, 2]], random_state=0)
     >>> DynamicBlockModel(2, random_state=0).fit(drawn.data).row_labels_.shape
     (30, 6)
+    >>> graphs = [nx.planted_partition_graph(2, 15, 0.5, 0.1, seed) for seed in range(6)]
+    >>> model = DynamicBlockModel(transitions="markov", graph=True, random_state=0).fit(graphs)
+    >>> model.row_transitions_.round(1).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
     """
 
     _usual_iterations = 100
@@ -87,6 +123,11 @@ class DynamicBlockModel(ThreeWayModel):
         self,
         n_clusters: Any = "auto",
         *,
+        transitions: str = "independent",
+        graph: bool = False,
+        directed: bool | None = None,
+        family: Any = None,
+        effects: Any = "auto",
         engine: Any = "vem",
         width: int = 16,
         concentration: float = 1.0,
@@ -95,21 +136,25 @@ class DynamicBlockModel(ThreeWayModel):
         verbose: int | bool | None = None,
         random_state: Any = None,
     ) -> None:
-        self.n_clusters, self.engine, self.width = n_clusters, engine, width
+        self.n_clusters, self.transitions, self.graph = n_clusters, transitions, graph
+        self.directed, self.family, self.effects = directed, family, effects
+        self.engine, self.width = engine, width
         self.concentration, self.max_iter, self.tol = concentration, max_iter, tol
         self.verbose, self.random_state = verbose, random_state
 
     def fit(self, X: Any, y: Any = None, *, times: Any = None) -> Self:
-        """Find the labels at each time, the rates, and the curves.
+        """Find the labels at each time, the blocks' parameters, and how the labels change.
 
         Parameters
         ----------
-        X : (n, d, T) array, or a list of T arrays, sparse matrices or DataFrames
-            Counts. NaN is a missing one.
+        X : (n, d, T) array, or a list of T arrays, sparse matrices, DataFrames or networkx graphs
+            NaN is a missing cell. Items with names are matched by them. An item is absent from a
+            period that lacks its name, or in which all its cells are missing.
         y : None
             Ignored. It is there for scikit-learn's pipelines.
         times : array, optional
-            The T increasing times, as numbers or dates. Evenly spaced by default.
+            The T increasing times, as numbers or dates. Evenly spaced by default. A chain takes one
+            step from each to the next, however far apart they are.
 
         Returns
         -------
@@ -118,79 +163,231 @@ class DynamicBlockModel(ThreeWayModel):
         """
         return self._fit(X, times)
 
+    def _wanted(self, n_clusters: Any) -> tuple:
+        pair = super()._wanted(n_clusters)
+        if self.graph and pair[0] != pair[1]:
+            raise ValueError(f"A graph has one number of clusters; got {n_clusters!r}.")
+        return pair[: 2 - self.graph]
+
+    def _plain(self) -> BlockModel:
+        """The estimator of one period, with these settings."""
+        given = {"family": self.family or "auto", "effects": self.effects, "engine": self.engine}
+        if self.graph:
+            return StochasticBlockModel(directed=self.directed, **given)
+        return LatentBlockModel(irrelevant_columns=False, n_factors=0, **given)
+
     def _given(self, X: Any, times: Any) -> Given:
         at_least(1, width=self.width)
-        data = as_slices(X)
-        (n, d, count), times = data.shape, as_times(times, data.shape[2])
-        return self._given_cells(
-            data, "periods", {"times": times}, lambda k, l: count * ((n + d) * (k + l) + 3 * k * l)
+        one_of("transitions", self.transitions, ("independent", "markov"))
+        one_of("graph", self.graph, (False, True))
+        if self.directed is not None and not self.graph:
+            raise ValueError("`directed` is for a graph: give graph=True too.")
+        check_settings(plain := self._plain())
+        data, chained = as_slices(X, self.graph), self.transitions == "markov"
+        if not data.present[0].any():
+            raise ValueError("Every cell is missing.")
+        (n, d), count = data.shape, len(data.steps)
+        extras = {"times": as_times(times, count), "present": data.present, "chained": chained}
+        given = self._given_cells(
+            data, "periods", extras, lambda k, l: count * ((n + d) * (k + l) + 3 * k * l)
         )
+        cells = data.joined(items(data.present, chained))
+        profile, table = cells.profile, given.readings[0].table
+        counted = not chained or (
+            profile.counts and not profile.binary and isinstance(cells, Timed)
+        )
+        if self.family is None and not self.graph and counted and self.effects in ("auto", None):
+            return replace(given, data=(table, timed_cells.counts(data, cells)))
+        return replace(given, readings=(timed_cells.read(plain, data, cells),), data=(table, None))
+
+    def _priors(self, extras: dict, masks: tuple[np.ndarray, ...]) -> tuple[Any, ...]:
+        kind = Chain if extras.get("chained") else ByPeriod
+        return tuple(kind(float(self.concentration), grid=Grid.of(mask)) for mask in masks)
 
     def _search(
         self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
-    ) -> tuple[fitting.Outcome, dict]:
-        """The search leaves the curves free at each time. The networks come in the final run."""
-        term, plain = (
-            _term(given.data, given.extras["times"]),
-            Proportions(float(self.concentration)),
-        )
-        task = make_task([term], plain, [replace(plain, periods=given.data.shape[2])] * 2)
-        task = replace(task, guide=Periods(given.data, list(term.proposals)))
-        found = fitting.fit(task, rough(spec), rng, tick)
-        if (last := spec.chain[-1]).name in ("vem", "cem"):
+    ) -> FitResult:
+        """The search leaves the zero-inflated model's curves free. The networks come at its end."""
+        (table, counts), extras, last = given.data, given.extras, spec.chain[-1]
+        masks = items(extras["present"], extras["chained"])[: len(spec.allowed)]
+        plain, priors = Proportions(float(self.concentration)), self._priors(extras, masks)
+        data = Timeline(given.terms, plain, priors, (None,) * len(priors))
+
+        def task(cells: tuple) -> Task:
+            if counts is None:
+                return data.task(data.learn(cells))
+            term = timed_cells.inflated_term(counts, extras["times"])
+            return guided(make_task([term], plain, priors), priors)
+
+        if counts is not None and last.name in ("vem", "cem") and not extras["chained"]:
             from lbmx.engines.smoothing import Smoothing  # it imports flax
 
             final = Smoothing(width=self.width, hard=last.name == "cem", max_iter=last.max_iter)
             spec = replace(spec, chain=[*spec.chain, final])
-        start = task.guide.aligned(found.solution.partition)
-        outcome = fitting.refit(task, spec, found, rng, tick, found.visited, start)
-        return outcome, {
-            "visited": {x.sizes: x.criteria["icl"] for x in (*outcome.visited, outcome.solution)}
-        }
+        options = [(x,) for term in data.terms for x in timed_cells.models(term)] or [()]
+        trials = [Trial(x, partial(task, x), spec.allowed, rng, tick) for x in options]
+        winner = best_trial(trials)
+        outcome = carry_out(verdict := Verdict(winner, winner), spec)
+        fit = Fit([each.encoding for each in winner.task.encoded], outcome)
+        visited = {x.sizes: x.criteria["icl"] for x in (*outcome.visited, outcome.solution)}
+        given = replace(given, extras=extras | {"visited": visited})
+        if counts is not None:
+            return given.result(fit)
+        result = given.chosen(
+            Choice(fit, replace(spec, cells=winner.cells), verdict, trials), "float32"
+        )
+        check_support(result, given.readings[0])
+        own = {name: getattr(result.table, name) for name in ("sides", "parts", "symmetric")}
+        return replace(result, tables=(replace(table, **own),))
 
     def _params(self, params: tuple[dict, ...]) -> dict[str, np.ndarray]:
+        if self._fitted.table.parts:
+            return {}
         sparsity = params[0]["sparsity"][..., 0, 0, :, 0]
         return {"rate": params[0]["rate"].astype(float), "sparsity": sparsity.astype(float)}
 
+    def _label_prior(self, side: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """A side's proportions at each time, and any chain's weights. A cut counts its labels."""
+        fitted = self._fitted
+        prior, shares = self._priors(fitted.extras, fitted.masks)[side], fitted.solution.proba(side)
+        totals = prior.grid.spread(shares).sum(1, dtype=float) + 1e-30
+        totals, weights = prior.restricted(totals), fitted.solution.coefficients.get(side)
+        if not prior.linked:
+            return totals if weights is None else weights, None
+        return totals, prior.restricted(
+            prior.tally(shares) + prior.spare
+        ) if weights is None else weights
+
+    def _over_time(self, side: int, mask: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """From the memberships of the items that a mask marks to (n, T, K), with the absent."""
+        found, (usual, chain) = Grid.of(mask).spread(shares), self._label_prior(side)
+        if chain is not None:
+            times = np.arange(len(mask))[:, None].clip(
+                mask.argmax(0), len(mask) - 1 - mask[::-1].argmax(0)
+            )
+            found, mask, usual = found[times, range(mask.shape[1])], mask.any(0), chain[:1]
+        return np.where(mask[..., None], found, usual[:, None].astype(found.dtype)).swapaxes(0, 1)
+
+    def _shares(self, side: int) -> tuple[np.ndarray, np.ndarray]:
+        proba = self._over_time(side, self._fitted.masks[side], self._fitted.solution.proba(side))
+        return proba, self._label_prior(side)[0]
+
     def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
-        self.times_ = fitted.extras["times"]
+        self.times_, sides = fitted.extras["times"], fitted.table.sides
+        self.row_present_, self.column_present_ = (
+            x.T for x in fitted.extras.get("present", fitted.masks)
+        )
+        chains = (self._label_prior(side)[1] for side in sides)
+        self.row_transitions_, self.column_transitions_ = (
+            x if x is None else x[1:] for x in chains
+        )
+        self.family_ = self.effects_ = None
+        if fitted.table.parts:
+            self.params_, self.family_, effects = parameters.described(flat := fitted.unrolled)
+            self.draws_, self.effects_ = tables.named_draws(flat), {}
+            for name, values in effects.items():
+                rows = name == "row" or self.family_.held.get(name) == 0
+                grid = Grid.of(fitted.masks[sides[not rows]])
+                self.effects_[name] = grid.spread(values, np.nan).swapaxes(0, 1)
+        for name in fitted.side_names if self.draws_ and fitted.extras.get("chained") else ():
+            both = self.draws_[name + "weights"]
+            self.draws_ |= {name + "weights": both[:, :, 0], name + "transitions": both[:, :, 1:]}
 
-    def _slices(self, X: Any, sides: tuple[int, ...]) -> Slices:
-        """Counts that have the fit's times, and its items on these sides."""
+    def _table(self, side: int) -> pd.DataFrame:
         check_is_fitted(self)
-        data, shape = as_slices(X), (*self._fitted.shape, len(self.times_))
-        for axis in (*sides, 2):
-            noun = ("row", "column", "time")[axis]
-            if data.shape[axis] != shape[axis]:
-                raise ValueError(f"The fit had {shape[axis]} {noun}s; got {data.shape[axis]}.")
-            if axis < 2 and not np.array_equal(data.names[axis], range(shape[axis])):
-                check_names(self._fitted.names(axis), data.names[axis], noun)
-        return data
+        own = ("row", "column")[side]
+        proba, present = getattr(self, own + "_proba_"), getattr(self, own + "_present_")
+        frame = pd.DataFrame({"name": self._fitted.names(side)}).merge(
+            pd.DataFrame({"time": self.times_}), "cross"
+        )
+        frame = frame.assign(cluster=proba.argmax(2).ravel(), probability=proba.max(2).ravel())
+        return frame if present.all() else frame.assign(present=present.ravel())
+
+    def _slices(self, X: Any, new: bool = False) -> tuple[Slices, tuple[np.ndarray, ...]]:
+        """Cells with the fit's times and columns, and but for `new` ones its rows; and their items."""
+        check_is_fitted(self)
+        fitted, count = self._fitted, len(self.times_)
+        known = list[Any](zip((fitted.row_names, fitted.column_names), fitted.shape, strict=True))
+        data = as_slices(X, fitted.graph and not new, [None, known[1]] if new else known)
+        if len(data.steps) != count:
+            raise ValueError(f"The fit had {count} times; got {len(data.steps)}.")
+        own = (
+            items(data.present, fitted.extras.get("chained", False))[0] if new else fitted.masks[0]
+        )
+        return data, (own, fitted.masks[1])
+
+    def _unrolled(self, X: Any) -> tuple[BlockModel, NamedMatrix]:
+        """The fit and its cells as one matrix, in which the cells between periods are missing."""
+        (data, masks), fitted = self._slices(X), self._fitted
+        if not fitted.table.parts:
+            raise TypeError(
+                "This reads each cell's distribution from a family, and the zero-inflated model "
+                "has none. Fit the DynamicBlockModel with one, such as family='poisson'."
+            )
+        frames = (fitted.items(side) for side in fitted.table.sides)
+        rows, columns = (
+            np.fromiter(zip(x["name"], x["time"], strict=True), object) for x in frames
+        )
+        table = replace(
+            fitted.unrolled.table, row_names=rows, column_names=columns, unstored="missing"
+        )
+        (model := self._plain())._adopt(replace(fitted, tables=(table,)))
+        return model, NamedMatrix(data.joined(masks, True).values, rows, columns)
+
+    def _dataset(self, X: Any, covariates: Any) -> Dataset:
+        (model, cells), fitted = self._unrolled(X), self._fitted
+        data = model._dataset(cells, covariates)
+        priors = self._priors(fitted.extras, fitted.masks[: len(data.priors)])
+        return Timeline(data.terms, Proportions(self.concentration), priors, data.known)
 
     def _task(self, X: Any, covariates: Any) -> Task:
-        term = _term(self._slices(X, (0, 1)), self.times_)
-        return make_task([term], Proportions(self.concentration))
+        (data, masks), fitted = self._slices(X), self._fitted
+        if not fitted.table.parts:
+            term = timed_cells.inflated_term(
+                timed_cells.counts(data, data.joined(masks)), self.times_
+            )
+            return make_task([term], Proportions(self.concentration))
+        (
+            model := self._plain().set_params(concentration=self.concentration)
+        )._fitted = fitted.unrolled
+        return model._task(timed_cells.as_stored(data.joined(masks), self.family_), covariates)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The memberships of new rows at each time.
+        """The memberships of new rows at each time. In a chain, each draws on all the times.
 
         Parameters
         ----------
         X : (new rows, d, T) array, or a list of T matrices
-            Counts on the fitted columns, at the fitted times.
+            Cells on the fitted columns, at the fitted times. In a graph, the links from new nodes
+            to the fitted ones.
 
         Returns
         -------
         (new rows, T, K) ndarray
             The probability of each cluster at each time.
         """
-        data, solution = self._slices(X, (1,)), self._fitted.solution
-        with self._precision():
-            cells = InflatedCells.of(data, unit_times(self.times_))
-            scores = item_scores(cells, 0, solution.memberships[1], solution.params[0])
-        scores = np.asarray(scores, float).reshape(data.shape[2], data.shape[0], -1)
-        return softmax(scores.swapaxes(0, 1) + np.log(self.row_weights_ + 1e-300), 2)
+        (data, masks), fitted = self._slices(X, new=True), self._fitted
+        cells, solution, (usual, chain) = data.joined(masks), fitted.solution, self._label_prior(0)
+        if fitted.graph and not fitted.symmetric:
+            warnings.warn(
+                "The graph is directed, and new nodes are placed by their outgoing links alone.",
+                stacklevel=2,
+            )
+        if not masks[0].any():
+            scores = np.zeros((0, usual.shape[1]))
+        elif fitted.table.parts:
+            rows = read_rows(fitted.unrolled, timed_cells.as_stored(cells, self.family_))
+            scores = placing.cell_scores(fitted.unrolled, rows)
+        else:
+            with self._precision():
+                own = InflatedCells.of(timed_cells.counts(data, cells), unit_times(self.times_))
+                scores = item_scores(own, 0, solution.memberships[1], solution.params[0])
+        (prior,), scores = self._priors(fitted.extras, masks[:1]), np.asarray(scores, float)
+        if chain is not None:
+            return self._over_time(0, masks[0], prior.smoothed(softmax(scores, 1), chain)[0])
+        scores += prior.by_item(np.log(usual + 1e-300))
+        return self._over_time(0, masks[0], placing.memberships(fitted, 0, scores))
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable cluster of each new row at each time.

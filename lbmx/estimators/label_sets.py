@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from lbmx.data.alignment import by_name
 from lbmx.engines import as_chain
 from lbmx.estimators import settings
 from lbmx.model.design import Design
-from lbmx.model.label_priors import LabelPrior, Logit
+from lbmx.model.label_priors import LabelPrior, Logit, with_updates
 from lbmx.model.proportions import Proportions
 from lbmx.selection.dataset import Dataset, Observed
 from lbmx.selection.solution import Solution
@@ -38,15 +37,8 @@ class LabelSet:
             given = by_name(given, names, f"`{name}`")
             return settings.as_labels(given, self.length, self.items, name, least)
 
-        prior = self.prior if isinstance(self.prior, LabelPrior | Proportions) else None
-        if isinstance(prior, LabelPrior):
-            weights = np.zeros((prior.n_weights, 2))
-            shape = jax.eval_shape(lambda prior, x: prior.logits(x), prior, weights).shape
-            if shape != (self.length, 2):
-                raise ValueError(
-                    f"For 2 clusters of {self.length} {self.items}, the `logits` of "
-                    f"{type(prior).__name__} must have the shape {self.length, 2}; got {shape}."
-                )
+        own = isinstance(self.prior, LabelPrior)
+        prior = with_updates(self.prior, self.length, self.items) if own else None
         init, known = labels(self.init, "init", 0), labels(self.known, "known_labels", -1)
         return replace(self, init=init, known=known, prior=prior)
 
@@ -72,7 +64,7 @@ class LabelSet:
 def make_dataset(model: Any, terms: Sequence[Observed], sets: Sequence[LabelSet]) -> Dataset:
     equal = isinstance(model.proportions, str) and model.proportions == "equal"
     priors, known = tuple(each.prior for each in sets), tuple(each.known for each in sets)
-    if model.criterion == "icl_exact" and any(isinstance(x, LabelPrior) for x in priors):
+    if model.criterion == "icl_exact" and any(priors):
         raise ValueError(
             "Exact ICL needs plain proportions, with no features: use criterion='icl'."
         )

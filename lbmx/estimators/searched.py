@@ -75,7 +75,7 @@ class SearchedModel(SavedEstimator, ABC):
 
     def _rows(self, X: Any, covariates: Any, *known: Any, **options: bool) -> Rows:
         check_is_fitted(self)
-        if not self._fitted.table.parts:
+        if self._fitted.table.kind != "cells":
             raise TypeError(
                 f"This has no meaning for a {type(self).__name__}, whose cells have a third axis."
             )

@@ -17,8 +17,6 @@ from lbmx.estimators.reading import Reading
 from lbmx.estimators.searched import SearchedModel, Tick
 from lbmx.inference.engine import Sampler
 from lbmx.results.result import FitResult, Table
-from lbmx.selection.choosing import Fit
-from lbmx.selection.fitting import Outcome
 from lbmx.selection.spec import ModelSpec
 
 _COPIES = 6  # of its largest tables, that a fit holds at once
@@ -49,7 +47,7 @@ class ThreeWayModel(SearchedModel):
         """`numbers(K, L)` is how many numbers the largest tables of a fit hold."""
         sides = zip(("rows", "columns"), data.shape, self._wanted(self.n_clusters), strict=False)
         sets = tuple(LabelSet(*each) for each in sides)
-        sizes = [each[0] for each in make_spec(self, sets).allowed]
+        sizes = [make_spec(self, sets).allowed[side][0] for side in (0, -1)]
         what = f"A fit of {sizes[0]:,} x {sizes[1]:,} clusters"
         memory.require(_COPIES * 4.0 * numbers(*sizes), what, "Ask for fewer clusters.")
         table = Table((0, 1), data.shape[:2], data.names[0], data.names[1], kind=kind)
@@ -58,35 +56,31 @@ class ThreeWayModel(SearchedModel):
     @abstractmethod
     def _search(
         self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
-    ) -> tuple[Outcome, dict]:
-        """The outcome, and what else was learnt."""
+    ) -> FitResult:
+        """The fit, with the ICL of each size among its extras, as "visited"."""
 
     def _learn(
         self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
     ) -> FitResult:
         if isinstance(spec.chain[-1], Sampler) and self.max_iter == self._usual_iterations:
             spec = replace(spec, max_iter=None)  # a sampler keeps its own schedule
-        outcome, extras = self._search(given, spec, rng, tick)
-        return replace(given, extras=given.extras | extras).result(Fit((), outcome))
+        return self._search(given, spec, rng, tick)
+
+    def _shares(self, side: int) -> tuple[np.ndarray, np.ndarray]:
+        """A side's memberships and proportions."""
+        return self._fitted.solution.proba(side), self._fitted.solution.weights[side]
 
     def _adopt(self, fitted: FitResult) -> None:
         """Items come first, before any axis of time."""
         super()._adopt(fitted)
         solution, sides = fitted.solution, []
-        for side, (proba, weights) in enumerate(
-            zip(solution.memberships, solution.weights, strict=True)
-        ):
-            proba = solution.proba(side, proba)
-            if fitted.table.kind == "periods":
-                proba = proba.reshape(len(fitted.extras["times"]), -1, proba.shape[1]).swapaxes(
-                    0, 1
-                )
-                weights = solution.coefficients.get(side, proba.mean(0, dtype=float))
+        for proba, weights in map(self._shares, fitted.table.sides):
             labels = proba.argmax(-1)
             sides.append((labels, proba, weights, np.argsort(labels, 0, kind="stable")))
         self.row_labels_, self.row_proba_, self.row_weights_, self.row_order_ = sides[0]
         self.column_labels_, self.column_proba_, self.column_weights_, self.column_order_ = sides[1]
-        self.n_clusters_, self.params_ = solution.sizes, self._params(solution.params)
+        self.n_clusters_ = solution.sizes[0], solution.sizes[-1]
+        self.params_ = self._params(solution.params)
         if self.draws_ and (draws := solution.draws or solution.spread):
             self.draws_ |= self._params(draws.params)
         own = solution.sizes + tuple(
@@ -103,8 +97,7 @@ class ThreeWayModel(SearchedModel):
         check_is_fitted(self)
         proba, frame = self._fitted.solution.proba(side), self._fitted.items(side)
         frame = frame.assign(cluster=proba.argmax(1), probability=proba.max(1))
-        frame = frame.sort_values("position", kind="stable", ignore_index=True)
-        return frame.filter(["name", "time", "cluster", "probability"])
+        return frame.drop(columns="position")
 
     def row_table(self) -> pd.DataFrame:
         """The rows and their clusters.
@@ -112,7 +105,8 @@ class ThreeWayModel(SearchedModel):
         Returns
         -------
         DataFrame
-            Each row's `name`, `cluster`, and its `probability`; over time, at each `time`.
+            Each row's `name`, `cluster`, and its `probability`; over time, at each `time`, and
+            whether it was `present`, unless all were.
         """
         return self._table(0)
 

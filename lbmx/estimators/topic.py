@@ -24,6 +24,7 @@ from lbmx.model.solvers.updates import item_scores
 from lbmx.results.placing import memberships
 from lbmx.results.result import FitResult
 from lbmx.selection import fitting
+from lbmx.selection.choosing import Fit
 from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task, Term, make_task
 from lbmx.selection.topics import choose_topics, word_groups
@@ -158,7 +159,7 @@ class TopicBlockModel(ThreeWayModel):
 
     def _search(
         self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
-    ) -> tuple[fitting.Outcome, dict]:
+    ) -> FitResult:
         """The stand-ins give the first clusters, and then topics and clusters take turns."""
         task = self._words_task(given.data)
         allowed, cells = self._allowed_topics(given.data), task.problem.parts[1]
@@ -187,11 +188,12 @@ class TopicBlockModel(ThreeWayModel):
         used = corpus.counts.sum(1) @ solution.params[1]["topic_shares"][(*own, slice(best))]
         scores[*solution.sizes, best] = solution.criteria["icl"]
         frequencies = corpus.counts.sum(0) + best * self.word_prior
-        return outcome, {
+        extras = {
             "visited": scores,
             "topic_order": np.argsort(-used),
             "word_frequencies": frequencies,
         }
+        return replace(given, extras=given.extras | extras).result(Fit((), outcome))
 
     def _params(self, params: tuple[dict, ...]) -> dict[str, np.ndarray]:
         order, own = self._fitted.extras["topic_order"], params[1]

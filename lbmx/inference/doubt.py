@@ -49,6 +49,8 @@ def temperatures(driver: Driver, state: State) -> tuple[float, ...]:
     """Those of a converged state; none, where labels are sure or the chain would be too costly."""
     fitted: Any = state.memberships
     sweeps = int(min(_SWEEPS, _WORK / driver.work(tuple(x.shape[1] for x in fitted))))
+    if any(prior.linked for prior in driver.problem.priors):  # whose labels cannot be drawn at once
+        return ()
     if sweeps < 2 * _BURN_IN or max(1 - x.max(1).mean() for x in fitted) < _NEGLIGIBLE:
         return ()
     sweep: Any = _sweep if driver.on_host else _compiled_sweep

@@ -1,7 +1,9 @@
 """Updates of the labels given the parameters, set by set. A set that meets itself needs care."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +12,8 @@ from jax import Array, lax
 
 from lbmx.data.arrays import einsum, libraries
 from lbmx.inference.state import State
+from lbmx.model.chains import Chain
+from lbmx.model.label_priors import BARRED
 from lbmx.model.solvers.updates import has_effects
 
 if TYPE_CHECKING:
@@ -19,6 +23,14 @@ _LEAST = -60.0  # the logarithm of a membership; a smaller one would make subnor
 
 # A graph's cells, the axis on which its nodes are being updated, and the cells' distribution.
 Links = list[tuple[Any, int, Any]]
+
+
+class Belief(NamedTuple):
+    """What a state holds of one set's labels. Only a chain has a `tally`."""
+
+    memberships: Array
+    entropy: Array
+    tally: Any = None
 
 
 def soften(scores: Array) -> tuple[Array, Array]:
@@ -39,6 +51,51 @@ def _entropy(memberships: Array) -> Array:
 
 def harden(scores: Array) -> Array:
     return jax.nn.one_hot(scores.argmax(-1), scores.shape[-1], dtype=scores.dtype)
+
+
+def _tally(prior: Any, memberships: Array) -> Any:
+    return prior.tally(memberships) if isinstance(prior, Chain) else None
+
+
+def _by_colour(prior: Any, update: Callable, start: Any) -> Any:
+    """Fold `update(old, marks)` over groups of items, in each of which no label sees another."""
+    colours = jnp.asarray(prior.colours)[:, None]
+    return lax.fori_loop(0, colours.max() + 1, lambda i, old: update(old, colours == i), start)
+
+
+def _softened(
+    prior: Any, given: tuple, old: Array, temperature: Any, scores: Array
+) -> tuple[Belief, tuple]:
+    """The best belief at these scores, and its logarithms: by item and, in a chain, by step.
+
+    `given` are the weights and the live clusters. A chain's labels stay dependent on each other.
+    """
+    xp, _ = libraries(scores)
+    new, logs = soften(scores / temperature)
+    if isinstance(prior, Chain):
+        steps = xp.maximum(prior.free(given[0]) / temperature, _LEAST / 2).astype(new.dtype)
+        new, tally, totals = prior.smoothed(new, xp.exp(steps))
+        logs -= totals[:, None]
+        return Belief(new, -(new * logs).sum(0) - (tally * steps).sum(0), tally), (logs, steps)
+
+    def update(own: tuple, marks: Array) -> tuple:
+        found = soften((scores + prior.conditional(own[0], *given)) / temperature)
+        return tuple(jnp.where(marks, a, b) for a, b in zip(found, own, strict=True))
+
+    new, logs = _by_colour(prior, update, (old, logs)) if prior.linked else (new, logs)
+    return Belief(new, -(new.T * logs.T).sum(1)), (logs, None)
+
+
+def _picked(prior: Any, given: tuple, links: Links, old: Array, scores: Array) -> Array:
+    """Hard labels, each the best given all the others."""
+    if not prior.linked:
+        return node_by_node(links, old, scores) if links else harden(scores)
+
+    def update(old: Array, marks: Array) -> Array:
+        own = jnp.where(marks, scores + prior.conditional(old, *given), BARRED * (1 - harden(old)))
+        return node_by_node(links, old, own) if links else harden(own)
+
+    return _by_colour(prior, update, old)
 
 
 def _statistics(cells: Any, symmetric: bool, axis: int, projection: Any, own: Array) -> Any:
@@ -65,6 +122,7 @@ def replaced(problem: "Problem", state: State, memberships: tuple[Array, ...]) -
     return state.replace(
         memberships=memberships,
         entropy=tuple(map(_entropy, memberships)),
+        tallies=tuple(map(_tally, problem.priors, memberships)),
         statistics=tuple(statistics),
         projections=tuple(projections),
     )
@@ -84,14 +142,17 @@ def sweep(
     laws: tuple,
     priors: list | None,
     temperature: Any,
+    weights: Any = (),
     key: Array | None = None,
 ) -> State:
     """Update each set in turn, given the others: its items' effects, and then their labels.
 
     With no temperature labels are hard, and with no priors they stay. A key draws the effects.
+    A prior that depends on other labels is added here, at its `weights`.
     A term's statistics come from the product that served the later of its two sets.
     """
-    memberships, entropy = list(state.memberships), list(state.entropy)
+    memberships = list(state.memberships)
+    beliefs = list(map(Belief, memberships, state.entropy, state.tallies))
     statistics, kept, parts = list(state.statistics), list(state.projections), problem.cells(state)
     for side, new in enumerate(state.memberships):
         across, within = (
@@ -110,16 +171,18 @@ def sweep(
             scores = priors[side].astype(new.dtype)
             for (term, axis, _), projection in zip(across, seen, strict=True):
                 scores = parts[term].scores(axis, projection, laws[term]) + scores
+            prior, given = problem.priors[side], (weights[side], state.live[side])
+            best = partial(_softened, prior, given, new, temperature)
             if temperature is None:
-                new = node_by_node(links, new, scores) if links else harden(scores)
-                kept[side], entropy[side] = _project(links, new), jnp.zeros(new.shape[1])
+                new = _picked(prior, given, links, new, scores)
+                kept[side] = _project(links, new)
+                beliefs[side] = Belief(new, jnp.zeros(new.shape[1]), _tally(prior, new))
             elif links:
-                new, kept[side] = damped(links, new, kept[side], scores, temperature)
-                entropy[side] = _entropy(new)
+                own = beliefs[side], kept[side]
+                beliefs[side], kept[side] = damped(links, *own, scores, best, temperature)
             else:
-                new, logs = soften(scores / temperature)
-                entropy[side] = -(new.T * logs.T).sum(1)
-        memberships[side] = new
+                beliefs[side] = best(scores)[0]
+        memberships[side] = new = beliefs[side].memberships
         for (term, axis, other), projection in zip(
             across + within, (*seen, *kept[side]), strict=True
         ):
@@ -128,7 +191,8 @@ def sweep(
                 statistics[term] = _statistics(parts[term], both, axis, projection, new)
     return state.replace(
         memberships=tuple(memberships),
-        entropy=tuple(entropy),
+        entropy=tuple(each.entropy for each in beliefs),
+        tallies=tuple(each.tally for each in beliefs),
         statistics=tuple(statistics),
         projections=tuple(kept),
         effects=tuple(getattr(cells, "effects", None) for cells in parts),
@@ -140,13 +204,14 @@ def _project(links: Links, memberships: Array) -> tuple:
 
 
 def damped(
-    links: Links, old: Array, projections: tuple, offsets: Array, temperature: Any
-) -> tuple[Array, tuple]:
+    links: Links, old: Belief, projections: tuple, offsets: Array, best: Callable, temperature: Any
+) -> tuple[Belief, tuple]:
     """Move all of a graph's nodes towards their mean-field update, as far as is sure to gain.
 
     Along the step, the ELBO is a concave part that gains at least `share * promise`, plus
     `share**2 * curvature / 2` from the nodes' effects on each other. Projections are linear, so
-    any share of the step costs no further product.
+    any share of the step costs no further product. A chain keeps the mixture of the two
+    entropies, which is a lower bound on that of the mixture.
     """
 
     def scores(projections: tuple) -> Any:
@@ -156,15 +221,17 @@ def damped(
         )
 
     before = scores(projections)
-    target, log_target = soften((before + offsets) / temperature)
-    there = _project(links, target)
-    promise = -temperature * (_entropy(old).sum() + (old * log_target).sum())
-    curvature, xp = ((target - old) * (scores(there) - before)).sum(), libraries(old)[0]
+    target, (logs, steps) = best(before + offsets)
+    there, xp = _project(links, target.memberships), libraries(logs)[0]
+    promise = -temperature * (old.entropy.sum() + (old.memberships * logs).sum())
+    promise -= 0 if steps is None else temperature * (old.tally * steps).sum()
+    curvature = ((target.memberships - old.memberships) * (scores(there) - before)).sum()
     share = xp.where(curvature < -promise, xp.maximum(promise, 0) / -curvature, 1)
-    share = xp.where(curvature < 0, share, 1).astype(old.dtype)
-    return jax.tree.map(
+    share = xp.where(curvature < 0, share, 1).astype(old.memberships.dtype)
+    new, there = jax.tree.map(
         lambda a, b: (1 - share) * a + share * b, (old, projections), (target, there)
     )
+    return new._replace(entropy=_entropy(new.memberships)) if steps is None else new, there
 
 
 def node_by_node(links: Links, start: Array, offsets: Array) -> Array:

@@ -1,6 +1,7 @@
 """A block model and its data as engines see them: a handful of steps on a `State`."""
 
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ from lbmx.data.arrays import libraries, pytree, static
 from lbmx.inference import labels
 from lbmx.inference.state import State
 from lbmx.model.cells.chunks import Cells
+from lbmx.model.chains import Chain
 from lbmx.model.label_priors import BARRED
 from lbmx.model.proportions import Prior, Proportions
 from lbmx.model.solvers.updates import (
@@ -110,7 +112,8 @@ class Problem:
 
     @property
     def on_host(self) -> bool:
-        return all(map(on_host, self.parts)) and all(type(x) is Proportions for x in self.priors)
+        closed = all(isinstance(prior, Proportions) for prior in self.priors)
+        return closed and all(map(on_host, self.parts))
 
     @property
     def lengths(self) -> tuple[int, ...]:
@@ -164,9 +167,11 @@ class Problem:
         Returns
         -------
         list
-            For each label set, `(prior, (memberships, weights, live))`.
+            For each label set, `(prior, (memberships, weights, live))`. A chain has its tally in
+            place of the memberships.
         """
-        own = zip(state.memberships, state.weights, state.live, strict=True)
+        seen = (x if y is None else y for x, y in zip_longest(state.memberships, state.tallies))
+        own = zip(seen, state.weights, state.live, strict=True)
         return list(zip(self.priors, own, strict=True))
 
     def start(self, memberships: tuple[Array, ...], live: tuple[Array, ...]) -> State:
@@ -281,14 +286,18 @@ class Problem:
             cells.distribution(p) for cells, p in zip(self.parts, state.params, strict=True)
         )
 
-    def _log_priors(self, state: State, log_weights: tuple[Array, ...] | None) -> list[Array]:
+    def _log_priors(self, state: State, log_weights: tuple[Array, ...] | None) -> tuple[list, list]:
+        """Each item's own prior; and the weights of any prior that depends on other labels."""
         logs = log_weights or [prior.log_proba(*own) for prior, own in self.sets(state)]
-        priors = []
-        for live, known, prior in zip(state.live, self.known, logs, strict=True):
+        priors, weights = [], list(state.weights)
+        for side, (live, known, own) in enumerate(zip(state.live, self.known, logs, strict=True)):
+            xp, _ = libraries(own)
             if known is not None:
                 live = live & ((known[:, None] < 0) | (known[:, None] == np.arange(len(live))))
-            priors.append(libraries(prior)[0].where(live, prior, BARRED))
-        return priors
+            weights[side] = xp.exp(own) if isinstance(self.priors[side], Chain) else weights[side]
+            own = xp.zeros(own.shape[-1], own.dtype) if self.priors[side].linked else own
+            priors.append(xp.where(live, own, BARRED))
+        return priors, weights
 
     def infer_labels(
         self,
@@ -313,8 +322,8 @@ class Problem:
         State
             The updated state.
         """
-        priors = self._log_priors(state, log_weights)
-        return labels.sweep(self, state, laws or self.laws(state), priors, temperature)
+        priors, weights = self._log_priors(state, log_weights)
+        return labels.sweep(self, state, laws or self.laws(state), priors, temperature, weights)
 
     def pick_labels(self, state: State, key: Array | None = None) -> State:
         """Give each item its most probable label; or, with a key, a draw: one Gibbs sweep.
@@ -333,12 +342,12 @@ class Problem:
         State
             The updated state.
         """
-        offsets = self._log_priors(state, None)
+        offsets, weights = self._log_priors(state, None)
         for side, memberships in enumerate(state.memberships):
             offsets[side] = jnp.broadcast_to(offsets[side], memberships.shape)
             if key is not None:
                 offsets[side] += jax.random.gumbel(jax.random.fold_in(key, side), memberships.shape)
-        return labels.sweep(self, state, self.laws(state), offsets, None, key)
+        return labels.sweep(self, state, self.laws(state), offsets, None, weights, key)
 
     def maximise(self, state: State, prior: bool = False, steps: int | None = None) -> State:
         """The M step: the most likely parameters or, with `prior`, the posterior's mode.

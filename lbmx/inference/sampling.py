@@ -10,6 +10,7 @@ from jax import Array
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from lbmx.data.arrays import cast
+from lbmx.data.compiling import jit
 from lbmx.inference.driver import Driver, Run
 from lbmx.inference.engine import Engine, Sampler
 from lbmx.inference.partitions import Partition, best_match, confusion
@@ -18,6 +19,7 @@ from lbmx.inference.state import State
 from lbmx.model.effects.random import Estimate
 from lbmx.model.solvers.updates import has_effects, solver, take_blocks
 
+_MODE_STEPS = 20
 _R_HAT = 1.1
 _GOOD_R_HAT = 1.04
 _STRIDES = 2, 4  # by which chains that mix slowly are lengthened, then thinned
@@ -116,8 +118,8 @@ class _Collector:
             if any((each != np.arange(each.shape[1])).any() for each in names):
                 labels = tuple(each[steps, z] for each, z in zip(names, labels, strict=True))
             weights = tuple(
-                np.take_along_axis(w, order.reshape(len(w), *[1] * (w.ndim - 2), -1), -1)
-                for w, order in zip(weights, orders, strict=True)
+                np.stack(list(map(prior.taken, w, order)))
+                for prior, w, order in zip(self.problem.priors, weights, orders, strict=True)
             )
             params = tuple(
                 {
@@ -240,10 +242,15 @@ def sample(
     memberships = tuple(
         (v / v.sum(1, keepdims=True)).astype(weights[0].dtype) for v in collector.visits
     )
-    return (
-        replace(
-            run, held=state.replace(memberships=memberships), history=history, converged=converged
-        ),
-        draws,
-        observed,
-    )
+    state = state.replace(memberships=memberships, tallies=())
+    if any(getattr(cells.family, "paired", ()) for cells in driver.problem.parts):
+        state = jax.device_get(_at_mode(driver.problem, state, draws.params, engine.bayesian))
+    return replace(run, held=state, history=history, converged=converged), draws, observed
+
+
+@jit(3)
+def _at_mode(problem: Problem, state: State, draws: tuple, prior: bool) -> State:
+    """The clusters' own sites may be known only up to a turn, and their mean then fits nothing."""
+    last = jax.tree.map(lambda x: x[0, -1], draws)
+    there = problem.with_memberships(state, state.memberships).replace(params=last)
+    return state.replace(params=problem.maximise(there, prior, _MODE_STEPS).params)

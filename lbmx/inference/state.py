@@ -40,6 +40,8 @@ class State:
         The number of steps made so far.
     memory : pytree
         Whatever the engine keeps between steps.
+    tallies : tuple
+        For each label set that follows a chain, its expected first labels and transitions.
 
     Examples
     --------
@@ -62,6 +64,7 @@ class State:
     iteration: Array
     effects: tuple[Any, ...]
     memory: Any = None  # whatever the engine keeps
+    tallies: tuple[Any, ...] = ()
 
     def replace(self, **changes: Any) -> "State":
         """Copy the state, with some fields changed.

@@ -17,6 +17,7 @@ from lbmx.data.stacking import (
     stack_statistics,
     stack_values,
 )
+from lbmx.data.timed import Timed
 from lbmx.families.closed_forms import Units
 from lbmx.families.family import Family, Params
 from lbmx.model.cells.chunks import Cells, ChunkedCells
@@ -298,6 +299,7 @@ def _chunks(
     covariates: dict[str, np.ndarray],
     placement: Placement,
 ) -> ChunkedCells:
+    matrix = matrix.explicit() if isinstance(matrix, Timed) else matrix
     operator, spread = stack_values(matrix, placement), {}
     if isinstance(placement, MeshPlacement):
         spread = {name: placement.rows(matrix, x) for name, x in covariates.items() if len(x) > 1}

@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, dataclass_transform
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,10 @@ from jaxtyping import Bool, Float
 
 from lbmx.data.arrays import einsum, pytree
 from lbmx.data.compiling import jit
+from lbmx.data.graphs import asymmetric_pair, without_loops
+from lbmx.data.intake import as_matrix, as_named
+from lbmx.data.operators import Operator
+from lbmx.data.stacking import Placement
 
 BARRED = -1e30  # the log-probability of a cluster that an item cannot join
 SCALE = 5.0
@@ -40,6 +45,11 @@ class LabelPrior(ABC):
     runs on every engine: give it to an estimator as `proportions`. The weights are real numbers
     that start at 0. They have a normal prior of deviation 5, which `log_density` may replace, and
     which every engine uses.
+
+    With a field `neighbours`, an undirected graph on the items, labels depend on each other.
+    `logits` then takes a second argument, (n, K): each item's neighbours in each cluster, added up
+    by the links' weights. It gives an item's logits given all the other labels, and the product of
+    those conditional probabilities, the pseudo-likelihood, stands for the labels' probability.
 
     Attributes
     ----------
@@ -103,11 +113,16 @@ class Differentiated:
 
     prior: LabelPrior
 
+    linked: ClassVar[bool] = False
+
+    def logits(self, memberships: Array, weights: Weights) -> Array:
+        return self.prior.logits(weights)
+
     def first(self, live: Live) -> Weights:
         return jnp.zeros((self.prior.n_weights, len(live)))
 
     def log_proba(self, memberships: Array, weights: Weights, live: Live) -> Array:
-        return jax.nn.log_softmax(jnp.where(live, self.prior.logits(weights), BARRED))
+        return jax.nn.log_softmax(jnp.where(live, self.logits(memberships, weights), BARRED))
 
     def bound(self, memberships: Array, weights: Weights, live: Live) -> Array:
         """The labels' terms of the ELBO, less the penalty that keeps the weights finite."""
@@ -196,6 +211,9 @@ class Differentiated:
     def natural_step(self, score: Array, memberships: Array, weights: Weights, live: Live) -> Array:
         return jnp.clip(self._newton(memberships, weights, live)[0], -1, 1)
 
+    def taken(self, weights: Any, order: np.ndarray) -> Any:
+        return weights[..., order]
+
     def restricted(self, weights: np.ndarray) -> np.ndarray:
         """The weights once some clusters have been dropped."""
         return weights
@@ -207,6 +225,50 @@ class Differentiated:
         )
         penalty = (size - 1) * len(weights) * math.log(len(hard)) / 2
         return Assessment(next(totals), next(totals), float(evidence), penalty, False)
+
+
+@pytree
+class Field(Differentiated):
+    """A `LabelPrior` with `neighbours`. No two items of one of the `colours` are neighbours."""
+
+    graph: Operator
+    colours: Any
+
+    linked: ClassVar[bool] = True
+
+    def logits(self, memberships: Array, weights: Weights) -> Array:
+        around = self.graph.product(0, memberships.astype(float))[:, 0]
+        return self.prior.logits(weights, around)  # type: ignore[call-arg]
+
+    def conditional(self, memberships: Array, weights: Weights, live: Live) -> Array:
+        return self.log_proba(memberships, weights, live)
+
+
+def with_updates(prior: LabelPrior, length: int, items: str) -> Differentiated:
+    """A user's prior on `length` items, checked."""
+    found, name = Differentiated(prior), type(prior).__name__
+    if hasattr(prior, "neighbours"):
+        graph = as_matrix(as_named(prior.neighbours).data).to_sparse()
+        if graph.shape != (length, length) or asymmetric_pair(graph):
+            raise ValueError(
+                f"The `neighbours` of {name} must be a symmetric {length} x {length} matrix, or an "
+                f"undirected graph, on the {items}; got shape {graph.shape}."
+            )
+        if not np.isfinite(graph.stored).all():
+            raise ValueError(f"The `neighbours` of {name} must have finite weights.")
+        graph = without_loops(graph)[0]
+        links, colours = graph.holding(np.nan_to_num(graph.stored)).values, np.full(length, -1)
+        for item, near in enumerate(np.split(links.indices, links.indptr[1:-1])):
+            colours[item] = min(set(range(len(near) + 1)).difference(colours[near].tolist()))
+        operator = Placement(True).sparse(graph, [links])
+        found = Field(replace(prior, neighbours=None), operator, colours)  # type: ignore[type-var]
+    inputs = np.zeros((length, 2)), np.zeros((prior.n_weights, 2))
+    if (shape := jax.eval_shape(type(found).logits, found, *inputs).shape) != (length, 2):
+        raise ValueError(
+            f"For 2 clusters of {length} {items}, the `logits` of {name} must have the shape "
+            f"{length, 2}; got {shape}."
+        )
+    return found
 
 
 @jit()

@@ -1,7 +1,7 @@
 """The usual prior on a label set: proportions, which are equal or have a Dirichlet prior."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,62 +13,66 @@ from lbmx.data.draws import gamma
 from lbmx.model.label_priors import Assessment, Differentiated, Live
 
 _LEAST = 1e-10
-_SPARE = 0.5  # items added to each cluster of each period, so that an empty one can fill again
 
 
 @pytree
 class Proportions:
-    """The weights are (K,). With `periods`, they are (periods, K), each for a run of the items."""
+    """The weights are (K,). Those of a subclass may have several rows, each with its own items."""
 
     concentration: Any
     equal: bool = static(default=False)
-    periods: int = static(default=0)
+
+    spare: ClassVar[float] = 0.0  # items added to each count, so that an empty one can fill again
+    linked: ClassVar[bool] = False  # whether a label's prior depends on other labels
+
+    def tally(self, memberships: Any) -> Any:
+        """What the other methods take for the memberships."""
+        return memberships
 
     def counts(self, memberships: Any) -> Any:
-        if self.periods:
-            return memberships.reshape(self.periods, -1, memberships.shape[1]).sum(1)
         return memberships.sum(0)
+
+    def used(self, live: Live) -> Any:
+        """The weights that are not padding."""
+        return live
+
+    def by_item(self, logs: Any) -> Any:
+        return logs
 
     def _normalised(self, mass: Any, live: Any) -> Any:
         xp, _ = libraries(mass)
         mass = xp.where(live, xp.ones_like(mass) if self.equal else xp.maximum(mass, _LEAST), 0)
         return mass / mass.sum(-1, keepdims=True)
 
-    def _by_item(self, logs: Array, length: int) -> Array:
-        return logs.repeat(length // self.periods, 0) if self.periods else logs
-
     def first(self, live: Live) -> Array:
-        shape = (self.periods, len(live)) if self.periods else len(live)
-        return self._normalised(libraries(live)[0].ones(shape), live)
+        return self._normalised(libraries(live)[0].ones(len(live)), live)
 
     def log_proba(self, memberships: Array, weights: Array, live: Live) -> Array:
-        return self._by_item(self.free(weights), len(memberships))
+        return self.by_item(self.free(weights))
 
     def bound(self, memberships: Array, weights: Array, live: Live) -> Array:
-        terms = (self.counts(memberships) + self._spare * live) * self.free(weights)
-        return terms.sum(0) if self.periods else terms
-
-    @property
-    def _spare(self) -> float:
-        return _SPARE if self.periods else 0.0
+        terms = (self.counts(memberships) + self.spare * self.used(live)) * self.free(weights)
+        return terms.reshape(-1, len(live)).sum(0)
 
     def log_prior(self, weights: Array, live: Live) -> Array:
         strength = 0 if self.equal else self.concentration - 1
-        return (strength * self.free(weights) * live).ravel()
+        return (strength * self.free(weights) * self.used(live)).ravel()
 
     def score(self, memberships: Array, weights: Array, live: Live) -> Array:
-        counts = self.counts(memberships) + self._spare * live
+        counts = self.counts(memberships) + self.spare * self.used(live)
         return counts - counts.sum(-1, keepdims=True) * weights
 
     def information(self, memberships: Array, weights: Array, live: Live) -> Array:
-        rows = jnp.atleast_2d(weights)
-        blocks = (jnp.diag(each) - jnp.outer(each, each) for each in rows)
-        return len(memberships) / len(rows) * jax.scipy.linalg.block_diag(*blocks)
+        rows = zip(self._totals(memberships, live).ravel(), jnp.atleast_2d(weights), strict=True)
+        return jax.scipy.linalg.block_diag(*(n * (jnp.diag(x) - jnp.outer(x, x)) for n, x in rows))
+
+    def _totals(self, memberships: Array, live: Live) -> Array:
+        return (self.counts(memberships) + self.spare * live).sum(-1, keepdims=True)
 
     def maximise(
         self, memberships: Array, weights: Array, live: Live, prior: bool, steps: int = 1
     ) -> Array:
-        extra = self._spare + (self.concentration - 1 if prior else 0)
+        extra = self.spare + (self.concentration - 1 if prior else 0)
         return self._normalised(self.counts(memberships) + extra, live)
 
     def draw(self, key: Array, memberships: Array, weights: Array, live: Live) -> Array:
@@ -77,9 +81,9 @@ class Proportions:
     scatter = draw
 
     def expected_log_proba(self, memberships: Array, weights: Array, live: Live) -> Array:
-        # The digamma of the total is the same in every cluster, and so drops out.
-        logs = jax.scipy.special.digamma(self.counts(memberships) + self.concentration)
-        return self._by_item(self.free(weights) if self.equal else logs, len(memberships))
+        mass, digamma = self.counts(memberships) + self.concentration, jax.scipy.special.digamma
+        logs = digamma(mass) - digamma((mass * live).sum(-1, keepdims=True))
+        return self.by_item(self.free(weights) if self.equal else logs)
 
     def centre(self, memberships: Array, weights: Array, live: Live) -> Array:
         return self._normalised(self.counts(memberships) + self.concentration, live)
@@ -125,18 +129,21 @@ class Proportions:
         return self._normalised(xp.exp(free - free.max(-1, keepdims=True)), live)
 
     def natural_step(self, score: Array, memberships: Array, weights: Array, live: Live) -> Array:
-        return jnp.clip(score / (len(memberships) / max(self.periods, 1) * weights + 1e-3), -1, 1)
+        return jnp.clip(score / (self._totals(memberships, live) * weights + 1e-3), -1, 1)
+
+    def taken(self, weights: Any, order: np.ndarray) -> Any:
+        """The weights of some clusters, after any leading axes."""
+        return weights[..., order]
 
     def restricted(self, weights: np.ndarray) -> np.ndarray:
         return weights / weights.sum(-1, keepdims=True)
 
     def penalty(self, size: int, length: int) -> float:
-        periods = max(self.periods, 1)
-        return 0.0 if self.equal else periods * (size - 1) * math.log(length / periods) / 2
+        return 0.0 if self.equal else (size - 1) * math.log(length) / 2
 
     def assess(self, soft: np.ndarray, hard: np.ndarray, weights: Any, size: int) -> Assessment:
         logs = self.free(self.restricted(np.asarray(weights, float)))
-        expected, counts = self.counts(soft), self.counts(hard.astype(float))
+        expected, counts = (self.counts(self.tally(x)) for x in (soft, hard.astype(float)))
         return Assessment(
             (expected * logs).sum(),
             (counts * logs).sum(),

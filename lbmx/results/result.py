@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from lbmx.data.slices import items
 from lbmx.families._categorical import bernoulli
 from lbmx.families.closed_forms import Units
 from lbmx.families.family import Family, Params
@@ -54,8 +55,8 @@ class Table:
 
     `sides` are the label set of its rows, then that of each part's columns. With informative gaps
     each part has a mask, whose ones are the missing cells if it is `marked`, and else the observed
-    ones. The masks' terms follow the parts'. A table of "texts" or of "periods" has no parts: its
-    cells have a third axis, of words or of times.
+    ones. The masks' terms follow the parts'. The cells of a table of "texts" or of "periods" have a
+    third axis, of words or of times. It has no parts, unless they have a family.
     """
 
     sides: tuple[int, ...]
@@ -125,9 +126,7 @@ class FitResult:
     @property
     def prefixes(self) -> list[str]:
         """What goes before the names of each view's parameters."""
-        return [
-            key_text(table.key) + "." if table.key else "" for table in self.tables if table.parts
-        ]
+        return [key_text(x.key) + "." if x.key else "" for x in self.tables if x.kind == "cells"]
 
     def level(self, sizes: Sequence[int]) -> dict[Any, int]:
         """How `levels_` gives these sizes."""
@@ -154,13 +153,27 @@ class FitResult:
         frame = pd.DataFrame({"name": names[at], "position": at})
         if table.kind != "periods":
             return frame
-        return pd.DataFrame({"time": self.extras["times"]}).merge(frame, "cross")
+        frame = pd.DataFrame({"time": self.extras["times"]}).merge(frame, "cross")
+        return frame[self.masks[place].ravel()].reset_index(drop=True)
+
+    @cached_property
+    def masks(self) -> tuple[np.ndarray, ...]:
+        """Over time, (T, n) and (T, d): the periods in which a row, or a column, is an item."""
+        everyone = [np.ones((len(self.extras["times"]), length), bool) for length in self.shape]
+        return items(self.extras.get("present", everyone), self.extras.get("chained", False))
+
+    @cached_property
+    def unrolled(self) -> "FitResult":
+        """A fit over time as that of one matrix, whose rows and columns are those items."""
+        shape: Any = tuple(int(mask.sum()) for mask in self.masks)
+        table = replace(self.table, shape=shape, row_names=None, column_names=None, kind="cells")
+        return replace(self, tables=(table,))
 
     @cached_property
     def views(self) -> list["FitResult"]:
         """The fit as each of its tables of cells sees it."""
         if not self.sets:
-            return [self] * bool(self.table.parts)
+            return [self] * (self.table.kind == "cells")
         views, first = [], 0
         for i, table in enumerate(self.tables):
             terms = slice(first, first := first + len(table.terms))

@@ -23,7 +23,13 @@ from lbmx.families._poisson import Poisson
 from lbmx.families.family import Family, Params, per_block
 from lbmx.families.scatter import scatter
 from lbmx.families.sites import using_numpyro
-from lbmx.model.column_sets import check_structure, check_undirected, column_sets, levels_of, own_covariates
+from lbmx.model.column_sets import (
+    check_structure,
+    check_undirected,
+    column_sets,
+    levels_of,
+    own_covariates,
+)
 from lbmx.results.parameters import reported
 from lbmx.results.result import FitResult
 

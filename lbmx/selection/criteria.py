@@ -83,6 +83,11 @@ def assess(
             learnt += Blocks.given(cells, block_sums(cells, *marks), live, symmetric).prior_gain()
     sets = zip(problem.priors, soft, hard, weights, sizes, strict=True)
     labels = [prior.assess(x, z, own, size) for prior, x, z, own, size in sets]
+    for side, tally in enumerate(state.tallies):
+        if tally is not None:  # the bound is tighter for a chain than for independent labels
+            prior: Any = problem.priors[side]
+            elbo += ((tally - prior.tally(soft[side])) * prior.free(weights[side])).sum()
+            elbo += state.entropy[side].sum(dtype=float) - entr(soft[side]).sum()
     exact = None if None in evidence else (sum(evidence) + doubt, learnt)
     price = effects_price(task, effects)
     return _criteria(task, sizes, elbo - price[0], complete, exact, labels, price)

@@ -156,7 +156,7 @@ class _Fit:
         Where clusters are faint, the bound is highest with all the items in one of them.
         """
         task = self.task
-        if any(type(x) is not Proportions for x in task.problem.priors) or self.explorer.tick():
+        if not all(isinstance(x, Proportions) for x in task.problem.priors) or self.explorer.tick():
             return None
         priors = tuple(replace(prior, equal=True) for prior in list[Any](task.problem.priors))
         problem = replace(task.problem, priors=priors)

@@ -281,6 +281,9 @@ class Explorer:
         leads += seeds + (
             [] if heavy and self.agreed(runs) else self.levelled(best.partition, sizes)
         )
+        if any(prior.linked for prior in self.task.problem.priors):
+            # Clusters that show only through such a prior fade away under the proposal's.
+            leads += [self.starts.mixed(i, sizes) for i in range(1 if heavy else 3)]
         runs = self._climb(self.driver, self.lift(leads), sizes)
         patience = 0 if heavy or self.task.summable else min(patience, 1)
         return self.polish(self.driver, ranked(runs)[0], patience), runs

@@ -1,47 +1,34 @@
-"""Starts and moves for labels that change over time, where only the rates tie times together."""
+"""Starts, moves and the choice of a model for labels that change over time."""
 
 import itertools
 import math
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, softmax
-from sklearn.utils.extmath import randomized_svd
+from scipy.special import entr, rel_entr, softmax
 
 from lbmx.data.arrays import one_hot
-from lbmx.data.slices import Slices
+from lbmx.data.timed import Grid
 from lbmx.inference.partitions import Partition, best_match
-from lbmx.model.cells.products import ProductCells
+from lbmx.inference.problem import Problem
+from lbmx.model.encoding import Encoding
 from lbmx.model.sums import projected_statistics
+from lbmx.selection.dataset import Dataset
+from lbmx.selection.greedy import Search
 from lbmx.selection.kmeans import kmeans
+from lbmx.selection.spectral import Residuals
+from lbmx.selection.task import Task
+from lbmx.selection.trials import Trial
 
-_SWEEPS = 2  # for each fresh attempt at one time's labels
+_SWEEPS = 2  # for each fresh attempt at one period's labels
+_ROUNDS = 6  # of subspace iteration
 _ORDERS = 120
+_WINDOWS = 1, 0, 0.5, 0.25, 0.75  # a start adds up T ** this many periods at a time
 
-Pair = tuple[np.ndarray, ...]  # memberships, (T, n, K) and (T, d, L)
-
-
-def _renumbered(
-    columns: np.ndarray, sums: np.ndarray, law: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Each time's column memberships, under the numbers with which its blocks best fit the law.
-
-    For every order of the columns' clusters, or a sample of many, each row cluster takes its best
-    place. The best order is then mended by one assignment.
-    """
-    size, result = columns.shape[2], np.empty_like(columns)
-    if math.factorial(size) <= _ORDERS:
-        orders = np.array(list(itertools.permutations(range(size))))
-    else:
-        orders = np.vstack([np.arange(size), rng.random((_ORDERS, size)).argsort()])
-    for t in range(len(columns)):
-        scores = np.tensordot(sums[:, t][..., orders], law, ([0, 3], [0, 2]))
-        places = scores[:, scores.max(2).sum(0).argmax()].argmax(1)
-        result[t] = columns[t][
-            :, best_match(np.tensordot(law[:, places], sums[:, t], ([0, 1], [0, 1])))
-        ]
-    return result
+Marks = list[np.ndarray]  # the memberships of each label set, (T, n, K), with 0 for the absent
 
 
 def _log_shares(memberships: np.ndarray) -> np.ndarray:
@@ -49,96 +36,217 @@ def _log_shares(memberships: np.ndarray) -> np.ndarray:
     return np.log(counts / counts.sum(2, keepdims=True))
 
 
+def _persistence(overlap: np.ndarray) -> float:
+    """The nats that a chance of staying gains over chance, given (K, K) moves between periods."""
+    total = max(overlap.sum(), 1)
+    stayed, chance = overlap.trace() / total, overlap.sum(0) @ overlap.sum(1) / total**2
+    gain = rel_entr([stayed, 1 - stayed], np.clip([chance, 1 - chance], 1e-9, 1)).sum()
+    return total * gain if stayed > chance else 0.0
+
+
 @dataclass(eq=False)
 class Periods:
-    """A task's guide. Sums are (M, T, K, L), with the statistics of all the stand-ins' `parts`."""
+    """A task's guide, from its proposal. Sums are (M, T, K, L), with the statistics of every part.
 
-    data: Slices
-    parts: list[ProductCells]
-    _points: dict[tuple[int, int], tuple[int, Pair]] = field(default_factory=dict)
-    _apart: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    Unless the labels are `chained`, only the blocks' parameters tie the periods together.
+    """
+
+    problem: Problem
+    grids: Sequence[Grid]
+    chained: bool
+    _points: dict[int, tuple[int, Marks]] = field(default_factory=dict)
+    _apart: dict[tuple[int, ...], Marks] = field(default_factory=dict)
+
+    @property
+    def _graph(self) -> bool:
+        return len(self.grids) == 1
 
     def _view(self, axis: int, other: np.ndarray) -> np.ndarray:
-        flat = other.reshape(-1, other.shape[2])
-        found = np.hstack([projected_statistics(cells, axis, flat) for cells in self.parts])
-        return np.moveaxis(found.reshape(len(other), -1, *found.shape[1:]), 2, 0)
+        flat = self.grids[axis - 1].gather(other)
+        found = np.hstack([projected_statistics(x, axis, flat) for x in self.problem.parts])
+        return np.moveaxis(self.grids[-axis].spread(found), 2, 0)
 
-    def _sums(self, memberships: Pair) -> np.ndarray:
-        return (memberships[0].swapaxes(1, 2) @ self._view(0, memberships[1])).astype(float)
+    def _sums(self, marks: Marks) -> np.ndarray:
+        sums = marks[0].swapaxes(1, 2) @ self._view(0, marks[-1])
+        return sums.astype(float) / (1 + self.problem.symmetric[0])
 
     def _law(self, sums: np.ndarray) -> np.ndarray:
-        forms: Any = self.parts[0].family.closed_forms
-        each = np.split(sums.sum(1), len(self.parts))
-        return np.vstack([forms.natural(forms.estimate(x, 1.0, "mean")) for x in each])
+        parts = self.problem.parts
+        each = np.split(sums.sum(1), np.cumsum([len(x.background) for x in parts])[:-1])
+        forms: Any = (cells.family.closed_forms for cells in parts)
+        return np.vstack(
+            [own.natural(own.estimate(x, 1.0, "mean")) for own, x in zip(forms, each, strict=True)]
+        )
 
-    def _memberships(self, partition: Partition) -> Pair:
-        labels = (z.reshape(self.data.shape[2], -1) for z in partition.labels)
-        return tuple(map(one_hot, labels, partition.sizes))
+    def _marks(self, partition: Partition) -> Marks:
+        return list(map(Grid.spread, self.grids, map(one_hot, partition.labels, partition.sizes)))
 
-    def _spectral(
-        self, first: int, last: int, sizes: tuple[int, ...], rng: Any
-    ) -> list[np.ndarray]:
-        """Labels of rows and columns, from their counts added up over some times."""
-        rank = max(sizes)
-        if self._points.get((first, last), (0,))[0] < rank:
-            counts, seed = self.data.summed(first, last).sqrt(), int(rng.integers(2**31))
-            left, values, right = randomized_svd(counts, rank + 4, random_state=seed)
-            self._points[first, last] = rank + 4, (left * values, right.T * values)
-        pairs = zip(self._points[first, last][1], sizes, strict=True)
-        return [kmeans(points[:, :rank], size, rng) for points, size in pairs]
+    def _embedded(self, length: int, rank: int, rng: np.random.Generator) -> Marks:
+        """(windows, n, rank) coordinates, from the residuals added up over `length` periods."""
+        count, parts = len(self.grids[0].numbers), list(map(Residuals.of, self.problem.parts))
+        shape = -(-count // length), self.grids[-1].numbers.shape[1], rank + 4
+        basis, found = rng.standard_normal(shape, np.float32), {}
+        for axis in (0, 1) * _ROUNDS:
+            flat = self.grids[axis - 1].gather(basis[np.arange(count) // length])
+            joined = self.grids[-axis].spread(np.hstack([x.times(axis, flat) for x in parts]))
+            joined = np.add.reduceat(joined, range(0, count, length)) if length > 1 else joined
+            values, vectors = np.linalg.eigh((joined.swapaxes(1, 2) @ joined).astype(float))
+            values, vectors = (x[..., ::-1][..., : rank + 4] for x in (values, vectors))
+            found[axis] = joined @ vectors.astype(np.float32)
+            basis = found[axis] / np.sqrt(values.clip(1e-6 * values[:, :1] + 1e-30))[:, None]
+            basis = basis.astype(np.float32)
+        return [found[0], found[1]]
+
+    def _spectral(self, length: int, sizes: tuple[int, ...], rng: np.random.Generator) -> Marks:
+        """Clusters that last for `length` periods, numbered apart in each such window."""
+        rank, marks = max(sizes), []
+        if self._points.get(length, (0,))[0] < rank:
+            self._points[length] = rank + 2, self._embedded(length, rank + 2, rng)
+        points = [x[..., :rank] for x in self._points[length][1]]
+        points = [np.dstack(points[: 2 - self.problem.symmetric[0]])] if self._graph else points
+        for grid, windows, size in zip(self.grids, points, sizes, strict=True):
+            labels = np.zeros(grid.numbers.shape, int)
+            for first, own in zip(itertools.count(0, length), windows):
+                kept = grid.mask[first : first + length].any(0)
+                labels[first : first + length, kept] = kmeans(own[kept], size, rng)
+            marks.append(one_hot(labels, size) * grid.mask[..., None])
+        return marks
 
     def start(self, number: int, sizes: tuple[int, ...], rng: np.random.Generator) -> Partition:
-        """Spectral clusters over all times, the busiest or a fifth; their rates label the rest."""
-        n, _, count = self.data.shape
-        length = [count, 1, -(-count // 5)][number % 3]
-        first = int(rng.integers(count - length + 1))
-        if number == 1:
-            first = int(self.data.layers[1].sum(1).reshape(count, n).sum(1).argmax())
-        labels = self._spectral(first, first + length, sizes, rng)
-        tiled = Partition(tuple(np.tile(z, count) for z in labels), sizes, "spectral")
-        return self.mend(self.mend(tiled, rng, slice(first, first + length)), rng)
+        """Spectral clusters in windows of time. The fullest window's blocks label the others."""
+        count = len(self.grids[0].numbers)
+        length = round(count ** _WINDOWS[number % len(_WINDOWS)])
+        marks = self._aligned(self._spectral(length, sizes, rng), None)
+        sums = self._sums(marks)
+        contrast = (
+            sums * (self._law(sums) - self._law(sums.sum((2, 3), keepdims=True)))[:, None]
+        ).sum((0, 2, 3))
+        first = int(contrast.argmax()) // length * length
+        marks = self._mended(self._mended(marks, rng, slice(first, first + length)), rng)
+        return Partition(self._labels(marks), sizes, "spectral")
 
-    def mend(self, partition: Partition, rng: Any, window: slice = slice(None)) -> Partition:
-        """Each time can be stuck in an optimum of its own. So it tries its neighbours' columns, its
-        own under other numbers, and its spectral ones, under the rates of a `window` of times.
+    def mend(self, partition: Partition, rng: np.random.Generator) -> Partition:
+        return replace(partition, labels=self._labels(self._mended(self._marks(partition), rng)))
+
+    def _labels(self, marks: Marks) -> tuple[np.ndarray, ...]:
+        return tuple(grid.gather(x).argmax(1) for grid, x in zip(self.grids, marks, strict=True))
+
+    def _mended(self, marks: Marks, rng: np.random.Generator, window: slice = slice(None)) -> Marks:
+        """Each period can be stuck in an optimum of its own, under the blocks of a `window`.
+
+        In a chain its neighbours draw it out, once its clusters have the right numbers.
         """
-        best, sizes = self._memberships(partition), partition.sizes
-        sums = self._sums(best)
-        law = self._law(sums[:, window])
+        law = self._law((sums := self._sums(marks))[:, window])
+        renumbered = self._renumbered(marks, sums, law, rng)
+        if not self.chained:
+            return self._aligned(self._retried(marks, renumbered, law, rng), law)
+        return self._aligned(renumbered, law)
 
-        def heights(memberships: Pair, sums: np.ndarray) -> np.ndarray:
-            labels = sum((x * _log_shares(x) + entr(x)).sum((1, 2)) for x in memberships)
-            return (sums * law[:, None]).sum((0, 2, 3)) + labels
+    def _renumbered(self, marks: Marks, sums: np.ndarray, law: np.ndarray, rng: Any) -> Marks:
+        """Each period's clusters under the numbers with which its blocks best fit the law.
 
-        if sizes not in self._apart:
-            found = zip(
-                *(self._spectral(t, t + 1, sizes, rng) for t in range(len(best[0]))), strict=True
-            )
-            apart = self._memberships(Partition(tuple(map(np.concatenate, found)), sizes))
-            self._apart[sizes] = apart[1], self._sums(apart)
-        record, own = heights(best, sums), best[1].copy()
-        renumbered = (_renumbered(*each, law, rng) for each in ((own, sums), self._apart[sizes]))
-        for columns in (own, np.roll(own, 1, 0), np.roll(own, -1, 0), *renumbered):
-            logs: list[Any] = [0, 0]
-            for _ in range(_SWEEPS):
-                rows = softmax(
-                    (self._view(0, columns) @ law.swapaxes(1, 2)[:, None]).sum(0) + logs[0], 2
-                )
-                view = self._view(1, rows)
-                columns = softmax((view @ law[:, None]).sum(0) + logs[1], 2)
-                logs = [_log_shares(rows), _log_shares(columns)]
-            height = heights((rows, columns), view.swapaxes(2, 3) @ columns)
+        Every order of the columns' clusters is tried, or a sample of many.
+        """
+        size, marks = law.shape[2], [x.copy() for x in marks]
+        if math.factorial(size) <= _ORDERS:
+            orders = np.array(list(itertools.permutations(range(size))))
+        else:
+            orders = np.vstack([np.arange(size), rng.random((_ORDERS, size)).argsort()])
+        for t, own in enumerate(sums.swapaxes(0, 1)):
+            if self._graph:
+                inside = best_match(law.diagonal(0, 1, 2).T @ own.diagonal(0, 1, 2))
+                tried = np.vstack([orders, inside])
+                scores = np.einsum("mokl,mkl->o", own[:, tried[..., None], tried[:, None]], law)
+                marks[0][t] = marks[0][t][:, tried[scores.argmax()]]
+                continue
+            scores = np.tensordot(own[..., orders], law, ([0, 3], [0, 2]))
+            places = scores[:, scores.max(2).sum(0).argmax()].argmax(1)
+            columns = best_match(np.tensordot(law[:, places], own, ([0, 1], [0, 1])))
+            rows = best_match(np.tensordot(law, own[..., columns], ([0, 2], [0, 2])))
+            marks[0][t], marks[1][t] = marks[0][t][:, rows], marks[1][t][:, columns]
+        return marks
+
+    def _retried(self, marks: Marks, renumbered: Marks, law: np.ndarray, rng: Any) -> Marks:
+        """Each period's best from its own columns, its neighbours' and its spectral ones."""
+
+        def heights(marks: Marks) -> np.ndarray:
+            labels = sum((x * _log_shares(x) + entr(x)).sum((1, 2)) for x in marks)
+            return (self._sums(marks) * law[:, None]).sum((0, 2, 3)) + labels
+
+        if (sizes := tuple(x.shape[2] for x in marks)) not in self._apart:
+            self._apart[sizes] = self._spectral(1, sizes, rng)
+        apart = self._renumbered(self._apart[sizes], self._sums(self._apart[sizes]), law, rng)
+        best, record = [x.copy() for x in marks], heights(marks)
+        tables = law.swapaxes(1, 2)[:, None].astype(np.float32), law[:, None].astype(np.float32)
+        for columns in *(np.roll(marks[-1], x, 0) for x in (0, 1, -1)), renumbered[-1], apart[-1]:
+            new, logs = [columns] * len(marks), list[Any]([0] * len(marks))
+            for side in [*range(len(marks))] * _SWEEPS:
+                met = {axis: new[other] for _, axis, other in self.problem.contacts(side)}
+                scores = sum((self._view(axis, x) @ tables[axis]).sum(0) for axis, x in met.items())
+                new[side] = softmax(scores + logs[side], 2) * self.grids[side].mask[..., None]
+                logs[side] = _log_shares(new[side])
+            height = heights(new)
             better, record = height > record, np.maximum(height, record)
-            best[0][better], best[1][better] = rows[better], columns[better]
-        return replace(partition, labels=tuple(each.argmax(2).ravel() for each in best))
+            for old, own in zip(best, new, strict=True):
+                old[better] = own[better]
+        return [one_hot(x.argmax(2), x.shape[2]) * x.any(2, keepdims=True) for x in best]
 
-    def aligned(self, partition: Partition) -> Partition:
-        """Where the rates cannot tell two numberings apart, keep that of the time before."""
-        rows, columns = self._memberships(partition)
-        sums, margin = self._sums((rows, columns)), np.log(rows.shape[1] * columns.shape[1])
-        law = self._law(sums)
-        for t in range(1, len(rows)):
-            k, l = (best_match(each[t - 1].T @ each[t]) for each in (rows, columns))
-            if ((sums[:, t] - sums[:, t][:, k][:, :, l]) * law).sum() < margin:
-                rows[t], columns[t] = rows[t][:, k], columns[t][:, l]
-        return replace(partition, labels=(rows.argmax(2).ravel(), columns.argmax(2).ravel()))
+    def _aligned(self, marks: Marks, law: np.ndarray | None) -> Marks:
+        """Keep the numbers that the rows last had, unless the law clearly tells otherwise."""
+        sums, last = None if law is None else self._sums(marks), [x[0].copy() for x in marks]
+        for t in range(1, len(marks[0])):
+            overlaps = [old.T @ x[t] for old, x in zip(last, marks, strict=True)]
+            orders = list(map(best_match, overlaps))
+            margin = math.log(marks[0].shape[1] * marks[-1].shape[1])
+            for x, order in zip(overlaps, orders, strict=True) if self.chained else ():
+                margin += _persistence(x[:, order]) - _persistence(x)
+            if (
+                sums is None
+                or ((sums[:, t] - sums[:, t][:, orders[0]][..., orders[-1]]) * law).sum() < margin
+            ):
+                for x, order in zip(marks, orders, strict=True):
+                    x[t] = x[t][:, order]
+            last = [
+                np.where(x[t].any(1)[:, None], x[t], old)
+                for old, x in zip(last, marks, strict=True)
+            ]
+        return marks
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline(Dataset):
+    """One term over time. Each label set's prior has its grid."""
+
+    def task(self, encodings: Sequence[Encoding]) -> Task:
+        return guided(super().task(encodings), self.priors)
+
+
+def guided(task: Task, priors: Sequence) -> Task:
+    """The test of the residuals knows no periods, so the task keeps no cells for it."""
+    guide = Periods(task.proposal, [prior.grid for prior in priors], priors[0].linked)
+    return replace(task, guide=guide, encoded=tuple(replace(x, seen=None) for x in task.encoded))
+
+
+def _climb(search: Search) -> None:
+    """Visit fresh starts with ever more clusters, until two sizes in a row have gained nothing.
+
+    A split by one period's cells, or a merge by plain proportions, misses what only time shows.
+    """
+    explorer, count, failures, sizes = search.explorer, 1, 0, None
+    while failures < 2 and sizes != search.most and not (search.solutions and explorer.tick()):
+        before, old = search.best if search.solutions else None, sizes
+        sizes = tuple(own[min(bisect_left(own, count), len(own) - 1)] for own in search.allowed)
+        count += -(-count // 2)
+        if sizes != old:
+            search.visit(explorer.starts.mixed(i, sizes) for i in range(3 if max(sizes) > 1 else 1))
+            failures = 0 if search.solutions and search.best is not before else failures + 1
+
+
+def best_trial(trials: Sequence[Trial]) -> Trial:
+    """The candidate with the highest ICL. Each also tries the clusters of those before it."""
+    for done, trial in enumerate(trials):
+        if done and trial.tick("Searching"):
+            break
+        trial.search.visit(x.best.partition for x in trials[:done] if x.best)
+        _climb(trial.search)
+    return max(trials, key=lambda trial: trial.icl)

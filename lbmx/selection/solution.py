@@ -109,7 +109,7 @@ def _select(
         for part, (a, b) in zip(params, task.problem.ends, strict=True)
     )
     sets = zip(task.problem.priors, weights, orders, strict=True)
-    return params, tuple(prior.restricted(x[..., order].astype(float)) for prior, x, order in sets)
+    return params, tuple(p.restricted(p.taken(x, order).astype(float)) for p, x, order in sets)
 
 
 def _select_draws(task: Task, orders: list[np.ndarray], draws: Draws | None) -> Draws | None:
@@ -150,7 +150,11 @@ def conclude(
     )
     if run.partition.empty:
         memberships = tuple(each / each.sum(1, keepdims=True) for each in memberships)
-        kept = state.replace(memberships=memberships, weights=weights, params=params)
+        sets = zip(task.problem.priors, state.tallies, orders, strict=False)
+        tallies = tuple(x if x is None else prior.taken(x, order) for prior, x, order in sets)
+        kept = state.replace(
+            memberships=memberships, weights=weights, params=params, tallies=tallies
+        )
         criteria = assess(task, kept, tuple(map(len, orders)), effects)
     else:  # with its padding, so that a search compiles for few shapes
         criteria = assess(task, state, run.partition.sizes)

@@ -14,7 +14,7 @@ from lbmx.inference.problem import Problem
 from lbmx.model.embedding import Sources, embed_cells, embed_encoding, in_place
 from lbmx.model.encoding import Encoded
 from lbmx.model.label_priors import Differentiated, LabelPrior
-from lbmx.model.proportions import Proportions
+from lbmx.model.proportions import Prior, Proportions
 from lbmx.model.proposals import proposal_parts
 from lbmx.model.solvers.updates import ExactBlocks, has_effects, solver
 
@@ -116,7 +116,7 @@ class Term(NamedTuple):
 def make_task(
     terms: Sequence[Term],
     proportions: Proportions,
-    priors: Sequence[LabelPrior | Proportions | None] | None = None,
+    priors: Sequence[LabelPrior | Prior | None] | None = None,
     known: Sequence[np.ndarray | None] | None = None,
 ) -> Task:
     """A label set has its entry of `priors`, or else `proportions`."""

@@ -17,8 +17,8 @@ from lbmx.data.arrays import cast, einsum, libraries, pytree, static
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Operator
-from lbmx.data.slices import Slices
 from lbmx.data.stacking import Placement
+from lbmx.data.timed import Timed
 from lbmx.families._poisson import poisson
 from lbmx.families.family import Params
 from lbmx.model.cells.products import ProductCells
@@ -32,27 +32,6 @@ from lbmx.model.solvers.augmented import (
 )
 
 _SETTLING = 200  # steps of EM
-
-
-@pytree
-class Sliced:
-    """`inner`, plus in its first matrix `weights[t]` in every cell of time t."""
-
-    inner: Operator
-    weights: Float[Array, " T"]
-
-    @property
-    def depth(self) -> int:
-        return self.inner.depth
-
-    @property
-    def entries(self) -> int:
-        return self.inner.entries
-
-    def product(self, axis: int, other: Array) -> Array:
-        stored, count = self.inner.product(axis, other), len(self.weights)
-        totals = other.reshape(count, -1, other.shape[1]).sum(1) * self.weights[:, None]
-        return stored.at[:, 0].add(totals.repeat(len(stored) // count, 0))
 
 
 class InflatedBlocks(AugmentedBlocks):
@@ -103,9 +82,9 @@ class InflatedCells:
     laws: ClassVar[dict[str, Any]] = {"rate": Gamma, "sparsity": Dirichlet}
 
     @classmethod
-    def of(cls, data: Slices, times: np.ndarray) -> "InflatedCells":
-        missing, positive, counts = data.layers
-        operator = Sliced(_sparse(-missing, positive, counts), jnp.ones(len(times)))
+    def of(cls, data: Timed, times: np.ndarray) -> "InflatedCells":
+        missing, positive, counts = _layers(data)
+        operator = data.sliced(_sparse(-missing, positive, counts), _sizes(data), np.eye(3)[0])
         unit = jnp.asarray(counts.sum() / max(positive.nnz, 1))
         return cls(operator, _sizes(data), unit, jnp.asarray(times), OwnFamily(1, len(times)))
 
@@ -131,14 +110,14 @@ class InflatedCells:
     def project(self, axis: int, other: Array) -> Float[Array, "T n 3 L"]:
         found = self.operator.product(axis, other)
         found = found.at[:, 0].set(jnp.maximum(found[:, 0] - found[:, 1], 0))
-        return found.reshape(len(self.times), -1, *found.shape[1:])
+        return self.operator.grids[axis].spread(found)
 
     def scores(self, axis: int, projection: Array, distribution: Array) -> Array:
         scores = einsum("tnml,kltm->tnk", projection, distribution.swapaxes(0, axis))
-        return scores.reshape(-1, scores.shape[2])
+        return self.operator.grids[axis].gather(scores)
 
     def statistics(self, axis: int, projection: Array, own: Array) -> Float[Array, "K L T 3"]:
-        own = own.reshape(len(self.times), -1, own.shape[1])
+        own = self.operator.grids[axis].spread(own)
         return einsum("tnml,tnk->kltm", projection, own).swapaxes(0, axis)
 
     def log_likelihood(self, statistics: Array, distribution: Array) -> Float[Array, "K L"]:
@@ -158,21 +137,31 @@ class InflatedCells:
         }
 
 
+def _layers(cells: Timed) -> list[Any]:
+    """The missing cells, the positive ones, and the counts."""
+    values = cells.stored.astype(float)
+    found = [cells.holding(1.0 * x).values.copy() for x in (np.isnan(values), values > 0, values)]
+    for layer in found:
+        layer.data = np.nan_to_num(layer.data)
+        layer.eliminate_zeros()
+    return found
+
+
 def _sparse(*layers: Any) -> Operator:
     return Placement().sparse(Matrix(layers[0]), list(layers))
 
 
-def _sizes(data: Slices) -> Any:
-    return cast(tuple(map(np.ones, data.cells.shape)))
+def _sizes(cells: Timed) -> Any:
+    return cast(tuple(map(np.ones, cells.shape)))
 
 
-def stand_ins(data: Slices) -> list[ProductCells]:
+def stand_ins(cells: Timed) -> list[ProductCells]:
     """Two Poisson terms: a block's positive cells, given its time's; and their counts beyond 1."""
-    (missing, positive, counts), (n, d, count) = data.layers, data.shape
-    by_time = [layer.sum(1).reshape(count, -1).sum(1) for layer in (positive, missing)]
-    shares = by_time[0] / np.maximum(n * d - by_time[1], 1)
-    lost = missing.multiply(shares.repeat(n)[:, None]).tocsr()
-    linked: Any = Sliced(_sparse(-lost, positive), cast(shares))
+    (missing, positive, counts), grid, sizes = _layers(cells), cells.grids[0], _sizes(cells)
+    by_time = [grid.spread(x).sum(1) for x in (positive.sum(1), cells.margins[0][1])]
+    shares = cast(by_time[0] / np.maximum(by_time[1], 1))[grid.periods]
+    lost = missing.multiply(shares[:, None]).tocsr()
+    linked = cells.sliced(_sparse(-lost, positive), (shares, sizes[1]), np.eye(2)[0])
     unit = max(counts.sum() / positive.nnz - 1, 0.1)
-    first = ProductCells(linked, _sizes(data), cast(np.zeros(2)), poisson())
+    first = ProductCells(linked, sizes, cast(np.zeros(2)), poisson())
     return [first, replace(first, operator=_sparse(unit * positive, counts - positive))]

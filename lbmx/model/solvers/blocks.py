@@ -180,7 +180,9 @@ class Blocks:
             return own
         places, paired = _places(self.family, len(own)), _by_coordinate(self.family, "paired")
         every = jnp.zeros(places.max() + 1).at[places].set(own)
-        return jnp.tile(every, (*own.shape[:2], 1)).at[..., : (~paired).sum()].set(own[..., ~paired])
+        return (
+            jnp.tile(every, (*own.shape[:2], 1)).at[..., : (~paired).sum()].set(own[..., ~paired])
+        )
 
     def params(self, free: Free, params: Params) -> Params:
         """The sites at `free`, with the discrete ones as they are in `params`."""

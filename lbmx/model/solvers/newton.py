@@ -210,7 +210,9 @@ def probed(blocks: Blocks, params: Params, steps: int) -> Params:
             return jnp.where((value > best[1])[..., None], point, best[0]), jnp.fmax(value, best[1])
 
         lowest = jnp.full(top.shape[:2], -jnp.inf, top.dtype)
-        return blocks.params(lax.fori_loop(0, _PROBES * (1 - done), probe, (top, lowest))[0], params)
+        return blocks.params(
+            lax.fori_loop(0, _PROBES * (1 - done), probe, (top, lowest))[0], params
+        )
 
     return lax.fori_loop(0, 2, climb, params)
 
