@@ -35,7 +35,7 @@ from lbmx.selection.choosing import Choice, Fit
 from lbmx.selection.dataset import Dataset
 from lbmx.selection.fitting import carry_out
 from lbmx.selection.judge import Verdict
-from lbmx.selection.periods import Timeline, best_trial, guided
+from lbmx.selection.periods import Timeline, explored, guided
 from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task, make_task
 from lbmx.selection.trials import Trial
@@ -67,8 +67,8 @@ class DynamicBlockModel(ThreeWayModel):
         matrix, and "auto" for a graph. It is "auto" too for a chain on cells that are not counts,
         or only 0 and 1.
     effects : "auto", None or tuple
-        As in `LatentBlockModel`, with a value for each item in each period. The zero-inflated model
-        has none.
+        As in `LatentBlockModel`, with a value for each item in each period. A random level is the
+        item's own, plus the period's, plus a rest. The zero-inflated model has none.
     engine : str, engine or list
         As in `LatentBlockModel`. The networks go with "vem" and "cem". Any other engine, and a
         chain, leave the sparsity free at each time.
@@ -213,9 +213,9 @@ class DynamicBlockModel(ThreeWayModel):
         plain, priors = Proportions(float(self.concentration)), self._priors(extras, masks)
         data = Timeline(given.terms, plain, priors, (None,) * len(priors))
 
-        def task(cells: tuple) -> Task:
+        def task(cells: tuple, partition: Any = None) -> Task:
             if counts is None:
-                return data.task(data.learn(cells))
+                return data.task(data.learn(cells), partition)
             term = timed_cells.inflated_term(counts, extras["times"])
             return guided(make_task([term], plain, priors), priors)
 
@@ -226,7 +226,7 @@ class DynamicBlockModel(ThreeWayModel):
             spec = replace(spec, chain=[*spec.chain, final])
         options = [(x,) for term in data.terms for x in timed_cells.models(term)] or [()]
         trials = [Trial(x, partial(task, x), spec.allowed, rng, tick) for x in options]
-        winner = best_trial(trials)
+        winner = max(trials := explored(trials, task), key=lambda trial: trial.icl)
         outcome = carry_out(verdict := Verdict(winner, winner), spec)
         fit = Fit([each.encoding for each in winner.task.encoded], outcome)
         visited = {x.sizes: x.criteria["icl"] for x in (*outcome.visited, outcome.solution)}
@@ -305,7 +305,7 @@ class DynamicBlockModel(ThreeWayModel):
         return frame if present.all() else frame.assign(present=present.ravel())
 
     def _slices(self, X: Any, new: bool = False) -> tuple[Slices, tuple[np.ndarray, ...]]:
-        """Cells with the fit's times and columns, and but for `new` ones its rows; and their items."""
+        """Cells with the fit's times, columns and, unless they are `new`, rows; and their items."""
         check_is_fitted(self)
         fitted, count = self._fitted, len(self.times_)
         known = list[Any](zip((fitted.row_names, fitted.column_names), fitted.shape, strict=True))
@@ -348,9 +348,9 @@ class DynamicBlockModel(ThreeWayModel):
                 timed_cells.counts(data, data.joined(masks)), self.times_
             )
             return make_task([term], Proportions(self.concentration))
-        (
-            model := self._plain().set_params(concentration=self.concentration)
-        )._fitted = fitted.unrolled
+        (model := self._plain().set_params(concentration=self.concentration))._adopt(
+            fitted.unrolled
+        )
         return model._task(timed_cells.as_stored(data.joined(masks), self.family_), covariates)
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -3,8 +3,9 @@
 import itertools
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ from scipy.special import entr, rel_entr, softmax
 
 from lbmx.data.arrays import one_hot
 from lbmx.data.timed import Grid
+from lbmx.inference.driver import Driver
 from lbmx.inference.partitions import Partition, best_match
 from lbmx.inference.problem import Problem
+from lbmx.model.effects.lasting import with_lasting
+from lbmx.model.effects.values import LEVELS
 from lbmx.model.encoding import Encoding
 from lbmx.model.sums import projected_statistics
 from lbmx.selection.dataset import Dataset
-from lbmx.selection.greedy import Search
+from lbmx.selection.greedy import Search, padded
 from lbmx.selection.kmeans import kmeans
 from lbmx.selection.spectral import Residuals
 from lbmx.selection.task import Task
@@ -217,8 +221,32 @@ class Periods:
 class Timeline(Dataset):
     """One term over time. Each label set's prior has its grid."""
 
-    def task(self, encodings: Sequence[Encoding]) -> Task:
-        return guided(super().task(encodings), self.priors)
+    def task(self, encodings: Sequence[Encoding], partition: Partition | None = None) -> Task:
+        """The lasting parts of any random levels are those at a partition, or at one cluster."""
+        task = guided(super().task(encodings), self.priors)
+        problem, (part,) = task.problem, task.encoded
+        if not _lasts(task):
+            return task
+        alone = Partition(tuple(np.zeros(n, int) for n in problem.lengths), (1,) * len(self.priors))
+        partition, effects, sides = partition or alone, part.encoding.effects, [*part.cells.sides]
+        driver = Driver(problem, np.random.default_rng(0), lambda: False)
+        state = driver.start(
+            [partition], partition.sizes if driver.on_host else padded(partition.sizes)
+        )[0].state
+        for axis, own in enumerate(problem.folded(state)[1][0][: 2 - problem.symmetric[0]]):
+            if sides[axis].random:
+                given = own, self.priors[-axis].grid, partition.labels[-axis]
+                sides[axis], variance, price = with_lasting(sides[axis], *given)
+                pooled = effects.pooled | {f"{LEVELS[axis]}_lasting": variance}
+                effects = replace(effects, pooled=pooled, cost=effects.cost + price)
+        cells = replace(part.cells, sides=(sides[0], sides[1 - problem.symmetric[0]]))
+        part = replace(part, cells=cells, encoding=replace(part.encoding, effects=effects))
+        return replace(task, problem=replace(problem, parts=(cells,)), encoded=(part,))
+
+
+def _lasts(task: Task) -> bool:
+    """Whether a task has random levels."""
+    return bool(set(LEVELS) & set(task.encoded[0].encoding.effects.spreads))
 
 
 def guided(task: Task, priors: Sequence) -> Task:
@@ -242,11 +270,17 @@ def _climb(search: Search) -> None:
             failures = 0 if search.solutions and search.best is not before else failures + 1
 
 
-def best_trial(trials: Sequence[Trial]) -> Trial:
-    """The candidate with the highest ICL. Each also tries the clusters of those before it."""
-    for done, trial in enumerate(trials):
+def explored(trials: Sequence[Trial], task: Callable[..., Task]) -> list[Trial]:
+    """The candidates, each after a first search. `task(cells, partition)` makes one anew."""
+    done: list[Trial] = []
+    for trial in trials:
         if done and trial.tick("Searching"):
             break
-        trial.search.visit(x.best.partition for x in trials[:done] if x.best)
+        trial.search.visit(x.best.partition for x in done if x.best)
         _climb(trial.search)
-    return max(trials, key=lambda trial: trial.icl)
+        if trial.best and _lasts(trial.task):
+            again = replace(trial, make=partial(task, trial.cells, trial.best.partition))
+            again.search.visit([trial.best.partition])
+            trial = max(trial, again, key=lambda x: x.icl)
+        done.append(trial)
+    return done

@@ -82,6 +82,7 @@ def _side(encoding: Encoding, seen: Matrix, axis: int, new: int | None) -> Side:
         anchors[:, 0] = levels - effects.pooled[f"{LEVELS[axis]}_centre"]
     if own and not fitting:
         variance[0] = max((effects.spreads[LEVELS[axis]] / unit) ** 2, ABSENT)
+        variance[0] += effects.pooled.get(f"{LEVELS[axis]}_lasting", 0)
     totals = np.zeros(n)
     if kind in (PoissonEffects, LogitEffects):
         totals = encoding.adjusted(seen).margins[axis][0]
