@@ -327,15 +327,11 @@ def carry_out(verdict: Verdict, spec: ModelSpec) -> Outcome:
         explorer = Explorer(task, trial.rng, partial(trial.tick, "Fitting"))
         sizes, seeds = search.least, [level or (trial.best and trial.best.partition)]
         fitter = _Fit(task, spec, explorer)
-        if level and level.sizes == sizes and spec.init == "auto" and not spec.n_init:
-            if (solution := fitter.polished(level)).sizes == sizes:  # the likelihood is no judge
-                start = Start(
-                    solution.partition,
-                    solution.criteria["elbo"],
-                    len(solution.history),
-                    solution.converged,
-                )
-                return fitter.completed(Outcome(solution, sizes, [start]), None)
+        # Where the neighbours chose the level, the likelihood is no judge between starts.
+        own = level and level.sizes == sizes and spec.init == "auto" and not spec.n_init
+        if level and own and (found := fitter.polished(level)).sizes == sizes:
+            ended = found.criteria["elbo"], len(found.history), found.converged
+            return fitter.completed(Outcome(found, sizes, [Start(found.partition, *ended)]), None)
         return fitter.completed(
             fitter.fixed(sizes, [x for x in seeds if x and x.sizes == sizes]), None
         )

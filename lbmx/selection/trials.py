@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -124,9 +125,10 @@ class Trial:
                 for term, axis, _ in problem.contacts(side)
                 if best.effects[term] and problem.parts[term].sides[axis].centred
             ]
-            if len(levels := [x for x in levels if x.std()]) > 1:
-                if np.corrcoef(levels).min() < -STANDARD_ERRORS / length**0.5 - SLACK:
-                    return True
+            levels = [x for x in levels if x.std()]
+            pairs = [np.corrcoef(*pair)[0, 1] for pair in combinations(levels, 2)]
+            if pairs and np.mean(pairs) < -STANDARD_ERRORS / (length * len(pairs)) ** 0.5 - SLACK:
+                return True
         return False
 
     def _displaces_rows(self, best: Solution) -> bool:
