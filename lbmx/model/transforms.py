@@ -15,6 +15,7 @@ DESCRIPTIONS = {
     "rarer": "whether each cell has the rarer of the two values",
     "presence": "whether each cell is 0",
     "damped": "the logarithms of 1 plus the cells, in rows of equal totals",
+    "axes": "the cells, as coordinates on uncorrelated axes",
     "range": "the cells, with each column scaled to its range",
     "ranks": "each cell's rank in its column, in rows of equal length",
     "logs": "the logarithms of the cells, less the means of their rows and columns",
@@ -67,7 +68,7 @@ class Transform:
     @classmethod
     def learn(cls, kind: str, matrix: Matrix) -> "Transform":
         profile = matrix.profile
-        if kind == "presence":
+        if kind in ("presence", "axes"):
             return cls(kind)
         if kind == "rarer":
             ends = np.array([[profile.low], [profile.high]])
@@ -108,6 +109,8 @@ class Transform:
         return values
 
     def __call__(self, matrix: Matrix) -> Matrix:
+        if self.kind == "axes":
+            return matrix
         if matrix.zeros and self.heights is not None:
             zeros = Matrix(np.zeros((1, matrix.shape[1])))
             matrix = matrix.to_dense() if self._values(zeros).any() else matrix

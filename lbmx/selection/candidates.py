@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtr, ndtr
 
 from lbmx import families
-from lbmx.constants import STRAY_SHARE
+from lbmx.constants import STANDARD_ERRORS, STRAY_SHARE
 from lbmx.data.matrix import Matrix
 from lbmx.model.effects.distributions import link
 from lbmx.model.effects.values import BATCHES, LEVELS, NAMES
@@ -17,6 +18,7 @@ from lbmx.selection.dataset import Observed
 
 # In a larger graph, effects on the log-odds take far longer than sizes, and links are seldom dense.
 _MOST_LOGITS = 2**22  # cells
+_COMPARED = 16  # columns whose correlations are looked at
 
 Cells = tuple[CellSpec, ...]
 
@@ -31,6 +33,7 @@ class Facts:
     often_zero: bool  # 0 is the commonest value
     mostly_zero: bool
     mostly_missing: bool
+    uncorrelated: bool
 
     @classmethod
     def of(cls, matrix: Matrix, some: Matrix) -> "Facts":
@@ -46,7 +49,18 @@ class Facts:
             zeros > max(commonest, 1),
             zeros > profile.nonzero,
             profile.observed < np.prod(matrix.shape, dtype=float) / 2,
+            _uncorrelated(matrix),
         )
+
+
+def _uncorrelated(matrix: Matrix) -> bool:
+    """Whether columns are less correlated than independent ones, as principal components are."""
+    if not isinstance(matrix.values, np.ndarray) or matrix.cell_shape or min(matrix.shape) < 2:
+        return False
+    with np.errstate(all="ignore"):
+        found = np.corrcoef(matrix.values[:, :_COMPARED].T)
+    squares = matrix.shape[0] * found[np.triu_indices(len(found), 1)] ** 2
+    return bool(chdtr(len(squares), squares.sum()) < ndtr(-STANDARD_ERRORS))
 
 
 def _few(matrix: Matrix, bounds: np.ndarray) -> bool:
@@ -123,7 +137,12 @@ def _table(term: Observed, matrix: Matrix) -> Table:
     poisson = CellSpec(families.poisson(), strays=profile.low < 0, cells=kind)
     shared = CellSpec(families.gaussian(shared_variance=True), cells=kind)
     groups, views, shown = list[list[CellSpec]](), list[CellSpec](), None
+    given = asked.effects is not None or asked.n_factors or asked.irrelevant
+    free = not (given or asked.raw or term.mask or term.known.offset is not None)
 
+    # A reduction's axes share a unit, and their spreads are all that shows of a pattern.
+    if facts.uncorrelated and free and not (facts.whole or term.graph or term.known.beyond_levels):
+        return Table([[replace(shared, transform="axes")]], [], shared)
     if facts.two_values:
         recoded = None if profile.binary else "rarer"
         bernoulli = CellSpec(families.bernoulli(), transform=recoded, cells=kind)
@@ -164,24 +183,19 @@ def _table(term: Observed, matrix: Matrix) -> Table:
         options = [(), LEVELS, NAMES][: 1 if facts.mostly_zero else 3 - term.graph]
         group = list(_variants(term, shared, options))
         if not facts.mostly_zero:  # where a block of zeros would have no variance
-            free = replace(shared, family=families.gaussian())
-            group += _variants(term, free, options[::2])
+            pliant = replace(shared, family=families.gaussian())
+            group += _variants(term, pliant, options[::2])
             # An informative column has less variance within clusters than its scale says.
             odd = [x for x in group if x.blocks == "irrelevant" and asked.effects is None]
-            odd = [x for x in odd if (x.family == free.family) != bool(x.effects)]
+            odd = [x for x in odd if (x.family == pliant.family) != bool(x.effects)]
             group = [x for x in group if x not in odd]
         if not (facts.mostly_zero or term.graph) and _has_strays(term.matrix):
             group += [replace(spec, strays=True) for spec in group]
         groups.insert(len(groups) if facts.whole else 0, group)
     if not (facts.mostly_zero or facts.two_values or term.graph):
         views += [replace(shared, transform=name) for name in ("range", "ranks", "logs")]
-    given = asked.effects is not None or asked.n_factors or asked.irrelevant
-    given = given or facts.mostly_missing  # where a view's neighbours would share few cells
-    return Table(
-        groups,
-        [] if given or asked.raw or term.mask or term.known.offset is not None else views,
-        shown,
-    )
+    # Where most cells are missing, a view's neighbours would share few of them.
+    return Table(groups, views if free and not facts.mostly_missing else [], shown)
 
 
 def _zipped(lists: Sequence[Sequence[Any]]) -> list[Any]:

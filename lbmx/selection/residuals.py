@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy.fft import dct
 
 from lbmx.constants import LONGEST_RESIDUAL, SLACK, STANDARD_ERRORS
 from lbmx.data.arrays import one_hot
@@ -294,6 +295,8 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
     if not located:
         gaps = gaps.clip(-(reach := _reach(variance, cells)), reach)
     values = (gaps / scales[0] / scales[1]).astype(np.float32)
+    if view == "axes":  # on any other axes, unequal spreads are correlations
+        values = dct(values, norm="ortho")
     found = replace(
         found,
         values=values,

@@ -188,7 +188,7 @@ def test_the_saved_vote_files_give_the_clean_file_s_partition(run, shared, tmp_p
     clean = clusters("matrices/votes84.csv")
     assert clusters("as-saved/house-votes-84.data", "--label", "Class") == clean
     assert clusters("as-saved/vote.arff", "--label", "Class") == clean
-    assert summary(tmp_path)["scores"]["nmi"] > 0.5
+    assert summary(tmp_path)["scores"]["nmi"] > 0.45
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def test_an_absent_item_is_missing_whatever_the_order_and_storage(tables, family
     short = tables[LIKES].iloc[kept]
     start = {"people": GROUP, "films": np.arange(20) % 2}
     model = lbmx.MultipartiteBlockModel(family={LIKES: family}, init=start, degree_corrected=False)
-    model.set_params(n_clusters={"people": 4, "films": 2})
+    model.set_params(n_clusters={"people": 4, "films": 2}, random_state=0)
     model.fit(tables | {LIKES: short.reindex(NAMES)})
     expected = model.elbo_, model.proba_["people"]
     sparse = tables | {LIKES: lbmx.NamedMatrix(sp.csr_array(short.to_numpy()), NAMES[kept])}
@@ -138,4 +138,5 @@ def test_the_ecological_web_reaches_the_optimum_of_sbm(shared):
     }
     model = lbmx.MultipartiteBlockModel(family="bernoulli", criterion="icl_bic", random_state=0)
     assert model.fit(web).n_clusters_ == {"plants": 7, "visitors": 2, "ants": 2, "birds": 1}
-    assert model.criteria_["bic"] - sum(entr(x).sum() for x in model.proba_.values()) > -2962.1
+    memberships = model.result_.solution.memberships  # as variational EM left them, like sbm's
+    assert model.criteria_["bic"] - sum(entr(x).sum() for x in memberships) > -2962.1
