@@ -202,7 +202,10 @@ class Driver:
 
     @cached_property
     def on_device(self) -> Problem:
-        return jax.device_put(self.problem)
+        def placed(x: Any) -> Any:  # what is on a mesh stays where it is
+            return x if isinstance(x, Array) else jax.device_put(x)
+
+        return jax.tree.map(placed, self.problem)
 
     @cached_property
     def on_host(self) -> bool:

@@ -63,6 +63,12 @@ class Observed:
             map(places, self.sources) if self.sources else map(np.arange, self.matrix.shape)
         )
 
+    def settled(self) -> "Observed":
+        """Without the options that only wide data get unasked, since a sample may be wider."""
+        asked, (n, d) = self.asked, self.matrix.shape
+        plain = replace(asked, n_factors=asked.n_factors or 0, irrelevant=bool(asked.irrelevant))
+        return self if d > n else replace(self, asked=plain)
+
     def part(self, matrix: Matrix, rows: Any, columns: Any = slice(None)) -> "Observed":
         """With the cells of some rows and columns, and what goes with those."""
         given = {
@@ -121,6 +127,7 @@ class Dataset:
             return None, self
         drawn = [matrix.sampled(count) for matrix in matrices]
         rows, labels = drawn[0][0], self.known[0]
-        terms = tuple(term.part(x, rows) for term, (_, x) in zip(self.terms, drawn, strict=True))
+        each = zip(self.terms, drawn, strict=True)
+        terms = tuple(term.settled().part(x, rows) for term, (_, x) in each)
         known = None if labels is None else labels[rows], *self.known[1:]
         return rows, Dataset(terms, self.proportions, (None, *self.priors[1:]), known)

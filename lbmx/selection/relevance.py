@@ -13,6 +13,7 @@ from lbmx.selection.kmeans import kmeans
 from lbmx.selection.spectral import Residuals
 
 _SEEDS, _ROUNDS = 256, 5
+_NUMBERS = 2**23  # in a basis for the columns
 
 
 @dataclass(eq=False)
@@ -31,7 +32,7 @@ class Agreeing:
         found, rng = [], np.random.default_rng(0)
         for part in map(Residuals.of, self.problem.parts):
             d = len(part.scales[1])
-            count, width = int(np.sqrt(d)) // 2 + 1, min(_SEEDS, d)
+            count, width = int(np.sqrt(d)) // 2 + 1, min(_SEEDS, d, _NUMBERS // d + 1)
             weights = np.zeros((d, width), np.float32)
             weights[rng.choice(d, width, replace=False), np.arange(width)] = 1
             for _ in range(_ROUNDS):
@@ -50,7 +51,9 @@ class Agreeing:
         """Later numbers take more of the sets."""
         blocks, chosen = [], list[Any]()
         for part, shares in self._found:
-            kept: Any = (shares[: 4 ** (number % 4)] >= 1).any(0)
+            best = shares[: 4 ** (number % 4)].max(0)
+            kept: Any = best >= 1
+            kept[np.argsort(-best)[_NUMBERS // len(best) + 1 :]] = False
             chosen.append(kept)
             marks = np.zeros((len(kept), kept.sum()), np.float32)
             marks[kept, np.arange(kept.sum())] = 1

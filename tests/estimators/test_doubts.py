@@ -42,10 +42,10 @@ def test_cells_outside_their_blocks_support(store):
 
 
 @pytest.mark.slow
-def test_a_fit_with_cells_outside_their_support_is_refused():
+def test_a_fit_keeps_every_cell_inside_its_block_s_support():
     X = np.random.default_rng(0).random((30, 20)) * np.tile([[50, 1], [1, 50]], (15, 10))
-    with pytest.raises(ValueError, match="outside the support"):
-        tiny.estimator("matrix", family=bounded).fit(X)
+    model = tiny.estimator("matrix", family=bounded).fit(X)
+    assert (model.params_["top"][model.row_labels_][:, model.column_labels_] >= X).all()
 
 
 def test_what_cannot_fit_is_refused_with_the_amount(monkeypatch):

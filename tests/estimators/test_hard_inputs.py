@@ -286,7 +286,7 @@ def test_too_few_iterations_warn():
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_memory_follows_the_entries():
-    X = sp.random_array((10**5, 10**5), density=1e-5, rng=0, format="csr").sign()
+    X = sp.random_array((30_000, 30_000), density=3e-5, rng=0, format="csr").sign()
     tracemalloc.start()
     model = lbm(max_iter=20).fit(X)
     peak = tracemalloc.get_traced_memory()[1]

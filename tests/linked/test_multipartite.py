@@ -138,5 +138,5 @@ def test_the_ecological_web_reaches_the_optimum_of_sbm(shared):
     }
     model = lbmx.MultipartiteBlockModel(family="bernoulli", criterion="icl_bic", random_state=0)
     assert model.fit(web).n_clusters_ == {"plants": 7, "visitors": 2, "ants": 2, "birds": 1}
-    memberships = model.result_.solution.memberships  # as variational EM left them, like sbm's
+    memberships = model._fitted.solution.memberships  # as variational EM left them, like sbm's
     assert model.criteria_["bic"] - sum(entr(x).sum() for x in memberships) > -2962.1

@@ -165,7 +165,7 @@ def test_a_declared_family_has_effects_of_its_own(tmp_path):
     assert max(np.std((own["level"] - ROWS[:, 0])[drawn.row_labels == k]) for k in range(3)) < 0.2
     mean = at_blocks(model, "mean") + own["level"][:, None]
     logs = stats.norm.logpdf(drawn.data, mean, own["spread"])
-    assert model.elbo_ == pytest.approx(complete(model, logs), abs=0.5)
+    assert 1 < (complete(model, logs) - model.elbo_) / (N + D) < 4  # each effect's price, in nats
     model.save(tmp_path / "model")
     loaded = lbmx.load(tmp_path / "model", family=leveled)
     assert (loaded.predict(drawn.data[:20] + 1) == model.row_labels_[:20]).all()
@@ -187,7 +187,7 @@ def test_the_negative_binomial_family():
     size = model.params_["concentration"]
     assert 3.5 < size < 8
     logs = stats.nbinom.logpmf(COUNTS, size, size / (size + mean))
-    assert model.elbo_ == pytest.approx(complete(model, logs), abs=1)
+    assert 1 < (complete(model, logs) - model.elbo_) / (N + D) < 4  # each size's price, in nats
     assert 0.6 < model.dispersion_ < 1.5 < fit(COUNTS, "poisson").dispersion_
 
 

@@ -138,7 +138,8 @@ def test_gibbs_agrees_with_nuts(family):
     own = scale(fit(X, family, ("row", "column"), engine="gibbs").draws_[name]).reshape(-1, 2, 2)
     # Effects leave the contrast alone, and make the differences of levels doubtful.
     for weights in CONTRAST, np.array([[1, 1], [-1, -1]]):
-        found, expected = ((x * weights).sum((1, 2)) for x in (own, peer.get_samples()["blocks"]))
+        draws = own, np.asarray(peer.get_samples()["blocks"], float)
+        found, expected = ((x * weights).sum((1, 2)) for x in draws)
         assert abs(found.mean()) == pytest.approx(abs(expected.mean()), abs=0.5 * expected.std())
         assert found.std() == pytest.approx(expected.std(), rel=0.3)
 
