@@ -74,6 +74,14 @@ def joint(X, structure, sizes, block_evidence, concentration):
     )
 
 
+def partitions(n):
+    """Every way to group n items, once, with the clusters numbered as they first appear."""
+    found = [[0]]
+    for _ in range(n - 1):
+        found = [[*z, k] for z in found for k in range(max(z) + 2)]
+    return np.array(found)
+
+
 def together(labels, log_weights=None):
     """The chance that two items share a cluster, over labellings or draws."""
     labels = np.asarray(labels).reshape(-1, np.shape(labels)[-1])

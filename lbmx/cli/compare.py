@@ -26,7 +26,7 @@ def compare(
             "--engines",
             "--engine",
             metavar="NAMES",
-            help="Such as vem,cem,gibbs; cem+vem chains two. By default, all seven.",
+            help="Such as vem,cem,gibbs; cem+vem chains two. By default, all that suit the model.",
         ),
     ] = None,
     seeds: Annotated[

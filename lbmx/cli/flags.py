@@ -108,6 +108,7 @@ _AS_FLAGS = {
     r" \((n_samples|n_features)\)": "",
     r"use X\[X\.index\]": "use --graph, which orders them",
     r"give the engine a longer `burn_in` and more `n_draws`": "raise --max-iter",
+    r": give the engine more `n_sweeps`": ", so sizes.csv is rough",
     r", or one that takes `exposure`": "",
     r", an object from lbmx\.engines": "",
     r"Spread its rows over several devices with `mesh`\.": "Fit fewer rows.",
@@ -240,8 +241,9 @@ def fitting(
         str,
         Option(
             metavar="NAME",
-            help="The inference method: vem, cem, sem-gibbs, sgd-gibbs, gibbs, v-bayes or "
-            "mean-field. Several with commas run one after another.",
+            help="The inference method: vem, cem, sem-gibbs, sgd-gibbs, gibbs, v-bayes, "
+            "mean-field, or collapsed-gibbs, which samples the numbers of clusters too. "
+            "Several with commas run one after another.",
         ),
     ] = "vem",
     criterion: Annotated[

@@ -21,7 +21,7 @@ from lbmx.io.destination import Destination
 # Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
 MODEL = "model.lbmx"
 _TABLES = "rows.csv", "columns.csv", "items.csv", "blocks.csv", "coefficients.csv", "strays.csv"
-FILES = (*_TABLES, "summary.json", MODEL, "report.html")
+FILES = (*_TABLES, "sizes.csv", "summary.json", MODEL, "report.html")
 PROBABILITY = "%.6f"
 Data = NamedMatrix | dict[tuple, NamedMatrix]
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -143,6 +143,8 @@ def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, 
             output.write_csv(table, folder / "coefficients.csv", "%.10g")
         if len(model.stray_cells_):
             output.write_csv(model.stray_cells_, folder / "strays.csv", "%.10g")
+        if model.size_posterior_ is not None:
+            output.write_csv(model.size_posterior_, folder / "sizes.csv", PROBABILITY)
         output.write_csv(model.summary(), folder / "blocks.csv", "%.10g")
         output.write_json(summary, folder / "summary.json")
         model.save(folder / MODEL)

@@ -14,6 +14,7 @@ from lbmx.comparison.table import Comparison
 from lbmx.data.alignment import by_name
 from lbmx.data.intake import as_named
 from lbmx.engines import BY_NAME, as_chain
+from lbmx.engines.collapsed_gibbs import NotConjugateError
 from lbmx.estimators.lbm import LatentBlockModel
 from lbmx.estimators.sbm import StochasticBlockModel
 
@@ -55,7 +56,8 @@ def compare(
     X, n_clusters, family, covariates, init, n_init, random_state, **settings
         As in the estimators. A range or "auto" is settled first, by one search with VEM.
     engines : list or dict, optional
-        Names, engines, or lists that chain them; a dict names them. By default, all seven.
+        Names, engines, or lists that chain them; a dict names them. By default, all; but
+        "collapsed-gibbs" only where the model is conjugate.
     labels : array, optional
         Known classes of the rows, to score against, with None where unknown. No fit reads them.
     graph : bool, optional
@@ -111,7 +113,7 @@ def compare(
         for seed in seeds
         for name, engine in chosen.items()
     ]
-    fits = fit_each(jobs, named, cells, verbose)
+    fits = fit_each(jobs, named, cells, verbose, (NotConjugateError,) * (engines is None))
     runs = pd.DataFrame(_line(fit, fits, labels) for fit in fits)
     return Comparison(runs if n_seeds == 1 else _over_seeds(runs))
 

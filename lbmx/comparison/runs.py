@@ -4,7 +4,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,9 +63,16 @@ def _fit(name: str, model: Any, X: NamedMatrix, covariates: Any, cells: HeldOut 
 
 
 def fit_each(
-    jobs: Sequence[tuple[str, Any, Any]], X: NamedMatrix, cells: HeldOut | None, verbose: Any
+    jobs: Sequence[tuple[str, Any, Any]],
+    X: NamedMatrix,
+    cells: HeldOut | None,
+    verbose: Any,
+    skipped: tuple[type[Exception], ...] = (),
 ) -> list[Timed]:
-    """Fit each (name, estimator, covariates). After Ctrl-C, those that have finished."""
+    """Fit each (name, estimator, covariates). After Ctrl-C, those that have finished.
+
+    A fit that raises one of the `skipped` errors is left out.
+    """
     done: list[Timed] = []
     stop = threading.Event()
     with progress(verbose) as report:
@@ -81,7 +88,8 @@ def fit_each(
         try:
             for name, model, covariates in jobs:
                 show()
-                done.append(_fit(name, model, X, covariates, cells))
+                with suppress(*skipped):
+                    done.append(_fit(name, model, X, covariates, cells))
         except KeyboardInterrupt:
             if not done:
                 raise

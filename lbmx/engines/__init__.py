@@ -1,6 +1,7 @@
 """The inference engines, and the interface on which to write another."""
 
 from lbmx.engines.cem import CEM
+from lbmx.engines.collapsed_gibbs import CollapsedGibbs
 from lbmx.engines.gibbs import Gibbs
 from lbmx.engines.mean_field import MeanField
 from lbmx.engines.sem_gibbs import SEMGibbs
@@ -14,6 +15,7 @@ from lbmx.inference.state import State
 __all__ = [
     "CEM",
     "VEM",
+    "CollapsedGibbs",
     "Engine",
     "Gibbs",
     "MeanField",
@@ -25,7 +27,10 @@ __all__ = [
     "VBayes",
 ]
 
-BY_NAME = {kind.name: kind for kind in (VEM, CEM, SEMGibbs, SGDGibbs, Gibbs, VBayes, MeanField)}
+BY_NAME = {
+    kind.name: kind
+    for kind in (VEM, CEM, SEMGibbs, SGDGibbs, Gibbs, VBayes, MeanField, CollapsedGibbs)
+}
 
 
 def as_chain(choice: object) -> list[Engine]:
@@ -41,4 +46,11 @@ def as_chain(choice: object) -> list[Engine]:
                 f"`engine` must be one of {list(BY_NAME)}, an object from lbmx.engines, or a list "
                 f"of those; got {item!r}."
             )
+    if any(isinstance(engine, CollapsedGibbs) for engine in chain[:-1]):
+        raise ValueError("In a list of engines, 'collapsed-gibbs' must be the last.")
     return chain
+
+
+def collapses(choice: object) -> bool:
+    """Whether these engines end by integrating the parameters out."""
+    return isinstance(as_chain(choice)[-1], CollapsedGibbs)

@@ -16,7 +16,7 @@ from lbmx.estimators.given import Given
 from lbmx.estimators.label_sets import LabelSet
 from lbmx.estimators.reading import Reading, read_table
 from lbmx.estimators.searched import SearchedModel
-from lbmx.results import parameters, placing, prediction, tables
+from lbmx.results import parameters, placing, prediction, tables, together
 from lbmx.results.recommending import recommend
 from lbmx.results.result import FitResult
 from lbmx.results.simulation import Simulation, replicate
@@ -233,6 +233,31 @@ class BlockModel(ClusterMixin, SearchedModel):
         """
         check_is_fitted(self)
         return replicate(self._fitted, shape, covariates, as_generator(random_state))
+
+    def co_assignment(self, rows: Any = None) -> np.ndarray:
+        """The chance that two rows share a cluster, over a sampler's draws.
+
+        It does not depend on how clusters are numbered, nor on how many there are in a draw.
+
+        Parameters
+        ----------
+        rows : positions or names, optional
+            Rows, or nodes, of the fit. By default, all of them.
+
+        Returns
+        -------
+        (rows, rows) ndarray
+            A probability for each pair, in the order of `rows`.
+
+        Examples
+        --------
+        >>> import lbmx, networkx as nx
+        >>> model = lbmx.StochasticBlockModel(3, engine="gibbs", random_state=0)
+        >>> model.fit(nx.caveman_graph(3, 6)).co_assignment([0, 1, 6])[0].round().tolist()
+        [1.0, 1.0, 0.0]
+        """
+        check_is_fitted(self)
+        return together.co_assignment(self._fitted, rows)
 
     def row_table(self) -> pd.DataFrame:
         """Each row's name, cluster, and probability of being in it, in input order.

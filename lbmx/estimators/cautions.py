@@ -83,6 +83,11 @@ def about_search(result: FitResult) -> Iterator[Warning]:
     if result.outcome.interrupted or result.outcome.late:
         cause = "was interrupted" if result.outcome.interrupted else "reached `max_time`"
         yield ConvergenceWarning(f"The fit {cause}: this is the best model that it had found.")
+    elif not result.outcome.sizes_agree:
+        yield ConvergenceWarning(
+            "The chains differ by over 0.1 on the probability of some numbers of clusters: give "
+            "the engine more `n_sweeps`."
+        )
     elif not solution.converged:
         yield ConvergenceWarning(
             "The chains do not agree yet (R-hat above 1.1): give the engine a longer `burn_in` "

@@ -28,7 +28,7 @@ from lbmx.model.cells.inflated import InflatedCells
 from lbmx.model.chains import ByPeriod, Chain
 from lbmx.model.proportions import Proportions
 from lbmx.model.solvers.updates import item_scores
-from lbmx.results import parameters, placing, tables
+from lbmx.results import parameters, placing, tables, together
 from lbmx.results.result import FitResult
 from lbmx.results.rows import read_rows
 from lbmx.selection.choosing import Choice, Fit
@@ -352,6 +352,22 @@ class DynamicBlockModel(ThreeWayModel):
             fitted.unrolled
         )
         return model._task(timed_cells.as_stored(data.joined(masks), self.family_), covariates)
+
+    def co_assignment(self, rows: Any = None) -> np.ndarray:
+        """The chance that two rows share a cluster at each time, over a sampler's draws.
+
+        Parameters
+        ----------
+        rows : positions or names, optional
+            Rows, or nodes, of the fit. By default, all of them.
+
+        Returns
+        -------
+        (rows, rows, T) ndarray
+            A probability for each pair; NaN at a time when either has no label.
+        """
+        check_is_fitted(self)
+        return together.co_assignment(self._fitted, rows)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The memberships of new rows at each time. In a chain, each draws on all the times.

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from lbmx.data.alignment import by_name
-from lbmx.engines import as_chain
+from lbmx.engines import as_chain, collapses
+from lbmx.engines.collapsed_gibbs import NotConjugateError
 from lbmx.estimators import settings
 from lbmx.model.design import Design
 from lbmx.model.label_priors import LabelPrior, Logit, with_updates
@@ -64,6 +65,14 @@ class LabelSet:
 def make_dataset(model: Any, terms: Sequence[Observed], sets: Sequence[LabelSet]) -> Dataset:
     equal = isinstance(model.proportions, str) and model.proportions == "equal"
     priors, known = tuple(each.prior for each in sets), tuple(each.known for each in sets)
+    if collapses(model.engine):
+        if any(priors):
+            raise NotConjugateError("features, or a prior on the labels other than proportions")
+        for asked in (term.asked for term in terms):
+            if asked.family and not asked.family.conjugate:
+                raise NotConjugateError(f"the family {asked.family.name!r}, which is not conjugate")
+            if asked.irrelevant:
+                raise NotConjugateError("`irrelevant_columns`")
     if model.criterion == "icl_exact" and any(priors):
         raise ValueError(
             "Exact ICL needs plain proportions, with no features: use criterion='icl'."
@@ -95,7 +104,7 @@ def make_spec(model: Any, sets: Sequence[LabelSet]) -> ModelSpec:
             raise ValueError(
                 "A range with a step is searched as a grid, so it cannot go with 'auto'."
             )
-    return ModelSpec(
+    spec = ModelSpec(
         tuple(allowed),
         as_chain(model.engine),
         tuple(each.init for each in sets) if given else model.init,
@@ -105,3 +114,11 @@ def make_spec(model: Any, sets: Sequence[LabelSet]) -> ModelSpec:
         model.criterion,
         gaps or model.search == "grid",
     )
+    if not collapses(model.engine):
+        return spec
+    if not spec.fixed and (spec.grid or spec.criterion not in ("auto", "icl", "icl_exact")):
+        raise ValueError(
+            "The engine 'collapsed-gibbs' samples the numbers of clusters, so it takes no grid, no "
+            "range with a step, and no `criterion` but exact ICL."
+        )
+    return replace(spec, criterion="icl_exact")

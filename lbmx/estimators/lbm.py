@@ -128,6 +128,8 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         The engine's objective by iteration of the final run, and how that run ended.
     draws_ : dict or None
         Name -> (chain, draw, ...), from samplers and Bayesian engines.
+    size_posterior_ : DataFrame or None
+        From "collapsed-gibbs", the `probability` of each number of `rows` and `columns` clusters.
     search_, starts_ : DataFrame or None
         Every size that a search visited; or at a fixed size, how every start ended.
 

@@ -99,7 +99,7 @@ class MultipartiteBlockModel(SearchedModel):
         The hierarchy, with a column for each set. The set that most tables have leads it.
     explanation_, criterion_, dispersion_, elbo_, icl_, criteria_
         As in `LatentBlockModel`.
-    history_, n_iter_, converged_, draws_, search_, starts_
+    history_, n_iter_, converged_, draws_, size_posterior_, search_, starts_
         As in `LatentBlockModel`.
 
     Examples

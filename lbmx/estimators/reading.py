@@ -15,7 +15,7 @@ from lbmx.data.hosts import all_names, spans_processes
 from lbmx.data.intake import as_covariates, as_named, finite_covariates, name_cell, take_columns
 from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix, absent_cells
-from lbmx.engines import Engine, as_chain
+from lbmx.engines import Engine, as_chain, collapses
 from lbmx.families.family import SUPPLIED, Family
 from lbmx.inference.engine import Sampler
 from lbmx.model import gaps
@@ -155,7 +155,7 @@ def _asked(model: Any, family: Family | None, mixed: bool, symmetric: bool) -> A
         family,
         *_effects(model, family, mixed, symmetric),
         (None if free else 0) if count == "auto" else count,
-        (None if free else False) if irrelevant == "auto" else irrelevant,
+        (None if free and not collapses(last) else False) if irrelevant == "auto" else irrelevant,
         # Draws and intervals are of use only in the data's units.
         isinstance(last, Sampler) or type(last).posterior is not Engine.posterior,
     )

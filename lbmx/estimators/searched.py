@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from lbmx.arguments import as_generator
 from lbmx.data.arrays import one_host_thread, own_settings
 from lbmx.data.hosts import exchange, spans_processes
+from lbmx.engines import collapses
 from lbmx.estimators import settings
 from lbmx.estimators.cautions import about_cells, about_search, check_memory, check_support
 from lbmx.estimators.given import Given
@@ -112,6 +113,8 @@ class SearchedModel(SavedEstimator, ABC):
         self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
     ) -> FitResult:
         data, dtype = make_dataset(self, given.terms, given.label_sets), given.precision(self.dtype)
+        # A label's score is then a small difference between large totals.
+        dtype = "float64" if collapses(spec.chain) else dtype
         for reading in given.readings:
             check_memory(reading.terms, [sizes[0] for sizes in spec.allowed], dtype)
         with own_settings(dtype):
@@ -192,6 +195,7 @@ class SearchedModel(SavedEstimator, ABC):
         self.converged_ = solution.converged
         self.levels_, self.draws_ = tables.levels(fitted), tables.named_draws(fitted)
         self.search_, self.starts_ = tables.search(fitted), tables.starts(fitted)
+        self.size_posterior_ = tables.size_posterior(fitted)
 
     def _side(self, side: int) -> tuple[Any, ...]:
         """Labels, memberships, proportions, the order that shows the blocks, and coefficients."""

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data import memory
 from lbmx.data.named import NamedMatrix
-from lbmx.engines import as_chain
+from lbmx.engines import as_chain, collapses
+from lbmx.engines.collapsed_gibbs import NotConjugateError
 from lbmx.estimators.given import Given
 from lbmx.estimators.label_sets import LabelSet, make_spec
 from lbmx.estimators.reading import Reading
@@ -62,6 +63,8 @@ class ThreeWayModel(SearchedModel):
     def _learn(
         self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
     ) -> FitResult:
+        if collapses(spec.chain):
+            raise NotConjugateError(f"a {type(self).__name__}")
         if isinstance(spec.chain[-1], Sampler) and self.max_iter == self._usual_iterations:
             spec = replace(spec, max_iter=None)  # a sampler keeps its own schedule
         return self._search(given, spec, rng, tick)

@@ -234,38 +234,43 @@ def damped(
     return new._replace(entropy=_entropy(new.memberships)) if steps is None else new, there
 
 
+class Company(NamedTuple):
+    """The items on the other axis of a term, as one item's `line_scores` take them.
+
+    With random effects, an item meets the others through several moments of theirs.
+    """
+
+    moments: Array
+    sizes: Array
+    weighted: Array
+    total: Array
+
+    @classmethod
+    def of(cls, cells: Any, axis: int, memberships: Array) -> "Company":
+        none = jnp.ones((len(memberships), 1, 1))
+        moments = cells.weights(axis) if hasattr(cells, "weights") else none
+        sizes, weighted = cells.sizes[1 - axis], moments * memberships[:, None]
+        return cls(moments, sizes, weighted, einsum("n,nrk->rk", sizes, weighted))
+
+    def before(self, node: Array, start: Array, marks: Array) -> "Company":
+        """With the previous node moved from its `start`. So late, the arrays change in place."""
+        own = self.moments[node := jnp.maximum(node - 1, 0)]
+        return self._replace(
+            weighted=lax.dynamic_update_index_in_dim(self.weighted, own * marks, node, 0),
+            total=self.total + self.sizes[node] * own * (marks - start[node]),
+        )
+
+
 def node_by_node(links: Links, start: Array, offsets: Array) -> Array:
     """Give each node in turn its best label. `offsets` has its prior, its other terms and noise."""
-    # With random effects, a node meets the others through several moments of theirs.
-    weights = [
-        cells.weights(axis) if hasattr(cells, "weights") else jnp.ones((len(start), 1, 1))
-        for cells, axis, _ in links
-    ]
-
-    def write(weighted: list[Array], node: Array, marks: Array) -> list[Array]:
-        pairs = zip(weighted, weights, strict=True)
-        return [lax.dynamic_update_index_in_dim(x, own[node] * marks, node, 0) for x, own in pairs]
 
     def visit(carry: tuple, node: Array) -> tuple[tuple, Array]:
-        weighted, totals, pending = carry
-        # Writing the last node's label first lets the arrays be updated in place.
-        weighted = write(weighted, jnp.maximum(node - 1, 0), pending)
+        company = [each.before(node, start, carry[1]) for each in carry[0]]
         scores = offsets[node] + sum(
-            cells.line_scores(axis, node, others, total, distribution)
-            for (cells, axis, distribution), others, total in zip(
-                links, weighted, totals, strict=True
-            )
+            cells.line_scores(axis, node, others.weighted, others.total, distribution)
+            for (cells, axis, distribution), others in zip(links, company, strict=True)
         )
-        new = harden(scores)
-        totals = [
-            total + cells.sizes[1 - axis][node] * own[node] * (new - start[node])
-            for (cells, axis, _), own, total in zip(links, weights, totals, strict=True)
-        ]
-        return (weighted, totals, new), new
+        return (company, new := harden(scores)), new
 
-    weighted = [own * start[:, None] for own in weights]
-    totals = [
-        einsum("n,nrk->rk", cells.sizes[1 - axis], x)
-        for (cells, axis, _), x in zip(links, weighted, strict=True)
-    ]
-    return lax.scan(visit, (weighted, totals, start[0]), jnp.arange(len(start)))[1]
+    company = [Company.of(cells, axis, start) for cells, axis, _ in links]
+    return lax.scan(visit, (company, start[0]), jnp.arange(len(start)))[1]

@@ -1,6 +1,6 @@
 """A sampler's kept draws: relabelled to agree, averaged, and checked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -23,6 +23,7 @@ _MODE_STEPS = 20
 _R_HAT = 1.1
 _GOOD_R_HAT = 1.04
 _STRIDES = 2, 4  # by which chains that mix slowly are lengthened, then thinned
+_KEPT_LABELS, _KEPT_PARTITIONS = 2**22, (32, 2000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,29 @@ class Draws:
     params: tuple[dict[str, np.ndarray], ...]
     weights: tuple[np.ndarray, ...]
     labels: tuple[np.ndarray, ...] | None = None
+
+
+@dataclass
+class Thinned:
+    """Evenly spaced partitions from a stream of any length, in bounded memory."""
+
+    kept: list[list[np.ndarray]] = field(default_factory=list)
+    seen: int = 0
+    stride: int = 1
+
+    def add(self, labels: tuple[np.ndarray, ...]) -> None:
+        """For each label set, (draws, n)."""
+        most = np.clip(_KEPT_LABELS // sum(z.shape[1] for z in labels), *_KEPT_PARTITIONS)
+        for draw in zip(*labels, strict=True):
+            if self.seen % self.stride == 0:
+                self.kept.append([z.copy() for z in draw])
+            if len(self.kept) > most:
+                self.kept, self.stride = self.kept[::2], 2 * self.stride
+            self.seen += 1
+
+    @property
+    def partitions(self) -> tuple[np.ndarray, ...]:
+        return tuple(map(np.stack, zip(*self.kept, strict=True)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +91,7 @@ class _Collector:
         self.visits = [
             np.zeros((len(z), k)) for z, k in zip(reference.labels, reference.sizes, strict=True)
         ]
-        self.chains: dict[int, list] = {}
+        self.chains, self.thinned = dict[int, list](), Thinned()
         self.effects: Any = None  # the sums of their draws, and of those draws' squares
 
     def estimates(self, state: State) -> tuple:
@@ -128,6 +152,7 @@ class _Collector:
                 }
                 for part, (a, b) in zip(params, self.problem.ends, strict=True)
             )
+        self.thinned.add(labels)
         for visits, z in zip(self.visits, labels, strict=True):
             places = z + np.arange(0, visits.size, visits.shape[1])
             visits += np.bincount(places.ravel(), minlength=visits.size).reshape(visits.shape)
@@ -210,10 +235,11 @@ def schedule(engine: Sampler, max_iter: int | None) -> tuple[int, int]:
 
 def sample(
     driver: Driver, engine: Sampler, run: Run, max_iter: int | None, paired: bool
-) -> tuple[Run, Draws, Any]:
+) -> tuple[Run, Draws, Any, tuple]:
     """Run chains from `run`, which has no padding.
 
-    Returns a run at the averaged estimate, the draws, and what the engine observed there.
+    Returns a run at the averaged estimate, the draws, what the engine observed there, and some
+    of the partitions.
     """
     burn_in, kept = schedule(engine, max_iter)
     collector = _Collector(driver.problem, run.partition, paired, engine.keep_labels)
@@ -245,7 +271,8 @@ def sample(
     state = state.replace(memberships=memberships, tallies=())
     if any(getattr(cells.family, "paired", ()) for cells in driver.problem.parts):
         state = jax.device_get(_at_mode(driver.problem, state, draws.params, engine.bayesian))
-    return replace(run, held=state, history=history, converged=converged), draws, observed
+    run = replace(run, held=state, history=history, converged=converged)
+    return run, draws, observed, collector.thinned.partitions
 
 
 @jit(3)

@@ -32,6 +32,7 @@ _RULES = {
     "neighbours": "so as to keep each item with the items that are most like it",
     "residuals": "as the fewest that leave no pattern in the cells",
     "held_out": "as the fewest that predict hidden cells well",
+    "posterior": "as the most probable ones among those that a sampler drew",
 }
 WORDS = (
     "Each word was encoded in its sentence, and the encoder's layers were reduced to a few "

@@ -116,6 +116,17 @@ def search(fitted: FitResult) -> pd.DataFrame | None:
     return pd.DataFrame(lines) if lines else None
 
 
+def size_posterior(fitted: FitResult) -> pd.DataFrame | None:
+    """A line for each size that was sampled, the most probable first."""
+    if not (posterior := fitted.outcome.size_posterior):
+        return None
+    table = pd.DataFrame(map(fitted.level, posterior))
+    if not fitted.sets and fitted.graph:
+        table["columns"] = table["rows"]
+    shares = pd.Series(posterior.values()).groupby([own for _, own in table.items()]).sum()
+    return shares.sort_values(ascending=False, kind="stable").reset_index(name="probability")
+
+
 def levels(fitted: FitResult) -> pd.DataFrame | None:
     """A line for each level of the hierarchy, coarsest first. A mixed table's sets add up."""
     outcome = fitted.outcome

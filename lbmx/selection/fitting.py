@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from lbmx.data.compiling import jit
+from lbmx.engines.collapsed_gibbs import CollapsedGibbs, NotConjugateError
 from lbmx.engines.vem import VEM
 from lbmx.inference.doubt import temperatures
 from lbmx.inference.driver import Run
@@ -28,6 +29,7 @@ from lbmx.selection.hierarchy import Hierarchy
 from lbmx.selection.judge import Verdict, judge
 from lbmx.selection.moves import LONG, LOOSE, SHORT, Explorer, Sizes, ranked
 from lbmx.selection.residuals import residuals
+from lbmx.selection.sizes import sample_sizes
 from lbmx.selection.solution import Solution, conclude
 from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task
@@ -62,6 +64,8 @@ class Outcome:
     hierarchy: Hierarchy | None = None
     ensemble: list[Solution] = field(default_factory=list)
     chosen: Solution | None = None  # the fit's own solution, where `solution` is another size
+    size_posterior: dict[Sizes, float] = field(default_factory=dict)
+    sizes_agree: bool = True  # whether the chains do, on that posterior
 
 
 @jit(0, 4)
@@ -107,11 +111,13 @@ class _Fit:
             np.clip(4e6 / sum(x.size for x in jax.tree.leaves(run.state.params)), 200, 2000)
         )
         if isinstance(engine, Sampler):
-            run, draws, observed = sample(driver, engine, run, self.spec.max_iter, task.paired)
+            run, draws, observed, partitions = sample(
+                driver, engine, run, self.spec.max_iter, task.paired
+            )
             spread = draws if engine.bayesian else None
             if observed is not None and all(solver(x).curved for x in task.problem.parts):
                 spread = wald_draws(task.problem, run.state, observed, count, driver.rng)
-            return conclude(task, run, draws, spread)
+            return replace(conclude(task, run, draws, spread), partitions=partitions)
         while run.partition.empty and not task.paired:
             smaller = run.partition.compact().holding(task.problem.known)
             if smaller.sizes == run.partition.sizes:
@@ -198,6 +204,25 @@ class _Fit:
             explorer.refill(explorer.driver, VEM(), ranked(runs)[0], LONG, LOOSE)
         )
 
+    def _sampled(self, search: Search, engine: CollapsedGibbs) -> Outcome:
+        """Sample the sizes, then fit the most probable ones from the best partition met there.
+
+        The search is given every best partition that improves on its own.
+        """
+        visits, explorer = sample_sizes(search, engine, self.spec.max_iter), self.explorer
+        posterior, runs = visits.posterior, {}
+        for sizes, (value, partition) in visits.best.items():
+            (run,) = explorer.driver.start([partition], explorer.capacity(sizes))
+            search.record(runs.setdefault(sizes, replace(run, history=(value,), converged=True)))
+        solution = self.from_optimum(runs[max(posterior, key=posterior.__getitem__)])
+        return Outcome(
+            replace(solution, partitions=visits.kept.partitions),
+            solution.sizes,
+            criterion="posterior",
+            size_posterior=posterior,
+            sizes_agree=visits.agreed,
+        )
+
     def _chosen(self, search: Search) -> Outcome:
         spec = self.spec
         if spec.grid:
@@ -208,6 +233,8 @@ class _Fit:
             search.part_levels()
         if search.leader is None:  # the data cannot fill even the fewest clusters allowed
             return self.fixed(search.least)
+        if isinstance(spec.chain[-1], CollapsedGibbs) and not self.explorer.tick():
+            return self._sampled(search, spec.chain[-1])
         if list(spec.chain) == [VEM()] and spec.max_iter is None:
             solution = self.doubted(search.settle(_MAX_ITER, spec.tol), search.leader)
         else:
@@ -233,6 +260,8 @@ class _Fit:
         task, explorer, solution = self.task, self.explorer, outcome.solution
         late = bool(explorer.tick())
         outcome = replace(outcome, late=late, dispersion=dispersion(task, solution))
+        if isinstance(self.spec.chain[-1], CollapsedGibbs) and self.spec.fixed:
+            outcome = replace(outcome, size_posterior={outcome.asked: 1.0})
         # Without block sums each level is fitted on the data, which only a search can afford.
         cheap = task.summable or explorer.driver.on_host
         searched = outcome.visited and not (late or outcome.interrupted)
@@ -304,7 +333,7 @@ def restated(task: Task, outcome: Outcome, rng: np.random.Generator, tol: float)
     explorer, found = Explorer(task, rng, lambda: False, padded), outcome.solution
     run = explorer.driver.soft_start(found.memberships)
     solution = conclude(task, explorer.driver.run(_Holding(), [run], SHORT + SHORT, tol)[0])
-    kept = "history", "converged", "origin", "temperatures"
+    kept = "history", "converged", "origin", "temperatures", "partitions"
     solution = replace(solution, **{name: getattr(found, name) for name in kept})
     levels = outcome.hierarchy and hierarchy.valued(
         outcome.hierarchy, explorer.driver, task, solution, padded
@@ -323,6 +352,10 @@ def carry_out(verdict: Verdict, spec: ModelSpec) -> Outcome:
     """Fit the judge's winner as the spec says, from where its trial stands."""
     trial, level = verdict.winner, verdict.level
     task, search = trial.task, trial.search
+    if isinstance(spec.chain[-1], CollapsedGibbs):
+        level = None
+        if not task.conjugate:
+            raise NotConjugateError("effects or an offset on 0 and 1, or factors on counts")
     if spec.fixed:
         explorer = Explorer(task, trial.rng, partial(trial.tick, "Fitting"))
         sizes, seeds = search.least, [level or (trial.best and trial.best.partition)]

@@ -36,6 +36,7 @@ class Solution:
     coefficients: dict[int, np.ndarray] = field(default_factory=dict)
     effects: tuple = ()  # for each term, an `Estimate` for each axis, or None
     temperatures: tuple[float, ...] = ()  # by which each set's memberships are too sure
+    partitions: tuple[np.ndarray, ...] = ()  # for each set, (draws, n): some that a sampler drew
 
     def proba(self, side: int, memberships: np.ndarray | None = None) -> np.ndarray:
         """A set's memberships, or those of new items of it, with the doubt that they leave out."""
@@ -69,6 +70,7 @@ class Solution:
             params=self.params[terms],
             effects=self.effects[terms],
             temperatures=own(self.temperatures),
+            partitions=own(self.partitions),
             draws=draws,
             spread=spread,
             coefficients={sides.index(s): x for s, x in self.coefficients.items() if s in sides},

@@ -58,6 +58,7 @@ _SOLUTION = Record(
     spread=("uncertainty", _DRAWS),
     effects=("effects", _ESTIMATE),
     temperatures="temperatures",
+    partitions="sampled_labels",
 )
 _START = Record(
     "selection.fitting.Start",
@@ -90,6 +91,8 @@ _OUTCOME = Record(
     criterion="search/criterion",
     scores="search/level_scores",
     chosen=("search/recommended", _SOLUTION),
+    size_posterior="search/size_posterior",
+    sizes_agree="search/chains_agree",
     dispersion="dispersion",
     hierarchy=("hierarchy", _HIERARCHY),
     ensemble=("averaged", [_SOLUTION]),
@@ -200,6 +203,7 @@ KINDS: dict[str, Record] = {
     "sem-gibbs": Record("engines.sem_gibbs.SEMGibbs"),
     "sgd-gibbs": Record("engines.sgd_gibbs.SGDGibbs"),
     "gibbs": Record("engines.gibbs.Gibbs"),
+    "collapsed-gibbs": Record("engines.collapsed_gibbs.CollapsedGibbs"),
     "v-bayes": Record("engines.v_bayes.VBayes"),
     "mean-field": Record("engines.mean_field.MeanField"),
 }
