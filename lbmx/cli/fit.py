@@ -6,10 +6,12 @@ from typing import Annotated, Any
 from typer import Option
 
 import lbmx
-from lbmx.cli import flags
+from lbmx.cli import flags, timed
 
 
-@flags.groups(fitting=flags.fitting, modelling=flags.modelling, reading=flags.reading)
+@flags.groups(
+    timing=timed.timing, fitting=flags.fitting, modelling=flags.modelling, reading=flags.reading
+)
 def fit(
     file: flags.File,
     out: flags.Out,
@@ -33,6 +35,7 @@ def fit(
         Option(min=0, metavar="N", help="Continuous factors beside the blocks; likewise tried."),
     ] = None,
     *,
+    timing: dict[str, Any] | None,
     fitting: dict[str, Any],
     modelling: flags.Modelling,
     reading: dict[str, Any],
@@ -46,9 +49,18 @@ def fit(
     from lbmx.io.options import Options
 
     counts = flags.cluster_counts(rows, columns)
-    others = (Path(text) for text in (batch, offset) if text)
-    destination = results.destination(out, file, row_features, column_features, *others)
+    beside = (Path(text) for text in (batch, offset) if text)
+    destination = results.destination(out, file, row_features, column_features, *beside)
     with results.noting_warnings() as noted:
+        if timing:
+            others = row_features, column_features, batch, offset, irrelevant_columns, n_factors
+            if any(each is not None for each in others):
+                raise ValueError(
+                    "--time takes no features, batches, offset, factors or irrelevant columns"
+                )
+            model, X, times = timed.prepare(file, counts, timing | fitting, modelling, reading)
+            results.fit_and_write(model, X, str(file), destination, noted, times=times)
+            return
         options, given = inputs.beside(file, Options(**reading), batch=batch, offset=offset)
         layers = inputs.read_layers(file, options)
         X, settings = modelling(next(iter(layers.values())))

@@ -21,9 +21,9 @@ from lbmx.io.destination import Destination
 # Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
 MODEL = "model.lbmx"
 _TABLES = "rows.csv", "columns.csv", "items.csv", "blocks.csv", "coefficients.csv", "strays.csv"
-FILES = (*_TABLES, "sizes.csv", "summary.json", MODEL, "report.html")
+FILES = (*_TABLES, "sizes.csv", "transitions.csv", "summary.json", MODEL, "report.html")
 PROBABILITY = "%.6f"
-Data = NamedMatrix | dict[tuple, NamedMatrix]
+Data = NamedMatrix | dict[tuple, NamedMatrix] | list[NamedMatrix]  # a list is over time
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
@@ -56,6 +56,9 @@ def announce(model: Any, matrix: Data, name: str) -> None:
         for key, table in matrix.items():
             announce(model._plain(key), table, ":".join(key))
         return
+    if isinstance(matrix, list):
+        typer.echo(f"Read {name}: {describe(matrix)}.")
+        return
     with warnings.catch_warnings(action="ignore"):  # the fit gives them
         reading = read_table(model, matrix, matrix.graph)
     sets = ", ".join(
@@ -79,7 +82,7 @@ def fit_and_write(
     try:
         model.fit(matrix, **given)
     except KeyboardInterrupt:
-        if not hasattr(model, "labels_"):
+        if not hasattr(model, "_fitted"):
             typer.echo("Stopped before any model was fitted; nothing was written.", err=True)
             raise typer.Exit(_INTERRUPTED) from None
         interrupted = True
@@ -102,6 +105,8 @@ def fit_and_write(
 def describe(matrix: Data) -> str:
     if isinstance(matrix, dict):
         return "; ".join(f"{':'.join(key)}, {describe(table)}" for key, table in matrix.items())
+    if isinstance(matrix, list):
+        return f"{len(matrix):,} periods; in the first, {describe(matrix[0])}"
     data, (n, d) = matrix.data, matrix.shape
     if matrix.graph:
         direction = {True: "directed ", False: "undirected ", None: ""}[matrix.directed]
@@ -138,14 +143,18 @@ def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, 
                 output.write_csv(model.column_table(), folder / "columns.csv", PROBABILITY)
         sides = enumerate(model._fitted.side_names)
         own = {name[:-1] or "node": model._side(side)[-1] for side, name in sides}
-        if own := {name: table for name, table in own.items() if table is not None}:
+        if timed := isinstance(model, lbmx.DynamicBlockModel):
+            if (table := model._transitions()) is not None:
+                output.write_csv(table, folder / "transitions.csv", PROBABILITY)
+        elif own := {name: table for name, table in own.items() if table is not None}:
             table = pd.concat(own, names=["side"]).reset_index()
             output.write_csv(table, folder / "coefficients.csv", "%.10g")
         if len(model.stray_cells_):
             output.write_csv(model.stray_cells_, folder / "strays.csv", "%.10g")
         if model.size_posterior_ is not None:
             output.write_csv(model.size_posterior_, folder / "sizes.csv", PROBABILITY)
-        output.write_csv(model.summary(), folder / "blocks.csv", "%.10g")
+        blocks = (model._flat() if timed else model).summary()
+        output.write_csv(blocks, folder / "blocks.csv", "%.10g")
         output.write_json(summary, folder / "summary.json")
         model.save(folder / MODEL)
         lbmx.report(model, matrix, folder / "report.html", title=title, facts=facts, warnings=noted)
@@ -174,6 +183,9 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
     if isinstance(model, lbmx.MultipartiteBlockModel):
         tables = {":".join(map(str, key)): about(model.table(key)) for key in model.params_}
         own = {"tables": tables, "matched": model.matched_.to_dict("records")}
+    elif isinstance(model, lbmx.DynamicBlockModel):
+        own = about(model._flat()) | {"shape": (*model._fitted.shape, len(model.times_))}
+        own["transitions"] = model.transitions
     else:
         own = about(model)
     return {
@@ -193,14 +205,14 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
         "criteria": model.criteria_,
         "converged": model.converged_,
         "n_iter": model.n_iter_,
-        "scores": scores(getattr(matrix, "classes", None), model.labels_),
+        "scores": scores(getattr(matrix, "classes", None), getattr(model, "labels_", None)),
         "candidates": model.candidates_.astype(object).where(pd.notna, None).to_dict("records"),
         "search": None if search is None else search.to_dict("records"),
         "levels": None if levels is None else levels.to_dict("records"),
     }
 
 
-def scores(classes: np.ndarray | None, labels: np.ndarray) -> dict[str, float] | None:
+def scores(classes: np.ndarray | None, labels: Any) -> dict[str, float] | None:
     """Rows whose class is unknown are not scored."""
     if classes is None or not (known := classes.astype(str) != "").any():
         return None

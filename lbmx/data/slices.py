@@ -92,7 +92,9 @@ class Slices:
                     check(named)
 
 
-def _matched(steps: list[NamedMatrix], axis: int, known: tuple | None) -> tuple[Any, int, list]:
+def matched(
+    steps: list[NamedMatrix], axis: int, known: tuple | None, first: int = 0
+) -> tuple[Any, int, list]:
     """The names on an axis, their number, and where each step's items are among them."""
     given, noun = [(x.row_names, x.column_names)[axis] for x in steps], _NOUNS[axis]
     names, length = known or (given[0], steps[0].shape[axis])
@@ -101,7 +103,7 @@ def _matched(steps: list[NamedMatrix], axis: int, known: tuple | None) -> tuple[
         names = pd.unique(np.concatenate([x for x in given if x is not None and len(x)]))
         length = len(names)
     index, places = pd.Index(() if alike else names, tupleize_cols=False), []
-    for time, (own, step) in enumerate(zip(given, steps, strict=True)):
+    for time, (own, step) in enumerate(zip(given, steps, strict=True), first):
         with at_step(time):
             if alike or own is None:
                 if step.shape[axis] != length:
@@ -142,6 +144,6 @@ def as_slices(X: Any, graph: bool = False, known: Sequence = (None, None)) -> Sl
                 matrices.append(as_matrix(named.data, unstored))
         if unstored == "missing":
             matrices[-1] = replace(matrices[-1].to_sparse(np.nan), fill=np.nan)
-    rows = _matched(steps, 0, known[0])
-    axes = zip(rows, rows if graph else _matched(steps, 1, known[1]), strict=True)
+    rows = matched(steps, 0, known[0])
+    axes = zip(rows, rows if graph else matched(steps, 1, known[1]), strict=True)
     return Slices(steps, matrices, *axes, graph)  # type: ignore[arg-type, call-arg]

@@ -317,6 +317,20 @@ class DynamicBlockModel(ThreeWayModel):
         )
         return data, (own, fitted.masks[1])
 
+    def _flat(self) -> BlockModel:
+        """The fit as that of one matrix, whose rows and columns are items in a period."""
+        (model := self._plain())._adopt(self._fitted.unrolled)
+        return model.set_params(concentration=self.concentration)
+
+    def _transitions(self) -> pd.DataFrame | None:
+        """In a chain, a line for each side's step from one cluster to another."""
+        own = {"node" if self.graph else "row": self.row_transitions_}
+        own |= {} if self.graph else {"column": self.column_transitions_}
+        if self.row_transitions_ is None:
+            return None
+        lines = [(side, *at, x) for side, table in own.items() for at, x in np.ndenumerate(table)]
+        return pd.DataFrame(lines, columns=["side", "from", "to", "probability"])
+
     def _unrolled(self, X: Any) -> tuple[BlockModel, NamedMatrix]:
         """The fit and its cells as one matrix, in which the cells between periods are missing."""
         (data, masks), fitted = self._slices(X), self._fitted
@@ -348,10 +362,8 @@ class DynamicBlockModel(ThreeWayModel):
                 timed_cells.counts(data, data.joined(masks)), self.times_
             )
             return make_task([term], Proportions(self.concentration))
-        (model := self._plain().set_params(concentration=self.concentration))._adopt(
-            fitted.unrolled
-        )
-        return model._task(timed_cells.as_stored(data.joined(masks), self.family_), covariates)
+        cells = timed_cells.as_stored(data.joined(masks), self.family_)
+        return self._flat()._task(cells, covariates)
 
     def co_assignment(self, rows: Any = None) -> np.ndarray:
         """The chance that two rows share a cluster at each time, over a sampler's draws.

@@ -23,7 +23,7 @@ _FLAG = re.compile(rf"--(no-|un(?=directed))?([a-z][a-z-]*)(?: ({_VALUE}))?")
 
 @dataclass
 class Options:
-    """The arguments of `lbmx.read`, which documents them, and three that only commands give."""
+    """The arguments of `lbmx.read`, which documents them, and four that only commands give."""
 
     transpose: bool = False
     drop: Any = ()
@@ -48,6 +48,7 @@ class Options:
     encoding: str | None = None
     variables: frozenset[str] = frozenset()  # the columns that a fitted model has
     explains: bool = False  # whether these are features, which may well be years or classes
+    time: str | None = None  # the column by which pairs fall into periods
     # Where several files share the options, those that cannot act on this one are noted here.
     unused: list[str] | None = None
 
@@ -119,7 +120,9 @@ def name_arguments(message: str) -> str:
     """The message, followed by the arguments of `lbmx.read` for the flags that it names."""
     found = []
     for negated, flag, value in _FLAG.findall(message):
-        if (name := flag.replace("-", "_")) not in {field.name for field in fields(Options)}:
+        if (name := flag.replace("-", "_")) not in {field.name for field in fields(Options)} - {
+            "time"
+        }:
             continue
         if negated or name in _SWITCHES:
             value = not negated

@@ -1,10 +1,12 @@
 """`lbmx.read`: a matrix and its names from any of the usual files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any, TypeVar
 
 from lbmx import atomic
 from lbmx.data.named import NamedMatrix
@@ -14,12 +16,15 @@ from lbmx.io.options import Options, name_arguments
 from lbmx.io.source import is_gzip, names_beside, opening
 from lbmx.io.tables.layout import find_layout, without_counter
 from lbmx.io.tables.pairs import read_pairs
+from lbmx.io.tables.periods import find_periods
 from lbmx.io.tables.roles import without_bookkeeping
 from lbmx.io.tables.table import Table
 from lbmx.io.tables.wide import read_wide
 from lbmx.io.totals import without_totals
 
 __all__ = ["read"]
+
+_Read = TypeVar("_Read")
 
 
 @dataclass(frozen=True)
@@ -172,6 +177,15 @@ def read(
 
 
 def read_with(path: Path, options: Options) -> NamedMatrix:
+    return _open(path, options, _read)
+
+
+def read_periods(path: Path, options: Options, width: str | None) -> tuple[list[NamedMatrix], Any]:
+    """A matrix or a graph for each period that has a pair, and the times at which those begin."""
+    return _open(path, options, partial(_read_periods, width=width))
+
+
+def _open(path: Path, options: Options, reader: Callable[[Path, Options], _Read]) -> _Read:
     path = path.expanduser()
     if options.graph or (options.directed is not None and options.unused is None):
         layout = "edges" if options.layout == "long" else options.layout
@@ -180,7 +194,7 @@ def read_with(path: Path, options: Options) -> NamedMatrix:
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder")
     try:
-        return _read(find_matrix(path) if path.is_dir() else path, options)
+        return reader(find_matrix(path) if path.is_dir() else path, options)
     except ValueError as error:
         raise ValueError(f"{path}: {name_arguments(str(error))}") from error
 
@@ -197,7 +211,8 @@ def _format(path: Path, suffix: str, options: Options) -> _Format:
     return next((form for sign, form in _OPENINGS.items() if re.match(sign, start)), _TEXT)
 
 
-def _read(path: Path, options: Options) -> NamedMatrix:
+def _parse(path: Path, options: Options) -> tuple[Table | NamedMatrix, Options, str]:
+    """What the file holds, the options that are still to act on it, and its format's module."""
     suffix = (path.with_suffix("") if is_gzip(path) else path).suffix.lower()
     form, kind = _format(path, suffix, options), f"{suffix or 'such'} files"
     if is_gzip(path) and not form.gzip:
@@ -205,10 +220,29 @@ def _read(path: Path, options: Options) -> NamedMatrix:
     options.refuse(_TEXT.takes - form.takes, kind)
     module, function = form.reader.split(".")
     found = getattr(import_module(f"lbmx.io.formats.{module}"), function)(path, options)
+    # In any other format, `select` has already chosen the table.
+    return found, options if form is _TEXT else replace(options, select=None), module
 
+
+def _read_periods(path: Path, options: Options, width: str | None) -> tuple[list[NamedMatrix], Any]:
+    found, own, _ = _parse(path, options)
+    if not isinstance(found, Table) or options.layout == "table":
+        raise ValueError("--time needs an edge list or a long table, with a column of times")
+    table, j = _kept(found, own), own.column("time", found.names) or 0
+    table.check_kept(j)
+    times, periods = find_periods(table, j, width)
+    pairs = without_counter(replace(table, frame=table.frame.drop(columns=j)))
+    layout = own.layout or ("edges" if own.graph else find_layout(pairs, own))
+    if layout == "table":
+        raise ValueError("--time needs pairs; use --graph for an edge list, or else --layout long")
+    steps = map(arrange.checked, read_pairs(pairs, layout, own, periods))
+    steps = map(arrange.transposed, steps) if options.transpose else steps
+    return [replace(x, unstored=options.unstored or x.unstored) for x in steps], times
+
+
+def _read(path: Path, options: Options) -> NamedMatrix:
+    found, own, module = _parse(path, options)
     if isinstance(found, Table):
-        # In any other format, `select` has already chosen the table.
-        own = options if form is _TEXT else replace(options, select=None)
         matrix = arrange.checked(_from_table(found, own))
         if found.declared.collection == "UCI bag of words" and "docword" in path.name:
             beside = [path.name.removesuffix(".gz").replace("docword", "vocab")]
@@ -226,17 +260,21 @@ def _read(path: Path, options: Options) -> NamedMatrix:
     return replace(matrix, unstored=options.unstored or matrix.unstored)
 
 
-def _from_table(table: Table, options: Options) -> NamedMatrix:
+def _kept(table: Table, options: Options) -> Table:
     dropped, skipped = options.columns("drop", table.names), list(options.skip_lines)
     table = replace(table, frame=table.frame.drop(index=skipped, columns=dropped, errors="ignore"))
     if table.frame.empty:
         raise ValueError("--drop leaves no column" if dropped else "it has no rows of data")
     if not skipped:
         table.declared.check_lines(len(table.frame))
-    pairs = without_counter(table)
+    return table
+
+
+def _from_table(table: Table, options: Options) -> NamedMatrix:
+    pairs = without_counter(table := _kept(table, options))
     layout = options.layout or find_layout(without_bookkeeping(pairs, options), options)
     if layout == "edges":
-        return read_pairs(pairs, layout, options)
+        return read_pairs(pairs, layout, options)[0]
     if layout == "long":
-        return without_totals(read_pairs(pairs, layout, options), options)
+        return without_totals(read_pairs(pairs, layout, options)[0], options)
     return without_totals(read_wide(without_bookkeeping(table, options), options), options)

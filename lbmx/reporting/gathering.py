@@ -80,7 +80,9 @@ def _shared_tables(model: Any) -> Iterator[tuple[str, pd.DataFrame | None]]:
             shares = enumerate(getattr(model, x + "_weights_").T)
             curves |= {f"share of {x} cluster {k}": own for k, own in shares}
         yield "Fitted over time", pd.DataFrame(curves).dropna(axis=1)
+        yield "Chances of moving from one period to the next", model._transitions()
     yield texts.CANDIDATES, tables.candidates(fitted)
+    yield "The chance of each number of clusters", model.size_posterior_
     yield "Sizes that were tried", model.search_
 
 

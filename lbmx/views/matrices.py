@@ -12,8 +12,9 @@ import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data.alignment import check_names
-from lbmx.data.intake import as_named, as_pandas
+from lbmx.data.intake import as_matrix, as_named, as_pandas
 from lbmx.data.named import NamedMatrix
+from lbmx.data.slices import matched
 from lbmx.estimators.searched import SearchedModel
 from lbmx.families import poisson
 from lbmx.families.closed_forms import Units
@@ -87,11 +88,24 @@ def _records(fitted: FitResult, X: Any) -> NamedMatrix:
     return NamedMatrix(sp.csr_array((np.ones(len(records)), ends), fitted.shape))
 
 
-def _period(X: Any, i: int, count: int) -> NamedMatrix:
-    listed = isinstance(X, list | tuple)
+def _period(fitted: FitResult, X: Any, i: int) -> NamedMatrix:
+    listed, count = isinstance(X, list | tuple), len(fitted.extras["times"])
     if (given := (len(X),) if listed else (X := as_named(X)).shape[2:]) != (count,):
         raise ValueError(f"This is not the fitted data, with {count} times: it has {sum(given)}.")
-    return as_named(X[i]) if listed else replace(X, data=X.data[..., i])
+    if not listed:
+        return replace(X, data=X.data[..., i])
+    named, names = as_named(X[i]), (fitted.row_names, fitted.column_names)
+    rows, columns = (
+        matched([named], axis, (names[axis], fitted.shape[axis]), i)[2][0] for axis in (0, 1)
+    )
+    # The cells of the items that the period lacks are missing, or else unstored.
+    if sp.issparse(named.data) or 0 in named.shape:
+        own = sp.coo_array(named.data)
+        cells = sp.csr_array((own.data, (rows[own.row], columns[own.col])), fitted.shape)
+    else:
+        cells = np.full(fitted.shape, np.nan)
+        cells[np.ix_(rows, columns)] = as_matrix(named.data).to_dense().values
+    return replace(named, data=cells, row_names=names[0], column_names=names[1], classes=None)
 
 
 def data(model: Any, X: Any, i: int) -> NamedMatrix | None:
@@ -105,7 +119,7 @@ def data(model: Any, X: Any, i: int) -> NamedMatrix | None:
             raise TypeError(f"The data of linked tables are their dict; got {type(X).__name__}.")
         named = model.aligned({table.key: X[table.key]})[table.key]
     elif table.kind == "periods":
-        named = _period(X, i, len(fitted.extras["times"]))
+        named = _period(fitted, X, i)
     elif table.kind == "texts":
         named = _records(fitted, X)
     else:

@@ -43,6 +43,8 @@ def test_an_engine_lowers_in_float32_at_full_precision(engine, case):
         tiny.task(tiny.estimator(structure, family=family), X).problem,
         BY_NAME[engine](),
     )
+    if engine.name == "collapsed-gibbs" and not problem.parts[0].family.conjugate:
+        pytest.skip("this engine refuses the family")
     labels = tuple(np.zeros((2, n), np.int32) for n in problem.lengths)
     live = (np.ones((2, 3), bool),) * len(labels)
 

@@ -187,7 +187,8 @@ def test_arrays_sparse_matrices_and_frames_are_the_same_data(drawn):
     steps[1] = np.array([[np.nan, 1], [0, 2], [0, 0]])
     frames = [pd.DataFrame(x, list("abc")) for x in steps]
     for X in np.stack(steps, 2), [sp.csr_array(x) for x in steps], frames:
-        assert_array_equal(as_slices(X).cells.toarray(), sp.block_diag(steps).toarray())
+        cells = (data := as_slices(X)).joined(data.present).values
+        assert_array_equal(cells.toarray(), sp.block_diag(steps).toarray())
     assert as_slices(frames).names[0].tolist() == list("abc")
 
 
@@ -215,8 +216,11 @@ def test_the_plot_of_the_labels(model, ax):
     [
         ({}, np.ones((4, 3)), r"dense \(n, d, T\) array"),
         ({}, np.ones((4, 3, 1)), "2 times at least"),
-        ({}, [np.ones((4, 3)), np.ones((3, 3))], r"step 1 has \(3, 3\)"),
-        ({}, [pd.DataFrame([[1]], [name]) for name in "ab"], "rows and columns of step 0"),
+        ({}, [np.ones((4, 3)), np.ones((3, 3))], "At step 1: There are 3 rows, and not 4"),
+        ({}, [pd.DataFrame([[1], [2]], list(x)) for x in ("aa", "ab")], "must not repeat"),
+        ({"graph": True}, np.ones((4, 3, 2)), "square matrix"),
+        ({"directed": True}, np.ones((4, 4, 2)), "give graph=True"),
+        ({"transitions": "hidden"}, np.ones((4, 3, 2)), "transitions"),
         ({}, np.ones((4, 3, 2)) * [1, 0.5], "At step 1.* 0.5, not a count"),
         ({}, -np.ones((4, 3, 2)), "-1, not a count"),
         ({}, np.zeros((4, 3, 2)), "Every count is 0"),

@@ -1,4 +1,4 @@
-"""Every engine, on every kind of family, on both structures.
+"""Every engine, on every kind of family that it takes, on both structures.
 
 Each case compiles for seconds. So the quick tests take a few, the slow ones a selection in which
 every engine meets every structure, every storage and every family with closed forms, and some of
@@ -65,6 +65,8 @@ QUICK = {
 
 def cases():
     for (e, engine), (f, family) in itertools.product(enumerate(BY_NAME), enumerate(FAMILIES)):
+        if engine == "collapsed-gibbs" and family in SHARES:  # these are not conjugate
+            continue
         for s, structure in enumerate(tiny.STRUCTURES):
             chosen = s == (e + f) % 3 and engine in SHARES.get(family, BY_NAME)
             if chosen or os.environ.get("LBMX_WHOLE_CROSS"):

@@ -131,6 +131,7 @@ def gibbs_error(kind, family, structure):
     ).fit(X)
     drawn = model.draws_["row_labels" if structure == "matrix" else "labels"]
     pairs, values = oracle.joint(X, structure, (2, 2), oracle.flat_bernoulli, 4.0)
+    assert abs(model.co_assignment() - oracle.together(drawn)).max() < 0.05
     return abs(oracle.together(drawn) - oracle.together([z for z, _ in pairs], values)).max()
 
 

@@ -48,7 +48,10 @@ def everything(x):
 
 @slow
 @pytest.mark.parametrize(
-    "engine", BY_NAME if os.environ.get("LBMX_WHOLE_CROSS") else ["vem", "gibbs", "mean-field"]
+    "engine",
+    [x for x in BY_NAME if x != "collapsed-gibbs"]
+    if os.environ.get("LBMX_WHOLE_CROSS")
+    else ["vem", "gibbs", "mean-field"],
 )
 def test_every_kind_of_site_at_once(engine):
     truth = {

@@ -387,8 +387,7 @@ def test_a_move_leads_to_the_mover_at_that_time(tab, tmp_path):
     fitted_curves = dict(tab.tables(".tables"))["Fitted over time"]
     assert [line[0] for line in fitted_curves[1:]] == [f"2024-01-0{t}" for t in "123"]
     assert all(map(agrees, fitted_curves[1][2:4], model.row_weights_[0]))
-    with pytest.raises(ValueError, match="rows must be those of the fit, in the same order"):
-        lbmx.report(model, [frame[::-1] for frame in X])
+    assert lbmx.report(model, [frame[::-1] for frame in X]).html == lbmx.report(model, X).html
 
 
 @pytest.mark.slow

@@ -162,7 +162,8 @@ def _is_header(grid: list[list[Any]], line: int, options: Options) -> bool:
     corner = are_names(row[0] for row in grid[1:]) if bare else vocabulary.names_things(first[0])
 
     verdict: bool | None
-    if vocabulary.edge_ends(first) and not valued.any() and len(first[0]) > 1:
+    ends = vocabulary.edge_ends(first) and not valued.any() and len(first[0]) > 1
+    if ends or options.time in np.array(first)[worded].tolist():
         verdict = True
     elif not valued.any():
         verdict = _heads_text(first, grid[1:], pairs or len(first) == 2)

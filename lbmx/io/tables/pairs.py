@@ -1,6 +1,7 @@
 """Tables with a line for each cell or edge: find the columns' roles, and gather the pairs."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,14 +28,18 @@ class LayeredError(ValueError):
         self.layers = layers
 
 
-def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
+def read_pairs(
+    table: Table, layout: str, options: Options, periods: Sequence[np.ndarray] = ()
+) -> list[NamedMatrix]:
+    """The matrix of all the lines; or one for the lines of each period, with all the names."""
     options.refuse({"label", "row_names", "categorical", "blank"}, KINDS[layout])
     declared = _declared(table, layout, options)
     table, chosen = _layer(table, layout, options)
     ends, one_way = _ends(table, layout, options)
     weight = _weight(table, ends, options)
     left, right = (_ids(table, j) for j in ends)
-    values = None if weight is None else _values(table, weight, options)[chosen]
+    values = None if weight is None else _values(table, weight, options)
+    groups = [x[chosen[x]] for x in periods] or [np.flatnonzero(chosen)]
     called = declared.values or ("" if weight is None else table.names[weight])
     others = [table.names[j] or j + 1 for j in table.frame if j not in (*ends, weight)]
     origin = "no values" if weight is None else f"values in {table.column(weight)}"
@@ -46,11 +51,14 @@ def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
         (rows, row_names), (columns, names) = _number(left, n, options), _number(right, d, options)
         values, called = (np.ones(len(rows)), "count") if values is None else (values, called)
         sides = row_names, names
-        matrix = entries.gather((rows, columns), values, sides, called, options.repeats)
-        whole = matrix.data.nnz == len(row_names) * len(names)
+        found = [
+            entries.gather((rows[at], columns[at]), values[at], sides, called, options.repeats)
+            for at in groups
+        ]
+        whole = all(x.data.nnz == len(row_names) * len(names) for x in found)
         told = whole or vocabulary.meaning(called) in ("counts", "ratings")
-        unstored = matrix.unstored if told else "unknown"
-        return replace(matrix, source=joined(note, matrix.source), unstored=unstored)
+        unstored = found[0].unstored if told else "unknown"
+        return [replace(x, source=joined(note, x.source), unstored=unstored) for x in found]
     codes, names = _number(np.column_stack([left, right]).ravel(), n, options)
     places = codes[::2][chosen], codes[1::2][chosen]
     if declared.collection == "SNAP":  # which calls a graph directed if it lists each edge twice
@@ -61,15 +69,23 @@ def read_pairs(table: Table, layout: str, options: Options) -> NamedMatrix:
         # Programs list an undirected graph's edges with the lower number always on one side.
         ordered = (places[0] <= places[1]).all() or (places[0] >= places[1]).all()
         one_way = False if ordered and all(map(str.isdecimal, names)) else None
-    return entries.adjacency(places, values, names, options, note, called, one_way)
+
+    def graph(at: np.ndarray, options: Options) -> NamedMatrix:
+        own = (codes[::2][at], codes[1::2][at]), None if values is None else values[at]
+        return entries.adjacency(*own, names, options, note, called, one_way)
+
+    if periods:  # the direction is that of the whole file
+        whole_file = graph(np.concatenate(groups), replace(options, repeats="mean"))
+        options = replace(options, directed=whole_file.directed)
+    return [graph(at, options) for at in groups]
 
 
-def _layer(table: Table, layout: str, options: Options) -> tuple[Table, np.ndarray | slice]:
+def _layer(table: Table, layout: str, options: Options) -> tuple[Table, np.ndarray]:
     """The table less its column of layers, and the lines of the one chosen. It keeps every node."""
     named = (j for j in table.frame if vocabulary.word(table.names[j]) in _LAYERS)
     if layout != "edges" or (j := next(named, None)) is None:
         options.refuse({"select"}, f"{KINDS[layout]} with no column 'layer'")
-        return table, slice(None)
+        return table, np.ones(len(table.frame), bool)
     own = cells.texts(table.frame[j])
     if len(layers := list(pd.unique(own))) > 1 and options.select is None:
         raise LayeredError(
