@@ -58,8 +58,8 @@ def fit(
                 raise ValueError(
                     "--time takes no features, batches, offset, factors or irrelevant columns"
                 )
-            model, X, times = timed.prepare(file, counts, timing | fitting, modelling, reading)
-            results.fit_and_write(model, X, str(file), destination, noted, times=times)
+            model, steps, times = timed.prepare(file, counts, timing | fitting, modelling, reading)
+            results.fit_and_write(model, steps, str(file), destination, noted, times=times)
             return
         options, given = inputs.beside(file, Options(**reading), batch=batch, offset=offset)
         layers = inputs.read_layers(file, options)

@@ -41,7 +41,8 @@ def _added(lines: dict[int, Array], marks: Array) -> Any:
 
 def _gains(forms: Any, sums: Array, lines: dict[int, Array], symmetric: bool) -> Float[Array, " K"]:
     """A term's evidence once an item joins each cluster. In a graph it has two `lines`."""
-    weight, fold = block_weights(*(jnp.ones(k, bool) for k in sums.shape[1:]), symmetric)
+    rows, columns = (jnp.ones(k, bool) for k in sums.shape[1:])
+    weight, fold = block_weights(rows, columns, symmetric)
     old, inside = forms.evidence_terms(sums * fold), jnp.eye(*weight.shape) * (len(lines) - 1)
     total = (old * weight).sum((1, 2))[:, None]
     for axis in list(lines)[: 2 - symmetric]:
@@ -106,7 +107,8 @@ def split_or_merge(
     union alone. Here a few steps of stochastic EM find it, so that all the items move at once.
     """
     parts, contacts, free = problem.cells(state), problem.contacts(side), _free(problem, side)
-    (n, room), prior = state.memberships[side].shape, problem.priors[side]
+    prior: Any = problem.priors[side]
+    n, room = state.memberships[side].shape
     across = {x: parts[x.term].project(x.axis, state.memberships[x.other]) for x in contacts}
 
     def at(labels: Array) -> tuple[State, list]:
@@ -121,7 +123,7 @@ def split_or_merge(
     def partners(here: State, first: Array) -> Array:
         """The log-probability of choosing each cluster to join the first."""
 
-        def joined(second: Array) -> Array:
+        def joined(second: Array) -> Any:
             into = jax.nn.one_hot(jnp.arange(room).at[second].set(first), room)
             sums = list(here.statistics)
             for term, ends in enumerate(problem.ends):
@@ -141,7 +143,7 @@ def split_or_merge(
             here, seen = at(jnp.where(moved, second, merged))
             blocks, scores = problem.blocks(here), jnp.log(here.counts[side] + prior.concentration)
             for (term, axis, _), projection in zip(contacts, seen, strict=True):
-                own = blocks[term]
+                own: Any = blocks[term]
                 mean = own.family.closed_forms.estimate(own.sums, own.weight, "mean")
                 scores += parts[term].scores(axis, projection, parts[term].distribution(mean))
             return (odds := scores[:, second] - scores[:, first]), odds

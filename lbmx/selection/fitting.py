@@ -210,7 +210,7 @@ class _Fit:
         The search is given every best partition that improves on its own.
         """
         visits, explorer = sample_sizes(search, engine, self.spec.max_iter), self.explorer
-        posterior, runs = visits.posterior, {}
+        posterior, runs = visits.posterior, dict[Sizes, Run]()
         for sizes, (value, partition) in visits.best.items():
             (run,) = explorer.driver.start([partition], explorer.capacity(sizes))
             search.record(runs.setdefault(sizes, replace(run, history=(value,), converged=True)))
