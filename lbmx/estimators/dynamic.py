@@ -224,8 +224,8 @@ class DynamicBlockModel(ThreeWayModel):
 
             final = Smoothing(width=self.width, hard=last.name == "cem", max_iter=last.max_iter)
             spec = replace(spec, chain=[*spec.chain, final])
-        options = [(x,) for term in data.terms for x in timed_cells.models(term)] or [()]
-        trials = [Trial(x, partial(task, x), spec.allowed, rng, tick) for x in options]
+        options: list[tuple] = [(x,) for term in data.terms for x in timed_cells.models(term)]
+        trials = [Trial(x, partial(task, x), spec.allowed, rng, tick) for x in options or [()]]
         winner = max(trials := explored(trials, task), key=lambda trial: trial.icl)
         outcome = carry_out(verdict := Verdict(winner, winner), spec)
         fit = Fit([each.encoding for each in winner.task.encoded], outcome)
@@ -265,7 +265,8 @@ class DynamicBlockModel(ThreeWayModel):
             times = np.arange(len(mask))[:, None].clip(
                 mask.argmax(0), len(mask) - 1 - mask[::-1].argmax(0)
             )
-            found, mask, usual = found[times, range(mask.shape[1])], mask.any(0), chain[:1]
+            found, usual = found[times, range(mask.shape[1])], chain[:1]
+            mask = np.asarray(mask.any(0))
         return np.where(mask[..., None], found, usual[:, None].astype(found.dtype)).swapaxes(0, 1)
 
     def _shares(self, side: int) -> tuple[np.ndarray, np.ndarray]:
@@ -290,9 +291,10 @@ class DynamicBlockModel(ThreeWayModel):
                 rows = name == "row" or self.family_.held.get(name) == 0
                 grid = Grid.of(fitted.masks[sides[not rows]])
                 self.effects_[name] = grid.spread(values, np.nan).swapaxes(0, 1)
-        for name in fitted.side_names if self.draws_ and fitted.extras.get("chained") else ():
-            both = self.draws_[name + "weights"]
-            self.draws_ |= {name + "weights": both[:, :, 0], name + "transitions": both[:, :, 1:]}
+        if (draws := self.draws_) and fitted.extras.get("chained"):
+            for name in fitted.side_names:
+                both = draws[name + "weights"]
+                draws |= {name + "weights": both[:, :, 0], name + "transitions": both[:, :, 1:]}
 
     def _table(self, side: int) -> pd.DataFrame:
         check_is_fitted(self)

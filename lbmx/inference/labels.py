@@ -178,8 +178,8 @@ def sweep(
                 kept[side] = _project(links, new)
                 beliefs[side] = Belief(new, jnp.zeros(new.shape[1]), _tally(prior, new))
             elif links:
-                own = beliefs[side], kept[side]
-                beliefs[side], kept[side] = damped(links, *own, scores, best, temperature)
+                old = beliefs[side], kept[side]
+                beliefs[side], kept[side] = damped(links, *old, scores, best, temperature)
             else:
                 beliefs[side] = best(scores)[0]
         memberships[side] = new = beliefs[side].memberships

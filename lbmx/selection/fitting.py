@@ -361,8 +361,8 @@ def carry_out(verdict: Verdict, spec: ModelSpec) -> Outcome:
         sizes, seeds = search.least, [level or (trial.best and trial.best.partition)]
         fitter = _Fit(task, spec, explorer)
         # Where the neighbours chose the level, the likelihood is no judge between starts.
-        own = level and level.sizes == sizes and spec.init == "auto" and not spec.n_init
-        if level and own and (found := fitter.polished(level)).sizes == sizes:
+        kept = level and level.sizes == sizes and spec.init == "auto" and not spec.n_init
+        if level and kept and (found := fitter.polished(level)).sizes == sizes:
             ended = found.criteria["elbo"], len(found.history), found.converged
             return fitter.completed(Outcome(found, sizes, [Start(found.partition, *ended)]), None)
         return fitter.completed(

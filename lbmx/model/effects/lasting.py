@@ -42,7 +42,7 @@ def with_lasting(
                 price += (
                     values[i] ** 2 / variances[i] + np.log1p(variances[i] * information)
                 ).sum()
-        rest *= ((weights * left) ** 2).sum() / weights.sum()
+        rest *= float(((weights * left) ** 2).sum() / weights.sum())
     centres = values[1][groups[1]] + values[2][groups[2]]
     return (
         replace(side, anchors=cast(side.anchors - centres[:, None])),

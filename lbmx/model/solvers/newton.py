@@ -20,7 +20,7 @@ _PROBES = 12
 _SCATTERS = np.array([0.1, 0.3, 0.3, 1])  # of the clusters' coordinates, at each start
 
 
-def definite(curvature: Array, constrained: np.ndarray) -> Array:
+def definite(curvature: Array, constrained: np.ndarray | Array) -> Array:
     """Turn negative curvature positive, and lift what is nearly flat, in scale-free coordinates."""
     # A coordinate with no effect here, such as a slope that is switched off, must stay apart.
     apart = (jnp.diagonal(curvature, 0, -2, -1) == 0)[..., None] & ~np.eye(
