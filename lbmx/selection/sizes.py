@@ -17,7 +17,7 @@ from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.inference.sampling import Thinned
 from lbmx.inference.state import State
-from lbmx.selection.greedy import Search, padded
+from lbmx.selection.greedy import Search
 from lbmx.selection.moves import Sizes
 
 _TRIES = 4  # splits or merges, for each label set in each iteration
@@ -115,7 +115,8 @@ def sample_sizes(search: Search, engine: CollapsedGibbs, max_iter: int | None) -
     jumping, visits = _Jumping(least=search.least), Visits({})
     starts, wanted = [found.partition] * engine.n_chains, tuple(k + 2 + k // 4 for k in found.sizes)
     while True:
-        capacity = tuple(map(min, padded(wanted, 4), search.most))
+        # A sweep costs in proportion to the blocks, live or not, so the padding is slight.
+        capacity = tuple(map(min, (k + -k % 4 for k in wanted), search.most))
         chains = [_started(driver, x, capacity, found.effects) for x in starts]
         chains = driver.run(jumping, chains, min(engine.burn_in, most), 0, _record)
         visits = Visits(visits.best)
@@ -126,5 +127,7 @@ def sample_sizes(search: Search, engine: CollapsedGibbs, max_iter: int | None) -
                 break
         if not crowded.any() or driver.tick():
             return visits
-        wanted = tuple((capacity + crowded).tolist())
+        wanted = tuple(
+            k + (1 + k // 4) * full for k, full in zip(capacity, crowded.tolist(), strict=True)
+        )
         starts = [replace(x.partition, sizes=capacity).compact() for x in chains]
