@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.benchmarks import (
+    accelerator,
     costs,
     defaults,
     footprint,
@@ -32,7 +33,9 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *DEFAULTS,
+        defaults.corpus,
         tables.tables,
+        accelerator.accelerator,
         *(peers.fits, peers.searches, peers.huge),
         *(wholes.pipeline, wholes.spectral, wholes.compiled),
         *(footprint.wide, footprint.streaming),

@@ -14,12 +14,11 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import adjusted_mutual_info_score as ami
 
 import lbmx
+from experiments.benchmarks import timing
 from experiments.benchmarks.cases import MODELS, load, shared
 from experiments.benchmarks.footprint import apart
 from lbmx.metrics import ari
 
-# Every other set of the workloads' list. The rest shaped only two defaults, as the manual says.
-FIRST = "cstr", "ng20", "rnamix", "wine", "digits", "football", "polblogs", "cora"
 MISFITS = "negative binomial", "unlike columns", "answers 1 to 5", "Student 1.5", "hubs"
 
 
@@ -49,8 +48,7 @@ def scores(X: Any, classes: np.ndarray, kind: str, seed: int) -> dict:
 
 
 def _real_set(name: str, seed: int) -> dict:
-    half = "first" if name in FIRST else "second"
-    return {"set": name, "half": half, **scores(*_workloads()["CASES"][name](), seed)}
+    return {"set": name, **scores(*_workloads()["CASES"][name](), seed)}
 
 
 def labelled(options: Namespace) -> Iterator[dict]:
@@ -58,10 +56,27 @@ def labelled(options: Namespace) -> Iterator[dict]:
     names = ["karate"] if options.quick else options.cases or list(_workloads()["CASES"])
     lines = [apart(_real_set, name, options.seed) for name in names]
     yield from lines
+    yield {"set": "mean", **pd.DataFrame(lines)[["lbmx", "best level", "pipeline"]].mean()}
+
+
+def corpus(options: Namespace) -> Iterator[dict]:
+    """Each set of the corpus; then each stratum's mean, and the mean of those, for each part."""
+    source, lines = runpy.run_path(str(shared() / "corpus.py")), []
+    sets = source["sets"]()
+    for name in ["glass"] if options.quick else options.cases or sets.index:
+        (X, classes, _), (stratum, part) = source["load"](name), sets.loc[name, ["stratum", "part"]]
+        start = timing.clock()
+        model = _fit(X, stratum == "graph", options.seed)
+        line = {"set": name, "stratum": stratum, "part": part, "seconds": timing.clock() - start}
+        line["lbmx"] = ami(classes, model.labels_)
+        line["pipeline"] = ami(classes, source["pipeline"](X, stratum))
+        lines.append(line | {"classes": len(set(classes)), "clusters": model.n_clusters_})
+    yield from lines
     table = pd.DataFrame(lines)
-    for half, own in [*table.groupby("half"), ("all", table)]:
-        means = own[["lbmx", "best level", "pipeline"]].mean()
-        yield {"set": "mean", "half": half, **means}
+    for part, own in [*table.groupby("part"), ("both", table)]:
+        means = own.groupby("stratum")[["lbmx", "pipeline"]].mean()
+        for stratum, line in [*means.iterrows(), ("all", means.mean())]:
+            yield {"set": "mean", "stratum": stratum, "part": part, **line}
 
 
 def misfit_case(kind: str, seed: int, n: int = 300, d: int = 60) -> tuple[Any, np.ndarray]:

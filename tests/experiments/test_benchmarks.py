@@ -7,7 +7,7 @@ from experiments.benchmarks.__main__ import SUITES, main
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("shared")]
 # The first two take too long, and tests/linked covers the others.
 LEFT_OUT = "huge", "searches", "plants", "layers", "one_table", "features", "intervals", "gaps"
-LEFT_OUT += "near", "wide"  # tests/inference/test_padding.py and tests/test_host.py count programs
+LEFT_OUT += ("wide",)  # tests/test_host.py counts programs
 LEFT_OUT += ("tables",)  # its data come with the extra `benchmark`
 
 
@@ -15,7 +15,12 @@ LEFT_OUT += ("tables",)  # its data come with the extra `benchmark`
 def test_a_suite_measures_something(suite, tmp_path):
     table = main([suite, "--quick", "--out", str(tmp_path)])[suite]
     assert (tmp_path / f"{suite}.csv").exists()
-    if "ratio" in table:
+    if suite == "accelerator":
+        assert len(table) == 4
+        assert (table["agreement"] > 0.95).all()
+    elif suite == "corpus":
+        assert (table[["lbmx", "pipeline"]] > 0.2).all(axis=None)
+    elif "ratio" in table:
         assert (table[["ours", "theirs"]] > 0).all(axis=None)
         assert suite != "ratings" or table["ratio"].max() < 0.975
         assert suite != "streaming" or not table["other labels"].any()

@@ -10,8 +10,9 @@ from matplotlib.image import imread
 from scipy.stats import norm
 
 from experiments.benchmarks import replicates
-from experiments.studies import beyond, consistency, degenerate, errors, maxima, opening
+from experiments.studies import beyond, consistency, degenerate, errors, maxima, opening, rivals
 from lbmx import studies
+from lbmx.metrics import ari
 
 
 def quick(script, out):
@@ -107,8 +108,22 @@ def test_consistency(tmp_path):
 @pytest.mark.slow
 def test_beyond(tmp_path, shared):
     table = quick(beyond, tmp_path)
-    assert table.query("method == 'LBM 2 x L by ICL'").L.isin([1, 2, 3]).all()
+    assert table.query("method == 'LBM, K = 2'").K.tolist() == [2] * 3
     assert table.query("design == 'golub'")[["n", "d"]].values.tolist() == [[38, 3051]] * 3
+
+
+def test_each_rival_finds_the_clusters_that_it_was_made_for():
+    rng, z = np.random.default_rng(0), np.arange(60) % 2
+    noise = rng.normal(size=(60, 300))
+    few = noise + 2.5 * np.outer(z, np.arange(300) < 6)
+    assert ari(z, rivals.SparseKMeans(random_state=0).fit_predict(few)) == 1
+    # Two lines that cross near their means, which k-means would cut across.
+    lines = (
+        noise[:, :10] / 5
+        + 3 * rng.normal(size=(60, 1)) * np.eye(10)[z]
+        + np.eye(10)[2] * z[:, None]
+    )
+    assert ari(z, rivals.FactorMixture(random_state=0).fit_predict(lines)) > 0.8
 
 
 def test_an_unusable_folder_stops_a_study_before_it_runs(tmp_path, capsys):
