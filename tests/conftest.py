@@ -18,16 +18,6 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # tests keep nothing in the u
 gc.set_threshold(50_000)  # tracing makes many objects, and little garbage
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    lines = (ROOT / "tests/long.txt").read_text().splitlines()
-    long = [line for line in lines if line and not line.startswith("#")]
-    for item in items:
-        if any(part in item.nodeid for part in long):
-            item.add_marker("slow")
-            item.add_marker("long")
-
-
 @pytest.fixture(scope="session")
 def shared():
     """The folder of third-party data, which is not part of the repository."""

@@ -80,7 +80,7 @@ class Trial:
         found = residuals(self.task, self.best)
         self.shaped, partition = all(each.shaped for each in found), self.best.partition
         self.fits = self.shaped and not standing_out(found, partition.labels)
-        if self.fits and self._only_shapes(partition):
+        if self.fits and (self._only_shapes(partition) or self._slices_levels(partition)):
             self.fits = self.shaped = False
         return self.fits
 
@@ -196,6 +196,17 @@ class Trial:
         pliant = any(x.family == families.gaussian() for x in self.cells)
         misshapen = [each for each in self._unclustered if pliant or not each.shaped]
         return bool(misshapen) and self.explains(alone) and not any(x.has_gaps() for x in misshapen)
+
+    def _slices_levels(self, partition: Partition) -> bool:
+        """Whether some clusters leave no trace but in a lone column.
+
+        A column that ignores the rows' effects has only clusters that slice them to say so with.
+        """
+        rows, *others = partition.sizes
+        lone = any((np.bincount(labels) == 1).any() for labels in partition.labels[1:])
+        if not (lone and rows > self.allowed[0][0] and any("row" in x.effects for x in self.cells)):
+            return False
+        return self.explains(self.explorer.table(partition).reduce((rows - 1, *others)))
 
     def patterns(self, level: BlockSums) -> list[float]:
         """How far each direction stands out of the residuals at a level."""

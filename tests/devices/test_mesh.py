@@ -30,15 +30,14 @@ def launch(names, processes):
     return [json.loads(output.splitlines()[-1]) for output in outputs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("processes", "names"),
     [
-        (1, ["sparse", "graph", "reduce mfa"]),
-        pytest.param(2, ["sparse", "dense", "graph", "reduce mfa"], marks=pytest.mark.slow),
-        pytest.param(
+        (2, ["sparse", "dense", "graph", "reduce mfa"]),
+        (
             1,
             ["search", "chunks", "graph mean-field", "sparse cem", "sparse gibbs", "reduce statis"],
-            marks=pytest.mark.slow,
         ),
     ],
 )

@@ -23,7 +23,8 @@ def words(rng):
 
 
 def counts(rng):
-    cells = InflatedCells.of(as_slices(np.full((1, 1, 2), 3.0)), np.arange(2.0))
+    data = as_slices(np.full((1, 1, 2), 3.0))
+    cells = InflatedCells.of(data.joined(data.present), np.arange(2.0))
     rate, sparsity = rng.exponential(3, (COUNT, 2, 1)), rng.dirichlet([1, 1], (COUNT, 1, 1, 2))
     X = rng.poisson(rate[..., None], (5, COUNT, 2, 1, 2))
     X *= rng.random(X.shape) > sparsity[..., 0]

@@ -73,9 +73,14 @@ def table(kind):
 
 
 @pytest.mark.parametrize(
-    "change", [pytest.param(x, marks=[pytest.mark.slow] * (i > 1)) for i, x in enumerate(CHANGES)]
+    ("kind", "change"),
+    [
+        pytest.param(kind, change, marks=[pytest.mark.slow] * (i > 1))
+        for kind in KINDS
+        for i, change in enumerate(CHANGES)
+        if (kind, change) != ("counts", "recoded")  # which would no longer be counts
+    ],
 )
-@pytest.mark.parametrize("kind", KINDS)
 def test_a_small_change_keeps_a_clear_answer(kind, change):
     rng = np.random.default_rng(1)
     X, order = CHANGES[change](table(kind), rng), rng.permutation(N)
@@ -201,6 +206,15 @@ def test_a_factor_does_not_take_the_place_of_given_clusters():
     rng, z = np.random.default_rng(0), np.arange(100) % 2
     X = rng.normal(size=(100, 300)) + (rng.normal(size=100) + 2.5 * z)[:, None]
     assert accuracy(z, fit(X, n_clusters=(2, "auto")).labels_) > 0.8
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_principal_components_keep_their_clusters_and_gain_none(size):
+    rng = np.random.default_rng(0)
+    z = rng.integers(size, size=300)
+    model = fit(PCA(15).fit_transform(rng.normal(rng.normal(size=(size, 100))[z])))
+    assert "uncorrelated axes" in chosen(model)
+    assert ari(z, model.labels_) == 1
 
 
 def test_memberships_are_about_as_sure_as_they_are_right():
