@@ -17,7 +17,7 @@ from lbmx.inference.partitions import best_match
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
 
-_BURN_IN, _SWEEPS, _WORK = 10, 100, 2e8
+_BURN_IN, _SWEEPS, _WORK = 10, 200, 2e8
 _NEGLIGIBLE = 2e-3  # the share of labels in doubt, under which no temperature would show
 _TEMPERATURES = np.geomspace(1, 16, 33)
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from sklearn.cluster import KMeans
 
-from lbmx import LatentBlockModel, studies
+from lbmx import studies
+from lbmx.mixture import GaussianMixture
 from lbmx.studies import journal
 
 pytestmark = pytest.mark.slow
@@ -40,7 +41,7 @@ def test_a_study_on_dask_stops_resumes_and_gives_the_table_of_one_process(
         notes.write_text("")
         methods = {
             "sign": sign,
-            "batch": LatentBlockModel(2, family="gaussian", init="random"),
+            "batch": GaussianMixture(2, covariance_type="spherical"),
             "bad": KMeans(99),
         }
         designs = {name: studies.DESIGNS[name] for name in ("M1", "M5")}
