@@ -252,7 +252,9 @@ class _Fit:
             )
         if outcome.criterion is None:
             return outcome
-        visited = search.solutions | {outcome.solution.sizes: outcome.solution}
+        own = {outcome.solution.sizes: outcome.solution}
+        # A summary of draws does not compete with the best partitions that were met.
+        visited = own | search.solutions if outcome.size_posterior else search.solutions | own
         return replace(outcome, visited=[visited[sizes] for sizes in sorted(visited)])
 
     def completed(self, outcome: Outcome, fine: Partition | None) -> Outcome:
