@@ -26,7 +26,8 @@ pytestmark = [pytest.mark.usefixtures("shared"), pytest.mark.filterwarnings("ign
         pytest.param("webace_counts", {}, 0.63, marks=slow),
         *(
             pytest.param("classic3", {"engine": x}, 0.92, marks=slow)
-            for x in list(lbmx.engines.BY_NAME)[1:]
+            for x in lbmx.engines.BY_NAME
+            if x not in ("vem", "collapsed-gibbs")  # the second is for smaller data
         ),
     ],
 )
