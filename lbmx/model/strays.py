@@ -2,14 +2,26 @@
 
 A cell is taken to be wholly stray, or not at all. It is stray if it lies further outside the bulk
 of its column than that bulk is wide, where the wide distribution is far likelier than any block.
+Several far cells that nearly agree are a rare group instead. Equal ones may be a code.
 """
 
 import numpy as np
 
-from lbmx.constants import BULK_DOUBT, TAIL
+from lbmx.constants import BULK_DOUBT, ROWS_IN_A_CLUSTER, TAIL
 from lbmx.data.matrix import Matrix
 from lbmx.model.effects.values import at_cells
 from lbmx.model.transforms import sample_rows
+
+
+def _end(cells: np.ndarray, high: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """The top of each bulk, or of far cells that lie as close together as the bulk's do."""
+    far = cells > high + reach
+    top, bottom = (
+        np.max(cells, 0, where=far, initial=-np.inf),
+        np.min(cells, 0, where=far, initial=np.inf),
+    )
+    group = (far.sum(0) >= ROWS_IN_A_CLUSTER) & (bottom < top) & (top < bottom + reach)
+    return np.where(group, top, high)
 
 
 def real_bounds(matrix: Matrix, share: float = 1.0) -> np.ndarray:
@@ -22,7 +34,8 @@ def real_bounds(matrix: Matrix, share: float = 1.0) -> np.ndarray:
     reach = np.where(
         (high > low) & (count > 3), (high - low) * (1 + BULK_DOUBT / count.clip(1)), np.inf
     )
-    return np.array([np.nan_to_num(low) - share * reach, np.nan_to_num(high) + share * reach])
+    low, high = -_end(-cells, -np.nan_to_num(low), reach), _end(cells, np.nan_to_num(high), reach)
+    return np.array([low - share * reach, high + share * reach])
 
 
 def count_bounds(matrix: Matrix) -> np.ndarray:

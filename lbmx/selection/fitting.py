@@ -283,7 +283,10 @@ def dispersion(task: Task, solution: Solution) -> float:
 def ensemble(task: Task, rng: np.random.Generator) -> list[Solution]:
     """Fits from embeddings of several ranks. Their errors differ, so their mean is better."""
     explorer = Explorer(task, rng, lambda: False)
-    sizes = tuple(min(_ENSEMBLE_SIZE, length) for length in task.problem.lengths)
+    sizes = tuple(
+        max(min(_ENSEMBLE_SIZE, length), 0 if known is None else int(known.max()) + 1)
+        for length, known in zip(task.problem.lengths, task.problem.known, strict=True)
+    )
     starts = [explorer.starts.make("spectral", i, sizes, 18 - 2 * i) for i in range(_ENSEMBLE)]
     return [
         conclude(task, run)

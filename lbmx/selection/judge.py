@@ -83,9 +83,12 @@ def _lead(
     extra = more(_leader(own))
     tried += extra
     leader = _leader(own + extra)
-    if not leader.search.crowded:
-        leader.test()
-    return leader
+    if leader.search.crowded or leader.test() or not leader.best:
+        return leader
+    # A model that fits is believed if the leader, which does not, asks for no more clusters.
+    size = leader.best.sizes[0]
+    agreeing = [x for x in own if x.fits and x.best and x.best.sizes[0] == size and x.test()]
+    return _leader(agreeing) if agreeing else leader
 
 
 def _pooled(trials: Sequence[Trial], rows: np.ndarray, given: Neighbours | None) -> Neighbours:
@@ -157,7 +160,7 @@ def _by_residuals(contestants: Sequence[Trial], winner: Trial) -> tuple[Trial, P
     order = sorted(contestants, key=lambda trial: not trial.shaped)
     first = next(trial for trial in order if trial.strength >= max(most - 1, most > 0))
     if not most:
-        return contestants[-1], contestants[-1].at_size(1)
+        return order[0], order[0].at_size(1)
     rank, level = first.rank(factors.MOST), winner.level
     faint = winner.score < FAINT * (1 - 1 / level.sizes[0])
     near = min(first.path, key=lambda level: abs(level.sizes[0] - rank - 1))

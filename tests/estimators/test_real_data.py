@@ -80,15 +80,18 @@ def test_football_has_about_its_conferences():
 @slow
 def test_the_trees_network_reaches_the_icl_of_the_r_package_sbm(shared):
     X = pd.read_csv(shared / "data/graphs/tree_tree.csv", index_col=0).to_numpy() != 0
-    model = lbmx.StochasticBlockModel(criterion="icl_bic", random_state=0).fit(X)
+    model = lbmx.StochasticBlockModel(family="bernoulli", criterion="icl_bic", random_state=0)
+    model.fit(X)
     assert model.select(1).criteria_["icl_bic"] == pytest.approx(-883.3334, abs=1e-3)
-    assert model.criteria_["bic"] - entr(model.proba_).sum() >= -520.66  # theirs has soft labels
+    (memberships,) = model._fitted.solution.memberships  # theirs has soft labels, uncorrected
+    assert model.criteria_["bic"] - entr(memberships).sum() >= -520.66
 
 
 @slow
 def test_fungi_and_trees_have_the_sizes_of_the_r_package_sbm(shared):
     X = pd.read_csv(shared / "data/matrices/fungus_tree.csv", index_col=0)
-    assert lbmx.LatentBlockModel(criterion="icl_bic", random_state=0).fit(X).n_clusters_ == (4, 4)
+    model = lbmx.LatentBlockModel(family="bernoulli", criterion="icl_bic", random_state=0)
+    assert model.fit(X).n_clusters_ == (4, 4)
 
 
 @slow

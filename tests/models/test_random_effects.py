@@ -199,7 +199,8 @@ def test_both_parts_serve_counts(part):
         logs += np.outer(factor := rng.normal(size=50), rng.normal(0, 0.6, 80))
     else:
         logs[:, 10:] = logs[0, 10:]
-    model = LatentBlockModel((2, "auto"), random_state=0, **part).fit(rng.poisson(np.exp(logs)))
+    sizes = 2, 2 if "n_factors" in part else "auto"
+    model = LatentBlockModel(sizes, random_state=0, **part).fit(rng.poisson(np.exp(logs)))
     assert ari(z, model.labels_) == 1
     if "n_factors" in part:
         assert abs(np.corrcoef(factor, model.row_factors_[:, 0])[0, 1]) > 0.95

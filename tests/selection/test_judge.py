@@ -168,6 +168,28 @@ def test_groups_that_differ_in_level_or_in_variance_alone():
     assert ari(Z, fit(rng.normal(0, 2.5**level)).labels_) > 0.9
 
 
+def test_groups_that_differ_in_variance_under_unlike_column_means():
+    rng = np.random.default_rng(0)
+    assert ari(Z, fit(rng.normal(rng.normal(0, 5, 60), 2.0 ** Z[:, None])).labels_) > 0.9
+
+
+def test_far_cells_that_nearly_agree_are_a_group():
+    X = table("reals").copy()
+    X[:9:3, 0] += 1000
+    model = fit(X)
+    assert model.stray_cells_.empty
+    assert np.flatnonzero(model.labels_ == model.labels_[0]).tolist() == [0, 3, 6]
+
+
+def test_ratings_with_more_known_clusters_than_the_predictions_use():
+    rng, z = np.random.default_rng(0), np.arange(120) % 9
+    means = 2.3 + 2 * np.eye(9)[z][:, np.arange(60) % 9] + rng.normal(0, 0.6, (120, 1))
+    X = np.where(rng.random(means.shape) < 0.6, np.nan, rng.normal(means, 0.6).round().clip(1, 5))
+    known = np.where(np.arange(120) < 18, z, -1), None
+    model = LatentBlockModel(random_state=0).fit(X, known_labels=known)
+    assert np.std(model.predict_cells(*np.indices(X.shape)) - means) < np.std(means) / 2 + 0.1
+
+
 def test_a_gap_in_the_levels_parts_a_cluster():
     rng, levels = np.random.default_rng(0), np.repeat([0, 1, 2], [15, 60, 15])
     X = rng.normal(1.5 * BLOCKS + 3 * levels[:, None] + rng.normal(0, 0.4, (N, 1)))

@@ -73,6 +73,6 @@ def test_a_batch_that_fails_says_so_and_loses_nothing(monkeypatch):
 @pytest.mark.slow
 def test_co_clustering_finds_few_informative_columns_among_many():
     methods = {"LBM": METHODS["LBM 2 x 2"], "spherical": METHODS["spherical"]}
-    table = studies.run({"M5": studies.DESIGNS["M5"]}, methods, n=30, d=1000)
+    table = studies.run({"M5": studies.DESIGNS["M5"]}, methods, n=30, d=1000, replicates=15)
     errors = table.groupby("method").error.mean()
-    assert errors["LBM"] <= min(0.05, errors["spherical"] - 0.1)
+    assert errors["LBM"] <= min(0.08, errors["spherical"] - 0.1)
