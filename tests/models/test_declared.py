@@ -149,11 +149,9 @@ def test_chunks_give_the_elbo_of_scipy_whatever_their_size(unstored, monkeypatch
     assert model.n_clusters_ == (2, 2)
     table = stats.laplace.logpdf(dense[..., None, None], model.params_["location"])
     table *= ((dense != 0) | (unstored == "zero"))[..., None, None]
-    elbo = np.einsum("ijkl,ik,jl", table, model.row_proba_, model.column_proba_)
-    for shares, weights in (
-        (model.row_proba_, model.row_weights_),
-        (model.column_proba_, model.column_weights_),
-    ):
+    memberships = model._fitted.solution.memberships  # the reported ones may be softened
+    elbo = np.einsum("ijkl,ik,jl", table, *memberships)
+    for shares, weights in zip(memberships, tiny.weights(model), strict=True):
         elbo -= stats.entropy(shares, weights[None], axis=1).sum()
     assert model.elbo_ == pytest.approx(elbo, abs=0.01)
 
