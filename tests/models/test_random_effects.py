@@ -144,6 +144,15 @@ def test_gibbs_agrees_with_nuts(family):
         assert found.std() == pytest.approx(expected.std(), rel=0.3)
 
 
+@pytest.mark.slow
+def test_mean_field_finds_the_contrast_beside_abilities_and_doubts_it():
+    X = planted("bernoulli", 60, 40, 1.5, 0)[0]
+    model = fit(X, "bernoulli", ("row", "column"), engine="mean-field")
+    estimate, lower, upper = special.logit(model.summary()[["estimate", "lower", "upper"]]).T.values
+    assert abs(estimate @ CONTRAST.ravel()) == pytest.approx(6, abs=0.8)
+    assert (upper - lower > 0.3).all()
+
+
 def test_factors_give_a_row_the_density_of_a_dense_gaussian():
     rng, (X, z, w, _) = np.random.default_rng(0), planted("gaussian", 160, 12, 0.25, 0, (0, 0))
     X += rng.normal(size=(160, 2)) @ rng.normal(size=(2, 12))

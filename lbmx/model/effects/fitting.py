@@ -203,10 +203,21 @@ def _settle(cells: Any, axis: int, other: Any, params: Params, prior: Any, loop:
     cells = cells.first((other, shares) if axis else (shares, other))
     projection = cells.project(axis, other)
 
+    def within(marks: Any) -> Any:
+        own = loop(
+            0, _STEPS, lambda _, x: x.updated(axis, projection, law, 0 * shares + marks), cells
+        )
+        return xp.where(marks > 0, own.scores(axis, projection, law), 0).sum(1)
+
+    if not cells.apart:  # an effect that suits one cluster would hold an item there
+        each = lax.map(within, xp.eye(len(prior), dtype=other.dtype)).T
+        shares = special.softmax(each + xp.log(prior), axis=1).astype(other.dtype)
+
     def step(_: Any, carry: tuple) -> tuple:
         cells = carry[0].updated(axis, projection, law, carry[1])
         scores = cells.scores(axis, projection, law)
-        return cells, special.softmax(scores + xp.log(prior), axis=1).astype(other.dtype), scores
+        found = special.softmax(scores + xp.log(prior), axis=1).astype(other.dtype)
+        return cells, found if cells.apart else carry[1], scores if cells.apart else each
 
     cells, shares, scores = loop(0, _STEPS, step, (cells, shares, shares))
     return scores, cells.folded(params, (other, shares) if axis else (shares, other))[1][axis]

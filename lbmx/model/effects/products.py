@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
@@ -304,3 +305,15 @@ class LogitEffects(ProductEffects):
         ones, nodes = statistics
         loss = libraries(ones)[0].log1p(_odds(distribution))
         return ones * distribution - (nodes * loss).sum((2, 3))
+
+    def accumulate(self, statistics: tuple[Array, Array], function: Any) -> Any:
+        """The log-likelihood is linear in the log-odds together with the loss at every node."""
+        ones, nodes = statistics
+        weights = jnp.concatenate([ones[..., None], -nodes.reshape(*ones.shape, -1)], -1)
+
+        def table(params: Params) -> Array:
+            logits = self.distribution(params)
+            losses = jnp.log1p(_odds(logits)).reshape(*logits.shape, -1)
+            return jnp.concatenate([logits[..., None], losses], -1)
+
+        return without_nan(function(table, lambda x: (x * weights).sum(-1)))
