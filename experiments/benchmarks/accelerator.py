@@ -16,7 +16,7 @@ from jax.experimental.sparse import BCSR
 
 import lbmx
 from experiments.benchmarks import timing
-from experiments.benchmarks.cases import MODELS, estimator, load
+from experiments.benchmarks.cases import ENGINES, MODELS, estimator, load
 from experiments.benchmarks.footprint import apart
 from lbmx.data.compiling import jit
 from lbmx.data.sparse import Sparse, to_bands
@@ -31,7 +31,7 @@ DENSE, SPARSE = "gaussian-medium", "counts-large"
 def answers(quick: bool) -> dict[str, np.ndarray]:
     """Each engine's labels, and each reduction's explained variances."""
     found, X = {}, load(DENSE).data
-    for engine in ["vem"] if quick else lbmx.engines.BY_NAME:
+    for engine in ["vem"] if quick else ENGINES:
         found[f"engine {engine}"] = estimator(DENSE, engine=engine).fit(X).labels_
     if not quick:
         found["engine vem, sparse"] = estimator(SPARSE).fit(load(SPARSE).data).labels_

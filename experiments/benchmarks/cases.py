@@ -29,6 +29,8 @@ MODELS: dict[str, tuple[str, Any]] = {
     "graph-medium": ("bernoulli", 8),
     "graph-large": ("bernoulli", 10),
 }
+# Those that keep the sizes that they are given.
+ENGINES = "vem", "cem", "sem-gibbs", "sgd-gibbs", "gibbs", "v-bayes", "mean-field"
 
 
 class Case(NamedTuple):

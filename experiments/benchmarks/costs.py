@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 from sklearn.cluster import SpectralCoclustering
 
 import lbmx
-from experiments.benchmarks.cases import estimator, load, shared
+from experiments.benchmarks.cases import ENGINES, estimator, load, shared
 from experiments.benchmarks.timing import least_times, ratio
 from lbmx.metrics import ari, nmi
 
@@ -44,7 +44,7 @@ def by_hand() -> dist.Distribution:
 
 def engines(options: Namespace) -> Iterator[dict]:
     X, classes, _ = load("classic3")
-    names = ["vem", "cem"] if options.quick else lbmx.engines.BY_NAME
+    names = ["vem", "cem"] if options.quick else ENGINES
     models = {name: estimator("classic3", engine=name) for name in names}
     spectral = SpectralCoclustering(3, random_state=0)
     seconds = least_times(
