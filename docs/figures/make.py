@@ -74,6 +74,7 @@ if __name__ == "__main__":
     drawn = [name for name, text in pages.items() if re.search("savefig|```text", text)]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name in sys.argv[1:] or ["overview", *drawn]:
+            print(name, flush=True)
             overview() if name == "overview" else run_page(name)
         for path in Path().glob("*.png"):
             # A palette keeps the files small.
