@@ -16,6 +16,7 @@ from lbmx.plot.common import (
     whole_numbers,
 )
 from lbmx.results import parameters
+from lbmx.selection.criteria import NAMES
 from lbmx.views.blocks import deciding, visited
 from lbmx.views.matrices import fitted_of
 from lbmx.views.panel import distinct, edges, short
@@ -55,7 +56,7 @@ def criterion(model: Any, name: str | None = None, *, ax: Axes | None = None) ->
         raise ValueError("The model has made no search: fit it with n_clusters='auto' or a range.")
     name = name or deciding(fitted)
     table, sizes = visited(model, name)
-    ax, title = axes(ax), name.upper().replace("_", " ")
+    ax, title = axes(ax), name.upper().replace("_", " ") if name in NAMES else name.capitalize()
     x, y = table[sizes[0]], table["value"]
     if len(sizes) == 1:
         ax.plot(x, y, "o-", markersize=4)
