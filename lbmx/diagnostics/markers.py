@@ -259,7 +259,7 @@ def _scores(
         kept &= found["effect"] >= np.maximum(_LEAST_EFFECT, 3 * error)
     found["effect"] = np.where(kept, found["effect"], np.nan)
     if _are_counts(part, matrix):
-        found |= _specificity(adjusted, found, own.counts, labels, unions)
+        found |= _specificity(matrix, found, own.counts, labels, unions)
     means = plain.contrast(unions)
     return found | {"inside": means["inside"], "outside": means["outside"]}
 

@@ -55,10 +55,13 @@ class Facts:
 
 def _uncorrelated(matrix: Matrix) -> bool:
     """Whether columns are less correlated than independent ones, as principal components are."""
-    if not isinstance(matrix.values, np.ndarray) or matrix.cell_shape or min(matrix.shape) < 2:
+    if matrix.sparse or matrix.cell_shape or min(matrix.shape) < 2:
         return False
+    parts = (np.c_[np.ones(x.height), x.values[:, :_COMPARED]] for _, x in matrix.pieces())
+    sums = matrix.gather(np.array([x.T @ x for x in parts])).sum(0)
+    spread = sums[1:, 1:] - np.outer(sums[0, 1:], sums[0, 1:]) / sums[0, 0]
     with np.errstate(all="ignore"):
-        found = np.corrcoef(matrix.values[:, :_COMPARED].T)
+        found = spread / np.sqrt(np.outer(np.diag(spread), np.diag(spread)))
     squares = matrix.shape[0] * found[np.triu_indices(len(found), 1)] ** 2
     return bool(chdtr(len(squares), squares.sum()) < ndtr(-STANDARD_ERRORS))
 
