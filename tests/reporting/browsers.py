@@ -56,6 +56,7 @@ class Tab:
         self.wait(f"pair => Boolean(({_FIND})(pair))", [selector, text])
 
     def tables(self, within):
+        self.wait("selector => !document.querySelector(selector)", "[aria-busy]")
         return self.run(_TABLES, within)
 
     def box(self, selector, text="", scroll=True):

@@ -65,5 +65,6 @@ def _renewed(file: Any) -> Any:
     new = h5py.File(io.BytesIO(), "w")
     for name, element in {"X": old.X, "obs": old.obs, "var": old.var, "raw": old.raw}.items():
         anndata.io.write_elem(new, name, element)
-    anndata.io.write_elem(new, "layers", dict(old.layers))
+    layers = {name: x for name, x in old.layers.items() if name is not None}  # which is X again
+    anndata.io.write_elem(new, "layers", layers)
     return new

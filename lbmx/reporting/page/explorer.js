@@ -228,13 +228,12 @@ class Explorer {
     this.matrix.render();
     // The figures further down wait, so that the slider stays quick.
     clearTimeout(this.waiting);
-    this.waiting = setTimeout(
-      () =>
-        this.views()
-          .slice(1)
-          .forEach((view) => view.render()),
-      120,
-    );
+    const column = this.clusters.parentNode;
+    column.setAttribute("aria-busy", true);
+    this.waiting = setTimeout(() => {
+      for (const view of this.views().slice(1)) view.render();
+      column.removeAttribute("aria-busy");
+    }, 120);
   }
 
   /** A selection is a kind and its numbers, as `SELECTIONS` has them; or null. */
