@@ -18,6 +18,7 @@ from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
 
 _BURN_IN, _SWEEPS, _WORK = 10, 200, 2e8
+_LABELS = 100_000  # drawn labels that are plenty to estimate a temperature from
 _NEGLIGIBLE = 2e-3  # the share of labels in doubt, under which no temperature would show
 _TEMPERATURES = np.geomspace(1, 16, 33)
 
@@ -49,6 +50,7 @@ def temperatures(driver: Driver, state: State) -> tuple[float, ...]:
     """Those of a converged state; none, where labels are sure or the chain would be too costly."""
     fitted: Any = state.memberships
     sweeps = int(min(_SWEEPS, _WORK / driver.work(tuple(x.shape[1] for x in fitted))))
+    sweeps = min(sweeps, 2 * _BURN_IN + _LABELS // sum(map(len, fitted)))
     if any(prior.linked for prior in driver.problem.priors):  # whose labels cannot be drawn at once
         return ()
     if sweeps < 2 * _BURN_IN or max(1 - x.max(1).mean() for x in fitted) < _NEGLIGIBLE:
