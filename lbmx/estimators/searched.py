@@ -130,6 +130,12 @@ class SearchedModel(SavedEstimator, ABC):
         )
         families = (part.family for view in result.views for part in view.parts)
         unread = [site for family in families for site in unread_sites(family, uses_priors)]
+        if unread:
+            warnings.warn(
+                f"No cell reads {', '.join(map(repr, unread))}, so `params_` has NaN there. A site "
+                "that shapes other sites' priors is estimated by engine='gibbs'.",
+                stacklevel=2,
+            )
         return replace(
             result, extras=result.extras | ({"unestimated": tuple(unread)} if unread else {})
         )

@@ -44,7 +44,8 @@ def test_cells_outside_their_blocks_support(store):
 @pytest.mark.slow
 def test_a_fit_keeps_every_cell_inside_its_block_s_support():
     X = np.random.default_rng(0).random((30, 20)) * np.tile([[50, 1], [1, 50]], (15, 10))
-    model = tiny.estimator("matrix", family=bounded).fit(X)
+    with pytest.warns(UserWarning, match="No cell reads 'centre'"):
+        model = tiny.estimator("matrix", family=bounded).fit(X)
     assert (model.params_["top"][model.row_labels_][:, model.column_labels_] >= X).all()
 
 
