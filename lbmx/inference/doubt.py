@@ -5,6 +5,7 @@ same cells. A short Gibbs chain has no such bias. The memberships are softened, 
 for each label set, until they best predict that chain's labels. No label changes.
 """
 
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,10 @@ from lbmx.inference.partitions import best_match
 from lbmx.inference.problem import Problem
 from lbmx.inference.state import State
 
-_BURN_IN, _SWEEPS, _WORK = 10, 200, 2e8
+_BURN_IN, _SWEEPS, _WORK = 4, 200, 2e8
 _LABELS = 100_000  # drawn labels that are plenty to estimate a temperature from
 _NEGLIGIBLE = 2e-3  # the share of labels in doubt, under which no temperature would show
 _TEMPERATURES = np.geomspace(1, 16, 33)
-
-
-def _logs(memberships: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(memberships, 1e-37), dtype=float)
 
 
 def tempered(memberships: np.ndarray, temperature: float) -> np.ndarray:
@@ -46,6 +43,21 @@ def _sweep(problem: Problem, state: State, noise: list) -> State:
 _compiled_sweep = jit()(_sweep)
 
 
+def _best(visits: np.ndarray, memberships: np.ndarray) -> float:
+    """The temperature at which some memberships best predict a chain's visits."""
+    logs = np.log(np.maximum(memberships, 1e-37), dtype=float)
+
+    def fit(place: int) -> float:
+        return (visits * log_softmax(logs / _TEMPERATURES[place], 1)).sum()
+
+    # The fit has one peak.
+    return float(
+        _TEMPERATURES[
+            bisect_left(range(len(_TEMPERATURES) - 1), True, key=lambda i: fit(i) >= fit(i + 1))
+        ]
+    )
+
+
 def temperatures(driver: Driver, state: State) -> tuple[float, ...]:
     """Those of a converged state; none, where labels are sure or the chain would be too costly."""
     fitted: Any = state.memberships
@@ -53,7 +65,7 @@ def temperatures(driver: Driver, state: State) -> tuple[float, ...]:
     sweeps = min(sweeps, 2 * _BURN_IN + _LABELS // sum(map(len, fitted)))
     if any(prior.linked for prior in driver.problem.priors):  # whose labels cannot be drawn at once
         return ()
-    if sweeps < 2 * _BURN_IN or max(1 - x.max(1).mean() for x in fitted) < _NEGLIGIBLE:
+    if sweeps < 4 * _BURN_IN or max(1 - x.max(1).mean() for x in fitted) < _NEGLIGIBLE:
         return ()
     sweep: Any = _sweep if driver.on_host else _compiled_sweep
     problem, visits = (
@@ -66,8 +78,7 @@ def temperatures(driver: Driver, state: State) -> tuple[float, ...]:
         for total, labels, own in zip(visits, state.memberships, fitted, strict=True):
             drawn = np.nan_to_num(np.asarray(labels))
             total += drawn[:, best_match(own.T @ drawn)] * (done >= _BURN_IN)
-    found = []
-    for total, own in zip(visits, map(_logs, fitted), strict=True):
-        fits = [(total * log_softmax(own / each, 1)).sum() for each in _TEMPERATURES]
-        found.append(float(_TEMPERATURES[np.argmax(fits)]))
-    return tuple(found)
+        # Labels that are too sure give way within a few sweeps.
+        if done + 1 == 2 * _BURN_IN and max(map(_best, visits, fitted)) <= _TEMPERATURES[1]:
+            break
+    return tuple(map(_best, visits, fitted))

@@ -26,7 +26,7 @@ def effects_price(task: Task, effects: tuple) -> tuple[float, float]:
     for cells, own in zip(task.holding(effects).parts, effects, strict=True):
         for axis in range(2 - cells.symmetric) if own else ():
             side = cells.sides[axis]
-            bound += float(np.sum(cells.effects[axis].gain, dtype=float))
+            bound += float(np.sum(cells.gain(axis), dtype=float))
             extra -= sum(side.learnt) * math.log(len(side.start)) / 2
             extra += shape_gain(side.anchors, own[axis]) if side.learnt[0] else 0
     return bound, extra

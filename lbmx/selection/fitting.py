@@ -28,7 +28,7 @@ from lbmx.selection.greedy import Search, padded
 from lbmx.selection.hierarchy import Hierarchy
 from lbmx.selection.judge import Verdict, judge
 from lbmx.selection.moves import LONG, LOOSE, SHORT, Explorer, Sizes, ranked
-from lbmx.selection.residuals import residuals
+from lbmx.selection.residuals import dispersion
 from lbmx.selection.sizes import sample_sizes
 from lbmx.selection.solution import Solution, conclude
 from lbmx.selection.spec import ModelSpec
@@ -273,11 +273,6 @@ class _Fit:
             levels = hierarchy.valued(levels, explorer.driver, task, solution, explorer.pad)
             outcome = replace(outcome, hierarchy=levels)
         return outcome
-
-
-def dispersion(task: Task, solution: Solution) -> float:
-    found = [each.dispersion for each in residuals(task, solution) if np.isfinite(each.dispersion)]
-    return float(np.mean(found)) if found else float("nan")
 
 
 def ensemble(task: Task, rng: np.random.Generator) -> list[Solution]:

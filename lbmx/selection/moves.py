@@ -13,6 +13,8 @@ from lbmx.model.solvers.updates import has_effects
 from lbmx.selection import splits
 from lbmx.selection.kmeans import kmeans
 from lbmx.selection.merges import BlockSums
+from lbmx.selection.residuals import dispersion
+from lbmx.selection.solution import conclude
 from lbmx.selection.splits import Splits
 from lbmx.selection.starts import Starts
 from lbmx.selection.task import Task
@@ -20,6 +22,7 @@ from lbmx.selection.task import Task
 LAP, SHORT, LONG = 4, 10, 100  # iterations
 LOOSE = 1e-4  # nats per item: enough to rank optima
 _SMALL = 2e5  # work under which thoroughness is nearly free
+_ROUGH = 2  # the dispersion past which more of the spread is the model's flaw than its noise
 _MOST_ROUNDS, _MANY_BLOCKS = 12, 64 * 64  # with more blocks than that, one round
 
 Sizes = tuple[int, ...]
@@ -83,10 +86,15 @@ class Explorer:
                 yield splits.by_level(partition, side, levels, self.rng)
 
     def levelled(self, partition: Partition, sizes: Sizes) -> list[Partition]:
-        """Starts in which some sides, or all, are clustered by their levels alone."""
+        """Starts in which some sides, or all, are clustered by their levels alone.
+
+        Unless that costs little, a side has none if its patterns bear out all its clusters.
+        """
         starts, every = [], partition
         for side, size in enumerate(sizes):
             if size > 1 and (levels := self.task.levels(side)) is not None:
+                if not self.small(sizes) and self.table(partition).gains(side)[0][0] < 0:
+                    continue
                 labels = kmeans(levels, size, self.rng)
                 starts.append(replace(partition.relabel(side, labels, size), origin="levels"))
                 every = every.relabel(side, labels, size)
@@ -251,6 +259,11 @@ class Explorer:
                 return best
         return run
 
+    def _rough(self, run: Run) -> bool:
+        """Whether the cells vary so much more than the model says that its last nats are idle."""
+        task = replace(self.task, problem=self.task.proposal)
+        return self.task.summable and dispersion(task, conclude(task, run)) > _ROUGH
+
     def explore(
         self, sizes: Sizes, n_init: int | None, seeds: Sequence[Partition] = ()
     ) -> tuple[Run, list[Run]]:
@@ -269,7 +282,12 @@ class Explorer:
             reduced = [table.reduce(sizes) for table in self.overfit(wide, twice)]
             runs += self._climb(proposal, reduced, sizes, ranked(runs)[0].merit)
         best, patience = ranked(runs)[0], 3 if small else 1
-        if heavy or self.agreed(runs) or max(sizes) == 1:
+        if (
+            heavy
+            or self.agreed(runs)
+            or max(sizes) == 1
+            or (not (small or n_init) and self._rough(best))
+        ):
             patience = 0
         best = self.polish(proposal, best, patience)
         seeds = [seed for seed in seeds if seed.signature() != best.partition.signature()]
@@ -278,9 +296,7 @@ class Explorer:
 
         heavy = self.driver.heavy(sizes)
         leads = [run.partition for run in ranked([best, *runs])[: 1 if heavy else 4]]
-        leads += seeds + (
-            [] if heavy and self.agreed(runs) else self.levelled(best.partition, sizes)
-        )
+        leads += seeds + self.levelled(best.partition, sizes)
         if any(prior.linked for prior in self.task.problem.priors):
             # Clusters that show only through such a prior fade away under the proposal's.
             leads += [self.starts.mixed(i, sizes) for i in range(1 if heavy else 3)]

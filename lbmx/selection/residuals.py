@@ -351,3 +351,9 @@ def residuals(task: Task, solution: Solution) -> list[Residuals]:
 def standing_out(found: Sequence[Residuals], labels: Sequence[np.ndarray]) -> list[float]:
     """Those of the term that has the most."""
     return max((each.standing_out(labels[each.side]) for each in found), key=len, default=[])
+
+
+def dispersion(task: Task, solution: Solution) -> float:
+    """The mean of the terms'."""
+    found = [each.dispersion for each in residuals(task, solution) if np.isfinite(each.dispersion)]
+    return float(np.mean(found)) if found else float("nan")

@@ -231,13 +231,17 @@ class Trial:
     @cached_property
     def clean(self) -> Any:
         """The coarsest level whose residuals show no pattern. A cluster removes one at most."""
-        wanted = 1
-        for level in self.path if len(self.patterns(self.path[-1])) <= 1 else ():
-            if level.sizes[0] >= wanted:
-                if not (count := len(self.patterns(level))):
-                    return level
-                wanted = level.sizes[0] + count
-        return None
+        if len(self.patterns(self.path[-1])) > 1:
+            return None
+        levels, low, high = self.path, 0, None
+        while low < len(levels) and (high is None or low < high):
+            # Steps grow until one lands on such a level, and then they halve the gap.
+            at = min(low + low // 2, len(levels) - 1) if high is None else (low + high) // 2
+            if count := len(self.patterns(levels[at])):
+                low = bisect_left(levels, levels[at].sizes[0] + count, key=lambda x: x.sizes[0])
+            else:
+                high = at
+        return None if high is None else levels[high]
 
     def with_columns(self, level: BlockSums, labelled: bool) -> Partition:
         """A level with its columns merged, by ICL.

@@ -88,10 +88,10 @@ class ChunkEffects(EffectCells):
         return Expansion(value, *without_nan((gradient, -second)))
 
     def scores(self, axis: int, projection: Array, distribution: Any) -> Array:
-        return self._placed().scores(axis, projection, distribution) + self.effects[axis].gain
+        return self._placed().scores(axis, projection, distribution) + self.gain(axis)
 
     def line_scores(self, axis: int, index: Array, *rest: Any) -> Array:
-        return self._placed().line_scores(axis, index, *rest) + self.effects[axis].gain[index]
+        return self._placed().line_scores(axis, index, *rest) + self.gain(axis, index[None])[0]
 
     def statistics(self, axis: int, projection: Array, own: Array) -> Any:
         return self.base.statistics(axis, projection, own)

@@ -20,7 +20,7 @@ from lbmx.data.operators import multiply
 from lbmx.families.family import Family, Params
 from lbmx.model.cells.products import Projection, without_nan
 from lbmx.model.effects.distributions import with_effects
-from lbmx.model.effects.random import EffectCells, Expansion, Posterior
+from lbmx.model.effects.random import EffectCells, Expansion
 from lbmx.model.solvers.updates import NumericalBlocks, work
 
 # log(1 + exp(u)) has poles at u = +-i pi, so over this reach a polynomial through this many of
@@ -83,44 +83,61 @@ class ProductEffects(EffectCells):
         """`other` are the memberships times the `weights`, and `total` their sum with the sizes."""
         stored = self.operator.line(axis, index, self._met(other))
         stored = stored.reshape(1, len(stored), -1, other.shape[2])
-        own = self.effects[axis]
-        taken = (x[index][None] for x in (self.sizes[axis], own.mean, own.moments, own.gain))
-        size, mean, moments, gain = taken
-        own = replace(own, mean=mean, moments=moments, gain=gain)
+        own, size = self.effects[axis], self.sizes[axis][index[None]]
+        names = "mean", "covariance", "moments"
+        own = replace(
+            own, **jax.tree.map(lambda x: x[index[None]], {x: getattr(own, x) for x in names})
+        )
         item = replace(self, base=replace(self.base, sizes=(size, size)), effects=(own, own))
-        return item.scores(axis, (stored, total), law)[0]
+        return (item.expand(axis, (stored, total), law).value + self.gain(axis, index[None]))[0]
 
     def log_likelihood(self, statistics: Any, distribution: Any) -> Array:
         return self.base.log_likelihood(statistics, distribution)
 
     def accumulate(self, statistics: Any, function: Any) -> Any:
-        def reduce(distribution: Any) -> Array:
-            return self.log_likelihood(statistics, distribution)
-
-        return without_nan(function(self.distribution, reduce))
+        return self.base.accumulate(statistics, function)
 
 
 @pytree
 class PoissonEffects(ProductEffects):
-    """An effect is the logarithm of a size."""
+    """An effect is the logarithm of a size.
 
-    def moments(self, mean: Array, covariance: Array) -> Array:
-        xp, _ = libraries(mean)
-        size = xp.exp(mean + covariance[:, 0] / 2)
-        return xp.concatenate([xp.ones_like(size), size], 1)
+    Its precision is about the item's total in any cluster, so that a fit keeps only its means.
+    """
+
+    one_covariance: ClassVar[bool] = True
+
+    def _size(self, axis: int) -> Float[Array, "n K"]:
+        own = self.effects[axis]
+        return libraries(own.mean)[0].exp(own.mean[:, 0] + own.covariance[:, 0, 0] / 2)
+
+    def weights(self, axis: int) -> Array:
+        xp = libraries(size := self._size(1 - axis))[0]
+        return xp.stack([xp.ones_like(size), size], 1)
+
+    def project(self, axis: int, other: Array) -> Projection:
+        sized, xp = other * self._size(1 - axis), libraries(other)[0]
+        met = other if self.operator.depth == 1 else xp.hstack([other, sized])
+        stored = multiply(self.operator, axis, met)
+        return stored.reshape(*stored.shape[:2], -1, other.shape[1]), (
+            self.sizes[1 - axis] @ sized
+        )[None]
 
     def expand(self, axis: int, projection: Projection, distribution: Array) -> Expansion:
-        (exposure, counts), law = self.layers(axis, projection), _facing(distribution, axis)
-        expected = self.effects[axis].moments[:, 1] * _along(exposure[:, 1], -law[0])
-        value = _along(counts[:, 0], law[1]) - expected
+        (stored, total), law = projection, _facing(distribution, axis)
+        rates = self.sizes[axis][:, None] * _along(self.base.background[0] * total[-1:], -law[0])
+        if self.operator.depth > 1:
+            rates += _along(stored[:, 0, 1], -law[0])
+        expected = self._size(axis) * rates
+        value = _along(stored[:, -1, 0], law[1]) - expected
         return Expansion(value, -expected[:, None], expected[:, None, None])
 
     def statistics(self, axis: int, projection: Projection, own: Array) -> Array:
-        (exposure, counts), sized = (
-            self.layers(axis, projection),
-            own * self.effects[axis].moments[:, 1],
-        )
-        sums = _across(sized, exposure[:, 1]), _across(own, counts[:, 0])
+        (stored, total), sized = projection, own * self._size(axis)
+        exposure = (self.sizes[axis] @ sized)[:, None] * (self.base.background[0] * total[-1])
+        if self.operator.depth > 1:
+            exposure += _across(sized, stored[:, 0, 1])
+        sums = exposure, _across(own, stored[:, -1, 0])
         return _facing(libraries(own)[0].stack(sums), axis)
 
 
@@ -269,8 +286,8 @@ class LogitEffects(ProductEffects):
         items = sum(map(len, self.sizes)) * _NODES * max(rows, columns)
         return work(self.base, rows, columns) + 30 * (items + rows * columns * _NODES**2)
 
-    def level(self, own: Posterior) -> Array:
-        mean, step = own.mean[:, 0], (3 * own.covariance[:, 0, 0]) ** 0.5
+    def level(self, mean: Array, covariance: Array) -> Array:
+        mean, step = mean[:, 0], (3 * covariance[:, 0, 0]) ** 0.5
         low, middle, high = (x.clip(-_REACH, _REACH) for x in (mean - step, mean, mean + step))
         return (low + 4 * middle + high) / 6
 

@@ -33,6 +33,7 @@ class Posterior:
 
     An effect is its item's anchor plus `mean`, and its prior has the `centre` of the cluster. A
     centre is the cluster's level, which is added to the blocks' parameters once the fit has ended.
+    What is the same in all the clusters has a last axis of length 1.
     """
 
     mean: Float[Array, "n p K"]
@@ -40,8 +41,8 @@ class Posterior:
     centre: Float[Array, "p K"]
     variance: Float[Array, " p"]
     precision: Float[Array, "n p"]  # what the item's cells say
-    moments: Any = None  # (n, R, K): the expected functions of the effects that the cells need
-    gain: Any = None  # (n, K): the part of an item's score that no block holds
+    entropy: Any = None  # (n, K), less p log(2 pi) / 2. A draw has none
+    moments: Any = None  # (n, R, K): functions of the effects that are too costly to repeat
 
 
 class Estimate(NamedTuple):
@@ -108,6 +109,7 @@ class EffectCells:
     symmetric: bool = static()
 
     apart: ClassVar[bool] = True  # whether an item has its effects apart for each cluster
+    one_covariance: ClassVar[bool] = False  # whether they have one covariance all the same
     quadratic: ClassVar[bool] = False  # whether one Newton step is exact
     reach: ClassVar[float] = math.inf  # a larger effect counts as this one
 
@@ -130,8 +132,8 @@ class EffectCells:
     def moments(self, mean: Array, covariance: Array) -> Any:
         return None
 
-    def level(self, own: Posterior) -> Float[Array, "n K"]:
-        return own.mean[:, 0]
+    def level(self, mean: Array, covariance: Array) -> Float[Array, "n K"]:
+        return mean[:, 0]
 
     def project(self, axis: int, other: Array) -> Any:
         raise NotImplementedError
@@ -146,26 +148,34 @@ class EffectCells:
         return self.base.average_distribution(nodes, weights)
 
     def scores(self, axis: int, projection: Any, distribution: Any) -> Float[Array, "n K"]:
-        return self.expand(axis, projection, distribution).value + self.effects[axis].gain
+        return self.expand(axis, projection, distribution).value + self.gain(axis)
+
+    def gain(self, axis: int, items: Any = slice(None)) -> Float[Array, "n K"]:
+        """The part of some items' scores that no block holds."""
+        side, own = self.sides[axis], self.effects[axis]
+        mean, covariance, xp = own.mean[items], own.covariance[items], libraries(own.mean)[0]
+        offsets = side.anchors[items][..., None] + mean - own.centre
+        spread = (offsets**2 + diagonal(covariance)) / own.variance[:, None]
+        gain = own.entropy[items] - (spread.sum(1) + xp.log(own.variance).sum()) / 2
+        return gain * side.random + side.totals[items][:, None] * self.level(mean, covariance)
 
     def holding(self, axis: int, own: Posterior, entropy: Any = 0.0) -> Self:
-        """With other effects on an axis, and what follows from them.
-
-        `entropy` is that of their posterior, less p log(2 pi) / 2. A draw has none.
-        """
-        side, xp = self.sides[axis], libraries(own.mean)[0]
-        offsets = side.anchors[..., None] + own.mean - own.centre
-        spread = (offsets**2 + diagonal(own.covariance)) / own.variance[:, None]
-        gain = entropy - (spread.sum(1) + xp.log(own.variance).sum()) / 2
-        gain = gain * side.random + side.totals[:, None] * self.level(own)
-        own = replace(own, moments=self.moments(own.mean, own.covariance), gain=gain)
+        """With other effects on an axis, and what follows from them."""
+        entropy = entropy + 0 * own.covariance[:, 0, 0]
+        own = replace(own, entropy=entropy, moments=self.moments(own.mean, own.covariance))
         both = (own, self.effects[1]) if axis == 0 else (self.effects[0], own)
         return replace(self, effects=(own, own) if self.symmetric else both)
 
     def bound(self, memberships: tuple[Array, Array]) -> list[Array]:
         """What the effects add to the ELBO, by cluster."""
         axes = range(2 - self.symmetric)
-        return [(memberships[axis] * self.effects[axis].gain).sum(0) for axis in axes]
+        return [(memberships[axis] * self.gain(axis)).sum(0) for axis in axes]
+
+    def _repeated(self, mean: Array, covariance: Array, size: int) -> tuple[Array, Array]:
+        """One posterior for each item, in each of so many clusters."""
+        size = size if self.apart else 1
+        count = 1 if self.one_covariance else size
+        return mean[..., None].repeat(size, -1), covariance[..., None].repeat(count, -1)
 
     def first(self, memberships: tuple[Array, Array]) -> Self:
         """The effects where they start, with each cluster's level set apart."""
@@ -180,8 +190,7 @@ class EffectCells:
             if not self.apart and side.centred:  # the blocks take the levels at once
                 mean = mean - levels
             centre = centre * (self.apart and side.centred)
-            mean = xp.repeat(mean[..., None], shares.shape[1] if self.apart else 1, 2)
-            none = xp.zeros((n, p, *mean.shape[1:]), mean.dtype)
+            mean, none = self._repeated(mean, xp.zeros((n, p, p), mean.dtype), shares.shape[1])
             cells = cells.holding(axis, Posterior(mean, none, centre, variance, 0 * side.start))
         return cells
 
@@ -202,9 +211,7 @@ class EffectCells:
         """With effects that `folded` gave, which are the same in all these clusters."""
         cells, xp = replace(self, effects=(None, None)), libraries(estimates[0].mean)[0]
         for axis, own in enumerate(estimates[: 2 - self.symmetric]):
-            mean, covariance = (
-                xp.repeat(x[..., None], sizes[axis] if self.apart else 1, -1) for x in own[:2]
-            )
+            mean, covariance = self._repeated(own.mean, own.covariance, sizes[axis])
             centre = xp.zeros((mean.shape[1], sizes[axis]), mean.dtype)
             entropy = self._entropy(covariance, invert(covariance, 1e-18 * own.variance)[1], own)
             posterior = Posterior(mean, covariance, centre, own.variance, own.precision)
@@ -225,8 +232,10 @@ class EffectCells:
         if side.centred:
             level = (values[:, 0] * shares).sum(0) / counts
             centre = xp.concatenate([level[None], centre[1:]])
-        squares = ((values - centre) ** 2 * shares[:, None]).sum((0, 2))
-        doubt = (diagonal(own.covariance) * shares[:, None]).sum((0, 2))
+        squares, doubt = (
+            xp.ones(len(x), x.dtype) @ (x * shares[:, None]).sum(2)
+            for x in ((values - centre) ** 2, diagonal(own.covariance))
+        )
         resolved = xp.maximum(shares.sum() - doubt / own.variance, _LEAST)
         least = _LEAST / (own.precision.mean(0) + 1 / own.variance.clip(1))
         variance = xp.maximum(squares / resolved, least)
@@ -255,11 +264,15 @@ class EffectCells:
         )
         _, gradient, curvature = cells._expansion(axis, projection, distribution, shares)
         prior = 1 / own.variance
-        covariance, logs = invert(curvature + xp.diag(prior)[..., None], prior)
-        step = (covariance * gradient[:, None]).sum(2)
+        bend = curvature + xp.diag(prior)[..., None]
+        if self.one_covariance:  # each has one value, whose step needs no inverse
+            step = gradient / xp.maximum(bend[:, 0], prior[:, None])
+            bend = (bend * shares[:, None, None]).sum(-1, keepdims=True)
+        covariance, logs = invert(bend, prior)
+        step = step if self.one_covariance else (covariance * gradient[:, None]).sum(2)
         if not self.quadratic:  # exact for a size under a flat prior, and cautious elsewhere
             unit = xp.sqrt(own.variance.clip(1))[:, None]
-            step = xp.sign(step) * unit * xp.log1p(xp.abs(step) / unit)
+            step = unit * xp.log((unit + step.clip(0)) / (unit + (-step).clip(0)))
         # Both ends of each link move at once.
         step = step / 2 if self.symmetric else step
         precision = xp.maximum((diagonal(curvature) * shares[:, None]).sum(-1), 0)
@@ -291,7 +304,7 @@ class EffectCells:
         def visit(point: Array) -> tuple[Array, Array]:
             cells = self.at(axis, point, shares)
             value, gradient, _ = cells._expansion(axis, project(cells), law, shares)
-            height = value / (1 + self.symmetric) + cells.effects[axis].gain
+            height = value / (1 + self.symmetric) + cells.gain(axis)
             gradient = (gradient * shares[:, None]).sum(-1) if self.apart else gradient[..., 0]
             return (height * shares).sum(1), gradient * scale
 

@@ -74,9 +74,7 @@ class NumericalBlocks(Blocks):
     def assess(cells: Cells, rows: np.ndarray, columns: np.ndarray, params: Params) -> float:
         """The expected log-likelihood of the cells, less their constant, in float64."""
         scores = np.asarray(item_scores(cells, 0, columns, params), float)
-        return float(
-            ((scores - cells.effects[0].gain if has_effects(cells) else scores) * rows).sum()
-        )
+        return float(((scores - cells.gain(0) if has_effects(cells) else scores) * rows).sum())
 
     @staticmethod
     def assess_labels(
