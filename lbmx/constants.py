@@ -14,6 +14,9 @@ SLACK = 0.03
 # A residual counts for no more than this many of its deviations, so that a few large cells can
 # neither make a pattern nor hide one.
 LONGEST_RESIDUAL = 3.0
+# Past this dispersion, more of the cells' spread is the model's flaw than its noise, and a
+# higher optimum is no better a partition.
+ROUGH = 2
 
 # Elsewhere
 
@@ -24,8 +27,11 @@ NEIGHBOURS = 7
 ROWS_IN_A_CLUSTER = 3
 # Where a level keeps more than this share of a fit's clusters, there may be more to find.
 CROWDED = 0.7
-# Neighbours that score under this share of the most that they could are more noise than not.
-FAINT = 0.5
+# Clusters that part over half as many neighbours as chance would are more noise than not. They
+# score under this share of the most that they could.
+FAINT = 1 - 0.5**0.5
+# A direction in which neighbours differ by this share of the usual loses half its variance.
+RIDGE = 0.5
 # Clusters only cut up a continuum if they keep this share of the neighbours, so that borders are
 # thin, and if every border still parts this share of what a cut through a cluster would.
 CONTINUUM = 0.75

@@ -13,7 +13,7 @@ from lbmx.data.arrays import aligned, einsum, pytree, signs
 from lbmx.data.compiling import jit
 from lbmx.data.sparse import Sparse
 
-_SMALL = 2**23  # numbers
+SMALL = 2**23  # numbers
 
 
 class Operator(Protocol):
@@ -119,7 +119,7 @@ def small(operator: Any) -> bool:
         return small(operator.inner)
     if type(operator) is Sparse:
         return operator.small
-    return type(operator) is Dense and operator.values.size <= _SMALL
+    return type(operator) is Dense and operator.values.size <= SMALL
 
 
 _LAST_PRODUCTS = WeakKeyDictionary[Any, tuple]()

@@ -164,6 +164,7 @@ def _chunk_sums(data: Array, indices: Array, other: Array) -> Array:
     return sum(terms, start=next(terms))
 
 
+@jax.jit  # so that each shape is traced once, however many programs hold it
 def _chunked_product(matrix: CSR, other: Array) -> Array:
     tops, span, rows = jnp.asarray(matrix.tops), matrix.span, matrix.rows
     (bands, slabs), width = tops.shape, other.shape[1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from lbmx.data.arrays import aligned
 from lbmx.data.matrix import Matrix
-from lbmx.data.operators import Dense, Operator, PlusLowRank, small
+from lbmx.data.operators import SMALL, Dense, Operator, PlusLowRank, small
 from lbmx.data.sparse import CSR, Sparse, interleave, padded_length, to_bands, to_csr
 from lbmx.data.streamed import Layers, Streamed, StreamedMatrix
 from lbmx.data.timed import Timed
@@ -51,7 +51,9 @@ def best_storage(matrix: Matrix) -> Matrix:
     profile, cells = matrix.profile, matrix.shape[0] * matrix.shape[1]
     if matrix.sparse:
         stored = profile.nonzero if matrix.fill == 0 else profile.observed
-        return matrix.to_dense() if stored > cells / 2 else matrix
+        # From a quarter on, NumPy's dense product is the quicker, if it has few enough cells.
+        most = cells / (4 if cells <= SMALL else 2)
+        return matrix.to_dense() if stored > most else matrix
     if matrix.cell_shape or cells < 10**5:
         return matrix
     if profile.observed < cells / 20:

@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from lbmx.constants import NEIGHBOURS, RIDGE, ROWS_IN_A_CLUSTER
+from lbmx.data.eigen import top_left_vectors
 from lbmx.data.matrix import Matrix
 from lbmx.model.effects.values import at_cells
 
 _ROWS, _CELLS = 2000, 2**22  # the most that a view is learnt from
-_KNOTS = 64
+_KNOTS, _AXES = 64, 30
 
 DESCRIPTIONS = {
     "rarer": "whether each cell has the rarer of the two values",
     "presence": "whether each cell is 0",
     "damped": "the logarithms of 1 plus the cells, in rows of equal totals",
     "axes": "the cells, as coordinates on uncorrelated axes",
+    "directions": "the rows' directions, with less weight on those in which neighbours differ",
     "range": "the cells, with each column scaled to its range",
     "ranks": "each cell's rank in its column, in rows of equal length",
     "logs": "the logarithms of the cells, less the means of their rows and columns",
@@ -26,6 +29,31 @@ def sample_rows(matrix: Matrix) -> np.ndarray:
     """Some of the rows, with each column sorted, and its missing cells last."""
     count = min(_ROWS, max(50, _CELLS // matrix.shape[1]))
     return np.sort(matrix.sampled(count)[1].to_dense().values, 0).astype(float)
+
+
+def nearest(points: np.ndarray) -> np.ndarray:
+    """The places of each point's nearest neighbours."""
+    count = int(np.clip(len(points) // ROWS_IN_A_CLUSTER // 2, 1, NEIGHBOURS))
+    gaps = (points**2).sum(1) / 2 - points @ points.T
+    np.fill_diagonal(gaps, np.inf)
+    return np.argpartition(gaps, count - 1, 1)[:, :count]
+
+
+def _unit(points: np.ndarray) -> np.ndarray:
+    return points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-30)
+
+
+def _nuisances(points: np.ndarray) -> np.ndarray:
+    """N, such that `x - x @ N.T @ N` whitens the differences between neighbours, up to a ridge.
+
+    Neighbours mostly share a cluster, so they differ in what should not count.
+    """
+    axes = top_left_vectors(points.T, min(_AXES, *points.shape))
+    scores = points @ axes
+    gaps = (scores[:, None] - scores[nearest(_unit(scores))]).reshape(-1, scores.shape[1])
+    variances, turn = np.linalg.eigh(gaps.T @ gaps)
+    kept = (1 + variances.clip(0) / (RIDGE * variances.mean() + 1e-30)) ** -0.5
+    return (axes @ turn * np.sqrt(1 - kept)).T
 
 
 def _row_means(rows: Matrix, values: np.ndarray) -> np.ndarray:
@@ -57,7 +85,8 @@ def _interpolated(rows: Matrix, knots: np.ndarray, heights: np.ndarray) -> np.nd
 class Transform:
     """A view, learnt from one matrix, that applies to any rows of it.
 
-    Each column is taken through its `knots` to their `heights`, and stays level beyond them.
+    Each column is taken through its `knots` to their `heights`, and stays level beyond them. For
+    "directions", those are the nuisances and the centre.
     """
 
     kind: str
@@ -82,6 +111,10 @@ class Transform:
                 return cls(kind, unit / (np.median(means[means > 0]) if means.any() else 1))
             total, count = matrix.map(lambda x: np.arcsinh(x.stored / unit)).margins[1]
             return cls(kind, unit, None, total / count.clip(1))
+        if kind == "directions":
+            centre = matrix.margins[1][0] / matrix.margins[1][1].clip(1)
+            points = matrix.sampled(_ROWS)[1].to_dense().values - centre
+            return cls(kind, 1.0, _nuisances(np.nan_to_num(points)), centre)
         cells = sample_rows(matrix)
         seen = ~np.isnan(cells)
         count = seen.sum(0).clip(1)
@@ -103,6 +136,9 @@ class Transform:
         if self.kind == "logs":
             values = np.arcsinh(rows.stored / self.unit) - at_cells(rows, 1, self.heights)
             return values - _row_means(rows, values)
+        if self.kind == "directions":
+            points = np.nan_to_num(rows.stored - self.heights)
+            return _unit(points - points @ self.knots.T @ self.knots) + 0 * rows.stored
         values = _interpolated(rows, self.knots, self.heights)
         if self.kind == "ranks":
             return values / np.sqrt(_row_means(rows, values**2)).clip(1e-9)
@@ -111,6 +147,8 @@ class Transform:
     def __call__(self, matrix: Matrix) -> Matrix:
         if self.kind == "axes":
             return matrix
+        if self.kind == "directions":
+            matrix = matrix.to_dense()
         if matrix.zeros and self.heights is not None:
             zeros = Matrix(np.zeros((1, matrix.shape[1])))
             matrix = matrix.to_dense() if self._values(zeros).any() else matrix

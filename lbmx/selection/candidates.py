@@ -145,7 +145,9 @@ def _table(term: Observed, matrix: Matrix) -> Table:
 
     # A reduction's axes share a unit, and their spreads are all that shows of a pattern.
     if facts.uncorrelated and free and not (facts.whole or term.graph or term.known.beyond_levels):
-        return Table([[replace(shared, transform="axes")]], [], shared)
+        return Table(
+            [[replace(shared, transform="axes")]], [replace(shared, transform="directions")], shared
+        )
     if facts.two_values:
         recoded = None if profile.binary else "rarer"
         bernoulli = CellSpec(families.bernoulli(), transform=recoded, cells=kind)
@@ -196,7 +198,7 @@ def _table(term: Observed, matrix: Matrix) -> Table:
             group += [replace(spec, strays=True) for spec in group]
         groups.insert(len(groups) if facts.whole else 0, group)
     if not (facts.mostly_zero or facts.two_values or term.graph):
-        views += [replace(shared, transform=name) for name in ("range", "ranks", "logs")]
+        views += [replace(shared, transform=x) for x in ("range", "ranks", "logs", "directions")]
     # Where most cells are missing, a view's neighbours would share few of them.
     return Table(groups, views if free and not facts.mostly_missing else [], shown)
 

@@ -17,8 +17,9 @@ from lbmx.model.spec import CellSpec
 from lbmx.selection import factors
 from lbmx.selection.candidates import Cells, candidates
 from lbmx.selection.dataset import Dataset
+from lbmx.selection.descent import extended
 from lbmx.selection.fitting import Outcome, carry_out, ensemble, interrupted, restated
-from lbmx.selection.judge import Verdict, judge
+from lbmx.selection.judge import Verdict, by_neighbours, judge
 from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task
 from lbmx.selection.trials import Trial
@@ -96,8 +97,17 @@ class _Court:
         if spec.fixed or spec.grid or spec.criterion != "auto":
             new.fits = winner.fits
             return replace(verdict, winner=new, level=None)
+        best = winner.best if winner.fits and rows is not None else None
+        # The test of fit reads a bounded sample in any case, so it would say the same.
+        if best and new.explorer.driver.heavy(best.sizes):
+            new.fits = new.search.resume(extended(new.task.proposal, best.partition, rows))
+            if new.fits:
+                return replace(verdict, winner=new, leader=new)
         near = verdict.neighbours
         near = replace(near, rows=rows[near.rows]) if near and rows is not None else near
+        if rows is not None and verdict.rule == "neighbours" and not (leader and leader.shaped):
+            found = by_neighbours([new], near)  # more rows would hide no flaw
+            return replace(found, leader=new if winner is leader else leader)
         if winner is leader or not verdict.tried:
             return judge([[new]], [], given=near)
         hopeful = (

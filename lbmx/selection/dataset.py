@@ -20,7 +20,9 @@ from lbmx.model.spec import CellSpec
 from lbmx.selection.relevance import Agreeing
 from lbmx.selection.task import Task, Term, make_task
 
-# A sample has as many rows as hold this many cells, within these limits.
+# A sample has as many rows as hold this many cells, within these limits. A sparse entry counts for
+# more, so that the candidates can be tried with nothing compiled.
+_ENTRY = 2.4
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**21, 500, 3000
 
 
@@ -121,7 +123,9 @@ class Dataset:
         if any(term.graph or term.sources or term.ends[0] for term in self.terms):
             return None, self
         n, matrices = self.terms[0].matrix.shape[0], [term.matrix for term in self.terms]
-        stored = sum(x.profile.observed - x.zeros * n // x.height for x in matrices)
+        stored = sum(
+            (x.profile.observed - x.zeros * n // x.height) * _ENTRY**x.sparse for x in matrices
+        )
         count = max(int(np.clip(_CELLS * n / max(stored, 1), _FEWEST_ROWS, _MOST_ROWS)), 10 * least)
         if n <= count and self.mesh is None and all(type(x) is Matrix for x in matrices):
             return None, self

@@ -42,6 +42,14 @@ def refit(
     return scores.T
 
 
+def extended(problem: Problem, partition: Partition, rows: np.ndarray) -> Partition:
+    """A partition of some `rows`, with every other row in the cluster that suits it best."""
+    marks = np.zeros((problem.lengths[0], partition.sizes[0]), np.float32)
+    marks[rows, partition.labels[0]] = 1
+    labels = refit(item_sums(problem, partition, 0), marks).argmax(1)
+    return partition.relabel(0, labels, partition.sizes[0])
+
+
 def _table(last: BlockSums, partition: Partition, projections: list) -> BlockSums:
     """The table once the first set has other labels."""
     problem, sums = last.problem, list(last.sums)

@@ -150,6 +150,12 @@ class Search:
         padding = self.explorer.pad(tuple(size + size // 2 for size in self.least))
         return self._overfit(tuple(map(min, padding, self._limit)))
 
+    def resume(self, partition: Partition) -> bool:
+        """Go on, with no overfit, from what a sample's search found; if that can be admitted."""
+        self.visit([partition])
+        self._wide = tuple(2 * size for size in partition.sizes) if self.solutions else ()
+        return bool(self.solutions)
+
     def _widen(self) -> None:
         """Double the overfit's clusters while nearly all of them are kept."""
         if not self._wide:

@@ -11,12 +11,11 @@ import numpy as np
 
 from lbmx.constants import CROWDED, FAINT
 from lbmx.inference.partitions import Partition
-from lbmx.metrics import ari
+from lbmx.model.transforms import nearest
 from lbmx.selection import factors
 from lbmx.selection.neighbours import (
     Neighbours,
     links_of,
-    nearest,
     profiles,
     some_rows,
 )
@@ -108,33 +107,26 @@ def _score(trial: Trial, neighbours: Neighbours) -> None:
     trial.score, trial.level = max(scores), allowed[int(np.argmax(scores))]
 
 
-def _best(trials: Sequence[Trial], neighbours: Neighbours) -> Trial:
-    """Of those within a standard error of the highest score, the one most like the others."""
-    labels = {trial: trial.level.partition("").labels[0] for trial in trials}
-    top = max(trials, key=lambda trial: trial.score)
-    close = [x for x in trials if x.score >= top.score - neighbours.error(labels[top])]
-    return max(close, key=lambda x: (sum(ari(labels[x], z) for z in labels.values()), x.score))
-
-
-def _by_neighbours(
-    contestants: Sequence[Trial], given: Neighbours | None
-) -> tuple[Trial, Neighbours]:
+def by_neighbours(contestants: Sequence[Trial], given: Neighbours | None) -> Verdict:
     """The one with the best level, among levels fine enough not to be crowded."""
     for trial in contestants:
         light = not trial.explorer.proposal.heavy((FINE,) * len(trial.allowed))
         for number in range(1 + (light and len(contestants) == 1)):
             trial.descend(number)
     # A view whose residuals show no pattern with one cluster has only noise to say.
-    telling = [trial for trial in contestants if trial.strength] or contestants
+    telling = [x for x in contestants if len(contestants) == 1 or x.strength] or contestants
     rows = given.rows if given else some_rows(contestants[0].task.problem.lengths[0])
     neighbours = _pooled(telling, rows, given)
     for trial in contestants:
         _score(trial, neighbours)
-    winner, most = _best(telling, neighbours), FINE
+    winner, most = max(telling, key=lambda trial: trial.score), FINE
     while winner.level.sizes[0] > CROWDED * most and most < min(FINEST, winner.search.most[0]):
         winner.descend(0, most := 2 * most)
         _score(winner, neighbours)
-    return winner, neighbours
+    partition = winner.with_columns(winner.level, False)
+    finer = min(winner.path, key=lambda level: abs(level.sizes[0] - 2 * partition.sizes[0]))
+    continuum = neighbours.is_continuum(partition.labels[0], finer.partition("").labels[0])
+    return Verdict(winner, None, "neighbours", partition, neighbours, continuum)
 
 
 def _fits_after_all(leader: Trial, cleaned: Sequence[Trial]) -> bool:
@@ -189,19 +181,19 @@ def judge(
     # A level is found on a model's block sums, and one with none would only repeat a view.
     last = [x for x in leaders[-1:] if x.task.summable or not views]
     contestants, tried = [*views, *last], [*tried, *views]
-    winner, neighbours = _by_neighbours(contestants, given)
+    verdict = by_neighbours(contestants, given)
+    winner, verdict = (
+        verdict.winner,
+        replace(verdict, leader=leaders[-1] if leaders else None, tried=tried),
+    )
     cleaned = [trial for trial in dict.fromkeys([winner, *last]) if trial.clean]
     for leader in leaders if cleaned else ():
         if _fits_after_all(leader, cleaned):
             return Verdict(leader, leader, tried=tried)
 
-    verdict = Verdict(winner, leaders[-1] if leaders else None, "neighbours", None, neighbours)
     if found := _by_residuals(contestants, winner):
         for leader in leaders:  # what it left may be too faint to make a cluster
             if leader.shaped and leader.search.best.sizes[0] == found[1].sizes[0]:
                 return Verdict(leader, leader, tried=tried)
-        return replace(verdict, winner=found[0], rule="residuals", level=found[1], tried=tried)
-    partition = winner.with_columns(winner.level, False)
-    finer = min(winner.path, key=lambda level: abs(level.sizes[0] - 2 * partition.sizes[0]))
-    continuum = neighbours.is_continuum(partition.labels[0], finer.partition("").labels[0])
-    return replace(verdict, level=partition, continuum=continuum, tried=tried)
+        return replace(verdict, winner=found[0], rule="residuals", level=found[1], continuum=False)
+    return verdict

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lbmx.constants import ROUGH
 from lbmx.engines.vem import VEM
 from lbmx.inference.driver import Driver, Run
 from lbmx.inference.engine import Engine
@@ -22,7 +23,6 @@ from lbmx.selection.task import Task
 LAP, SHORT, LONG = 4, 10, 100  # iterations
 LOOSE = 1e-4  # nats per item: enough to rank optima
 _SMALL = 2e5  # work under which thoroughness is nearly free
-_ROUGH = 2  # the dispersion past which more of the spread is the model's flaw than its noise
 _MOST_ROUNDS, _MANY_BLOCKS = 12, 64 * 64  # with more blocks than that, one round
 
 Sizes = tuple[int, ...]
@@ -262,7 +262,7 @@ class Explorer:
     def _rough(self, run: Run) -> bool:
         """Whether the cells vary so much more than the model says that its last nats are idle."""
         task = replace(self.task, problem=self.task.proposal)
-        return self.task.summable and dispersion(task, conclude(task, run)) > _ROUGH
+        return self.task.summable and dispersion(task, conclude(task, run)) > ROUGH
 
     def explore(
         self, sizes: Sizes, n_init: int | None, seeds: Sequence[Partition] = ()

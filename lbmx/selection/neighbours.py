@@ -1,8 +1,9 @@
 """The score that no family owns: how well a partition keeps rows with their nearest neighbours.
 
 Each view of the cells names a row's neighbours, by the row's sums over fine clusters of columns.
-The score is the modularity of a partition on all those neighbours together: the share of them that
-are in the row's own cluster, less the share that chance would put there. One cluster scores 0. A
+Of all those pairs of neighbours a partition parts a share p, where chance would part q. Its score
+is q - sqrt(pq), so one cluster scores 0. Modularity, which is q - p, would sooner halve a large
+cluster than keep a clean border; under the root, the first pairs to be parted cost the most. A
 view's partition scores well only if the other views see it too.
 """
 
@@ -10,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import entr
 
-from lbmx.constants import CONTINUUM, NEIGHBOURS, ROWS_IN_A_CLUSTER
+from lbmx.constants import CONTINUUM
 from lbmx.data.arrays import one_hot
 from lbmx.inference.partitions import Partition, confusion
 from lbmx.selection.splits import item_sums
@@ -40,21 +42,18 @@ def profiles(task: Task, fine: Partition, rows: np.ndarray) -> np.ndarray:
     return (points - points.mean(0)).astype(np.float32)
 
 
-def nearest(points: np.ndarray) -> np.ndarray:
-    count = int(np.clip(len(points) // ROWS_IN_A_CLUSTER // 2, 1, NEIGHBOURS))
-    gaps = (points**2).sum(1) / 2 - points @ points.T
-    np.fill_diagonal(gaps, np.inf)
-    return np.argpartition(gaps, count - 1, 1)[:, :count]
-
-
 def some_rows(n: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(n)[:_MOST_ROWS])
 
 
-def _modularity(links: sp.csr_array, labels: np.ndarray) -> float:
-    marks = one_hot(labels, labels.max() + 1)
+def _score(parted: float, chance: float) -> float:
+    return float(chance - np.sqrt(max(parted * chance, 0)))
+
+
+def _link_score(links: sp.csr_array, labels: np.ndarray) -> float:
+    marks = one_hot(labels, labels.max() + 1).astype(float)
     shares = marks.T @ (links @ marks) / links.sum()
-    return float(np.trace(shares) - shares.sum(0) @ shares.sum(1))
+    return _score(1 - np.trace(shares), 1 - shares.sum(0) @ shares.sum(1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,15 +67,12 @@ class Neighbours:
     def score(self, labels: np.ndarray) -> float:
         """Linked nodes are neighbours too, as far as links join nodes that are alike."""
         own = labels[self.rows]
-        found = np.mean(own[self.near] == own[:, None]) - np.sum((np.bincount(own) / len(own)) ** 2)
+        found = _score(
+            np.mean(own[self.near] != own[:, None]), 1 - np.sum((np.bincount(own) / len(own)) ** 2)
+        )
         if self.links is None:
-            return float(found)
-        return float(found + max(_modularity(self.links, labels), 0)) / 2
-
-    def error(self, labels: np.ndarray) -> float:
-        """The standard error of a partition's score, over the rows."""
-        own = labels[self.rows]
-        return float(np.mean(own[self.near] == own[:, None], 1).std() / len(own) ** 0.5)
+            return found
+        return (found + max(_link_score(self.links, labels), 0)) / 2
 
     def is_continuum(self, labels: np.ndarray, finer: np.ndarray) -> bool:
         """Whether the clusters keep nearly all neighbours, and yet none of them is set apart.
@@ -85,13 +81,14 @@ class Neighbours:
         """
         count = self.near.shape[1]
         pairs = np.repeat(self.rows, count), self.rows[self.near.ravel()]
-        if self.links is not None and _modularity(self.links, labels) > 0:
+        if self.links is not None and _link_score(self.links, labels) > 0:
             pairs = self.links.nonzero()
         between, within = (
             confusion(z[pairs[0]], z[pairs[1]], z.max() + 1) for z in (labels, finer)
         )
         between = between + between.T - 2 * np.diag(np.diag(between))
-        splits = len(within) - len(between)
+        # A split that only peels a few rows off counts for that little.
+        splits = np.diff([np.exp(entr(np.bincount(z) / len(z)).sum()) for z in (labels, finer)])[0]
         halving = (within.sum() - np.trace(within) - between.sum() / 2) / max(splits, 1)
         kept = 1 - between.sum() / 2 / within.sum()
         return splits > 0 and kept > CONTINUUM and between.max(1).min() > CONTINUUM * halving > 0

@@ -166,7 +166,8 @@ class Residuals:
             i, j = stored.tocoo().coords
             # A cell times its residual has the mean of the residual's square, with none at a 0.
             gaps = stored.data - np.vecdot(left[i], (stored.T @ left)[j])
-            own = np.sqrt(np.abs(stored.data * gaps))
+            # The flipped copies lose the clusters' share of that again, so it is given back.
+            own = np.sqrt(np.abs(stored.data * gaps) / (1 - np.vecdot(left, left)).clip(1e-3)[i])
             parts = stored.indices, stored.indptr
             yield (
                 stored,
@@ -282,8 +283,9 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
         for name, margin, length in zip(LEVELS, margins, seen.shape[::-1], strict=True):
             prior = effects.spreads.get(name, np.inf) ** -2.0 if encoding.sizes else np.inf
             free = free - variance / (margin * length + prior + 1e-30)
-        excess = (gaps**2 - free * variance)[observed]
-        shaped = not known or seen.profile.binary or not _off(excess, variance.mean())
+        even = 1 / (variance + variance.mean())  # so that a few large cells do not hide the rest
+        excess = ((gaps**2 - free * variance) * even)[observed]
+        shaped = not known or seen.profile.binary or not _off(excess, np.mean(variance * even))
         taken = np.c_[np.full(len(j), sized), factors] * (margins[1] / scales[1])[:, None]
         found = replace(found, spread=np.mean(variance / (scales[0] * scales[1]) ** 2))
         found = (
@@ -295,13 +297,13 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
     if not located:
         gaps = gaps.clip(-(reach := _reach(variance, cells)), reach)
     values = (gaps / scales[0] / scales[1]).astype(np.float32)
-    if view == "axes":  # on any other axes, unequal spreads are correlations
+    if view in ("axes", "directions"):  # on any other axes, unequal spreads are correlations
         values = dct(values, norm="ortho")
     found = replace(
         found,
         values=values,
         taken=taken[:, taken.any(0)],
-        located=located and view not in ("ranks", "logs"),  # which even out the rows' sizes
+        located=located and view not in ("ranks", "logs", "directions"),  # which even out the rows
         shaped=shaped,
         dispersion=dispersion,
     )
