@@ -24,8 +24,6 @@ OF_THE_CELLS = {
     "separation": {},
     "stability": {"n_resamples": 2},
 }
-# Words, and zero-inflated counts over time, have no family of cells for these to read.
-REFUSED = {(kind, name) for kind in (kinds.topics, kinds.dynamic) for name in OF_THE_CELLS}
 
 
 def rows(model):
@@ -55,11 +53,14 @@ def test_a_coarser_level_joins_clusters_and_has_a_page(kind, tmp_path):
 
 @pytest.mark.parametrize("name", [*OF_THE_CELLS, "typical", "merge_tree"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_diagnostic_gives_a_table_or_says_why_not(kind, name):
+def test_a_diagnostic_gives_a_table(kind, name):
     model, X = kinds.fitted(kind)
     diagnostic, settings = getattr(diagnostics, name), OF_THE_CELLS.get(name, {})
-    if (kind, name) in REFUSED:
-        with pytest.raises(TypeError, match=r"no meaning|has none"):
-            diagnostic(model, X, **settings)
-    else:
-        assert diagnostic(model, X, **settings).select_dtypes("number").notna().any(axis=None)
+    assert diagnostic(model, X, **settings).select_dtypes("number").notna().any(axis=None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [kinds.topics, kinds.dynamic])
+def test_clear_groups_with_a_third_axis_are_stable(kind):
+    table = diagnostics.stability(*kinds.fitted(kind), n_resamples=5, random_state=0)
+    assert table["stability"].mean() > 0.95

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option, echo
 
 import lbmx
-from lbmx.cli import flags
+from lbmx.cli import flags, timed
 
 Out = Annotated[Path | None, Option(metavar="DIR", help="A folder in which to write the table.")]
 
@@ -36,6 +36,8 @@ def check(
     out: Out = None,
     replicates: Annotated[int, Option(min=20, metavar="N", help="Data sets to draw.")] = 100,
     seed: flags.Seed = 0,
+    time: timed.Time = None,
+    period: timed.Period = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -48,7 +50,7 @@ def check(
     named = [linked.named_file(text) for text in files]
     write = _writer(out, "check", model, *(file for _, file in named))
     fitted = linked.open_model(model)
-    X = linked.fitted_data(model, fitted, named, reading)
+    X = linked.fitted_data(model, fitted, named, reading, (time, period))
     table = lbmx.diagnostics.check(fitted, X, n_replicates=replicates, random_state=seed)
     write(table.reset_index())
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option, echo
 
 import lbmx
-from lbmx.cli import flags
+from lbmx.cli import flags, timed
 
 
 @flags.groups(reading=flags.reading)
@@ -21,6 +21,8 @@ def cut(
         list[str] | None,
         Option(metavar="FILE", help="Each fitted file, for a report that draws its cells."),
     ] = None,
+    time: timed.Time = None,
+    period: timed.Period = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -42,7 +44,9 @@ def cut(
         raise ValueError(f"{model} is a graph's, whose clusters --rows counts; omit --columns")
     with results.noting_warnings() as noted:
         level = fitted.cut(rows if columns is None else (rows, columns))
-        matrix = linked.fitted_data(model, fitted, files, reading) if files else None
+        matrix = (
+            linked.fitted_data(model, fitted, files, reading, (time, period)) if files else None
+        )
     summary = results.summarise(level, matrix, ", ".join(data or [str(model)])) | {
         "warnings": noted
     }

@@ -4,17 +4,20 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import lbmx
 from lbmx.cli.inputs import read_layers
 from lbmx.cli.results import MODEL
+from lbmx.estimators.searched import SearchedModel
+from lbmx.io import matching, third_axis
 from lbmx.io.options import Options
-
-_OPENED = "LatentBlockModel", "StochasticBlockModel", "MultipartiteBlockModel"
+from lbmx.io.reading import read_periods
 
 
 def open_model(path: Path) -> Any:
     model = lbmx.load(path / MODEL if path.is_dir() else path)
-    if type(model).__name__ not in _OPENED:
+    if not isinstance(model, SearchedModel):
         raise ValueError(
             f"{path} holds a {type(model).__name__}, which is used from Python: see lbmx.load"
         )
@@ -62,8 +65,33 @@ def only_file(model: Path, files: list[tuple]) -> Path:
     return files[0][1]
 
 
-def fitted_data(path: Path, model: Any, files: list[tuple], reading: dict[str, Any]) -> Any:
-    """What the model was fitted on, from the files as the fit was given them."""
+def has_third_axis(model: Any) -> bool:
+    return isinstance(model, lbmx.FunctionalBlockModel) or model._fitted.tables[0].kind != "cells"
+
+
+def fitted_data(
+    path: Path, model: Any, files: list[tuple], reading: dict[str, Any], timing: tuple
+) -> Any:
+    """What the model was fitted on, from the files and the --time and --period of the fit."""
+    fitted, (time, period) = model._fitted, timing
+    if isinstance(model, lbmx.DynamicBlockModel):
+        if time is None:
+            raise ValueError(f"{path} is a model over time: give the fit's --time and any --period")
+        options = matching.reading_options(fitted, reading | {"time": time})
+        steps, times = read_periods(only_file(path, files), options, period)
+        if not np.array_equal(times, model.times_):
+            raise ValueError(
+                f"the file has {len(times)} periods from {times[0]}, and the fit had "
+                f"{len(model.times_)} from {model.times_[0]}; they must be the same"
+            )
+        return steps
+    if time or period:
+        raise ValueError(f"{path} is no model over time, so it takes no --time or --period")
     if isinstance(model, lbmx.MultipartiteBlockModel):
         return {key: matrix for key, (_, matrix) in read_tables(files, reading).items()}
-    return lbmx.read(only_file(path, files), **reading | {"graph": model._fitted.graph})
+    if isinstance(model, lbmx.TopicBlockModel):
+        names = fitted.row_names, fitted.column_names
+        return third_axis.read_records(only_file(path, files), Options(**reading), names)
+    if isinstance(model, lbmx.FunctionalBlockModel):
+        return third_axis.read_curves(only_file(path, files))
+    return lbmx.read(only_file(path, files), **reading | {"graph": fitted.graph})

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option, echo
 
 import lbmx
-from lbmx.cli import flags
+from lbmx.cli import flags, timed
 
 
 def _key(model: Any, on: str, file: Path, reading: dict[str, Any]) -> tuple:
@@ -58,6 +58,8 @@ def predict(
         str | None,
         Option(metavar="SET", help="Of linked tables, the new items' set; by default the first."),
     ] = None,
+    time: timed.Time = None,
+    period: timed.Period = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -77,11 +79,24 @@ def predict(
     destination = Destination.checked(out, "predict", ["rows.csv"], model, features, *others)
     fitted, explaining, classes = linked.open_model(model), inputs.features(features), None
     several = isinstance(fitted, lbmx.MultipartiteBlockModel)
-    if (batch or offset) if several else (on or (batch and fitted._fitted.graph)):
-        raise ValueError(
-            f"{model} takes no {'--on' if on and not several else '--batch or --offset'}"
-        )
-    if several:
+    third = linked.has_third_axis(fitted)
+    unused = {
+        "--on": on and not several,
+        "--batch or --offset": (batch or offset)
+        if several or third
+        else batch and fitted._fitted.graph,
+        "--features": features and third,
+        "--time or --period": (time or period) and not third,
+    }
+    for flag in (flag for flag, given in unused.items() if given):
+        raise ValueError(f"{model} takes no {flag}")
+    if third:
+        data = linked.fitted_data(model, fitted, named, reading, (time, period))
+        if isinstance(data, list):
+            data = [matching.new_rows(fitted._fitted, step) for step in data]
+        memberships, first = fitted.predict_proba(data), data[0] if isinstance(data, list) else data
+        names = first["row"].unique() if isinstance(first, pd.DataFrame) else first.row_names
+    elif several:
         tables, on, names = _linked(fitted, on, named, reading)
         memberships = fitted.predict_proba(tables, on=on, features=explaining)
         echo(f"Read {results.describe(tables)}.")
@@ -95,15 +110,14 @@ def predict(
         memberships = fitted.predict_proba(rows, **given, **matching.incoming(result, matrix))
         names, classes = rows.row_names, rows.classes
         echo(f"Read {file}: {results.describe(replace(matrix, source=rows.source))}.")
-    table = pd.DataFrame(
-        {
-            "name": range(len(memberships)) if names is None else names,
-            "cluster": memberships.argmax(1),
-            "probability": memberships.max(1),
-        }
+    table = pd.DataFrame({"name": range(len(memberships)) if names is None else names})
+    if memberships.ndim == 3:
+        table = table.merge(pd.DataFrame({"time": fitted.times_}), "cross")
+    table = table.assign(
+        cluster=memberships.argmax(-1).ravel(), probability=memberships.max(-1).ravel()
     )
     with destination.writing() as folder:
         output.write_csv(table, folder / "rows.csv", results.PROBABILITY)
     if scores := results.scores(classes, memberships.argmax(1)):
         echo(f"Against the known classes: {results.agreement(scores)}.")
-    echo(f"Wrote the clusters of {len(table):,} rows in {out / 'rows.csv'}")
+    echo(f"Wrote the clusters of {len(memberships):,} rows in {out / 'rows.csv'}")

@@ -23,7 +23,9 @@ MODEL = "model.lbmx"
 _TABLES = "rows.csv", "columns.csv", "items.csv", "blocks.csv", "coefficients.csv", "strays.csv"
 FILES = (*_TABLES, "sizes.csv", "transitions.csv", "summary.json", MODEL, "report.html")
 PROBABILITY = "%.6f"
-Data = NamedMatrix | dict[tuple, NamedMatrix] | list[NamedMatrix]  # a list is over time
+Data = (
+    NamedMatrix | dict[tuple, NamedMatrix] | list[NamedMatrix] | pd.DataFrame
+)  # a list is over time
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
@@ -107,7 +109,9 @@ def describe(matrix: Data) -> str:
         return "; ".join(f"{':'.join(key)}, {describe(table)}" for key, table in matrix.items())
     if isinstance(matrix, list):
         return f"{len(matrix):,} periods; in the first, {describe(matrix[0])}"
-    data, (n, d) = matrix.data, matrix.shape
+    if isinstance(matrix, pd.DataFrame):
+        return f"{len(matrix):,} records"
+    data, (n, d) = matrix.data, matrix.shape[:2]
     if matrix.graph:
         direction = {True: "directed ", False: "undirected ", None: ""}[matrix.directed]
         parts = [f"{direction}graph of {n:,} nodes"]
@@ -122,6 +126,10 @@ def describe(matrix: Data) -> str:
     if absent := np.asarray(pd.isna(data.data if sparse.issparse(data) else data)).sum():
         parts.append(f"{absent:,} missing")
     return ", ".join(parts) + (f" ({matrix.source})" if matrix.source else "")
+
+
+def _flat(model: Any) -> Any:
+    return model._flat() if hasattr(model, "_flat") else model
 
 
 def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, Any]) -> None:
@@ -143,7 +151,7 @@ def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, 
                 output.write_csv(model.column_table(), folder / "columns.csv", PROBABILITY)
         sides = enumerate(model._fitted.side_names)
         own = {name[:-1] or "node": model._side(side)[-1] for side, name in sides}
-        if timed := isinstance(model, lbmx.DynamicBlockModel):
+        if isinstance(model, lbmx.DynamicBlockModel):
             if (table := model._transitions()) is not None:
                 output.write_csv(table, folder / "transitions.csv", PROBABILITY)
         elif own := {name: table for name, table in own.items() if table is not None}:
@@ -153,7 +161,7 @@ def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, 
             output.write_csv(model.stray_cells_, folder / "strays.csv", "%.10g")
         if model.size_posterior_ is not None:
             output.write_csv(model.size_posterior_, folder / "sizes.csv", PROBABILITY)
-        blocks = (model._flat() if timed else model).summary()
+        blocks = _flat(model).summary()
         output.write_csv(blocks, folder / "blocks.csv", "%.10g")
         output.write_json(summary, folder / "summary.json")
         model.save(folder / MODEL)
@@ -179,7 +187,7 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
             "unstored": fitted.table.unstored,
         }
 
-    search, levels = model.search_, model.levels_
+    search, levels, tried = model.search_, model.levels_, model.candidates_
     if isinstance(model, lbmx.MultipartiteBlockModel):
         tables = {":".join(map(str, key)): about(model.table(key)) for key in model.params_}
         own = {"tables": tables, "matched": model.matched_.to_dict("records")}
@@ -187,7 +195,7 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
         own = about(model._flat()) | {"shape": (*model._fitted.shape, len(model.times_))}
         own["transitions"] = model.transitions
     else:
-        own = about(model)
+        own = about(_flat(model))
     return {
         "lbmx": lbmx.__version__,
         "input": name,
@@ -205,8 +213,13 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
         "criteria": model.criteria_,
         "converged": model.converged_,
         "n_iter": model.n_iter_,
-        "scores": scores(getattr(matrix, "classes", None), getattr(model, "labels_", None)),
-        "candidates": model.candidates_.astype(object).where(pd.notna, None).to_dict("records"),
+        "scores": scores(
+            matrix.classes if isinstance(matrix, NamedMatrix) else None,
+            getattr(model, "labels_", None),
+        ),
+        "candidates": None
+        if tried is None
+        else tried.astype(object).where(pd.notna, None).to_dict("records"),
         "search": None if search is None else search.to_dict("records"),
         "levels": None if levels is None else levels.to_dict("records"),
     }

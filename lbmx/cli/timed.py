@@ -16,24 +16,26 @@ _LACKING = {
     "criterion": ("--criterion", "auto"),
     "max_time": ("--max-time", None),
 }
+Time = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN",
+        help="Each pair's time, a number or a date. Items may then change cluster over time.",
+    ),
+]
+Period = Annotated[
+    str | None,
+    Option(
+        metavar="WIDTH",
+        help="The length of a period, such as 3600, or for dates 6h or 7d. By default each time "
+        "is a period.",
+    ),
+]
 
 
 def timing(
-    time: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN",
-            help="Each pair's time, a number or a date. Items may then change cluster over time.",
-        ),
-    ] = None,
-    period: Annotated[
-        str | None,
-        Option(
-            metavar="WIDTH",
-            help="The length of a period, such as 3600, or for dates 6h or 7d. By default each "
-            "time is a period.",
-        ),
-    ] = None,
+    time: Time = None,
+    period: Period = None,
     transitions: Annotated[
         Literal["markov", "independent"] | None,
         Option(help="Whether an item's cluster depends on its last one. By default, markov."),

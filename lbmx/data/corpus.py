@@ -30,6 +30,18 @@ class Corpus:
         """The (n, d) matrix with a value on each link."""
         return sp.csr_array((values, self.ends), self.shape)
 
+    def within(self, rows: np.ndarray, columns: np.ndarray) -> "Corpus":
+        """The links among some rows and columns, which are given in order."""
+        kept = np.isin(self.ends[0], rows) & np.isin(self.ends[1], columns)
+        names = self.names[0][rows], self.names[1][columns]
+        ends = (
+            np.searchsorted(rows, self.ends[0][kept]),
+            np.searchsorted(columns, self.ends[1][kept]),
+        )
+        return Corpus(
+            names, self.vocabulary, ends, self.counts[kept], self.unobserved[rows][:, columns]
+        )
+
 
 def _frame(given: Any, name: str, fields: list[str]) -> pd.DataFrame:
     """Columns go by name where all the names are there, and else by position."""

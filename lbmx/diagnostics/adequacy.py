@@ -55,8 +55,8 @@ def _compare(cells: CellSample, replicates: pd.DataFrame) -> pd.DataFrame:
     solution, side = fitted.solution, fitted.sides[cells.part]
     free = cells.family.n_params(solution.sizes[0], solution.sizes[side], fitted.symmetric)
     free += len(solution.memberships[0]) + len(solution.memberships[side]) * (not fitted.symmetric)
-    if "column_scale" in fitted.parts[cells.part].encoding.effects.columns:
-        free += len(solution.memberships[side])
+    columns = fitted.parts[cells.part].encoding.effects.columns
+    free += sum(x.size for name, x in columns.items() if name != "column")
     expected, smooth = replicates.mean(), _spreads(cells, cells.moments[0])
     lines = {}
     for name, observed in _statistics(cells, cells.values).items():

@@ -12,18 +12,18 @@ Diagnostic = TypeVar("Diagnostic", bound=Callable[..., pd.DataFrame])
 
 
 def each_table(diagnostic: Diagnostic) -> Diagnostic:
-    """Linked tables get one frame, whose first column or level is the `table`."""
+    """Linked tables, or links and their words, get one frame, with the `table` first."""
 
     @wraps(diagnostic)
     def call(model: Any, X: Any, *arguments: Any, **options: Any) -> pd.DataFrame:
-        if hasattr(model, "_unrolled"):  # over time, an item is a row or a column in one period
-            model, X = model._unrolled(X)
-        if not hasattr(model, "aligned"):
-            return diagnostic(model, X, *arguments, **options)
-        frames = {
-            key_text(key): diagnostic(model.table(key), table, *arguments, **options)
-            for key, table in model.aligned(X).items()
-        }
+        tables = {"": (model, X)}
+        if hasattr(model, "_plain_tables"):
+            tables = model._plain_tables(X)
+        elif hasattr(model, "aligned"):
+            tables = {key_text(key): (model.table(key), x) for key, x in model.aligned(X).items()}
+        frames = {name: diagnostic(*own, *arguments, **options) for name, own in tables.items()}
+        if "" in frames:
+            return frames[""]
         frame = pd.concat(frames, names=["table"])
         return frame if frame.index.names[1] else frame.reset_index(0).reset_index(drop=True)
 

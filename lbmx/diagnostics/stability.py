@@ -1,6 +1,6 @@
 """Other partitions than the chosen one: of the starts, of subsamples, and of merges."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -20,6 +20,7 @@ from lbmx.progress import progress
 from lbmx.selection.dataset import Observed
 from lbmx.selection.merges import BlockSums
 from lbmx.selection.moves import Explorer
+from lbmx.selection.task import Task
 
 
 def solution_plane(model: BlockModel) -> pd.DataFrame:
@@ -153,6 +154,23 @@ def _priors(model: BlockModel) -> tuple:
     return tuple(priors)
 
 
+def _resampler(
+    model: BlockModel, X: Any, covariates: Covariates
+) -> Callable[..., tuple[Task, Any]]:
+    """What makes the task of some items of each set. Its rows are all those of the fit."""
+    result, data = model._fitted, model._dataset(X, covariates)
+    cells = [CellSpec.of(term.encoding) for term in (result.seen or result).terms]
+    priors = data.priors if any(data.priors) else _priors(model)
+    data = replace(data, priors=priors, known=result.known or (None,) * len(priors), mesh=None)
+    lengths = [len(x) for x in result.solution.memberships]
+
+    def within(picks: Sequence[np.ndarray]) -> tuple[Task, Any]:
+        part = replace(data, terms=tuple(_within(term, picks, lengths) for term in data.terms))
+        return part.task(part.learn(cells)), picks[0]
+
+    return within
+
+
 def stability(
     model: BlockModel,
     X: Any,
@@ -200,24 +218,24 @@ def stability(
         raise ValueError(f"`fraction` must be between 0 and 1; got {fraction!r}.")
     check_is_fitted(model)
     result, rng = model._fitted, as_generator(random_state)
-    solution, found = result.solution, result.seen or result
-    labels, lengths = solution.partition.labels, [len(x) for x in solution.memberships]
-    data = model._dataset(X, covariates)
-    cells = [CellSpec.of(term.encoding) for term in found.terms]
-    priors = data.priors if any(data.priors) else _priors(model)
-    data = replace(data, priors=priors, known=result.known or (None,) * len(priors), mesh=None)
+    solution, labels = result.solution, result.solution.partition.labels
+    if result.tables[0].parts:
+        within, lengths = _resampler(model, X, covariates), list(map(len, labels))
+    else:  # its cells have no family, and it leaves whole rows and columns out itself
+        within, lengths = model._resampler(X), result.shape
     # A side keeps at least as many items as it has clusters.
     subsets = [
         _subsamples(n, max(fraction, size / n), n_resamples, rng)
         for n, size in zip(lengths, solution.sizes, strict=True)
     ]
-    kept, seen, size = np.zeros(lengths[0]), np.zeros(lengths[0]), solution.sizes[0]
+    (kept, seen), size = np.zeros((2, len(labels[0]))), solution.sizes[0]
     with progress(model.verbose) as report, model._precision(), one_host_thread():
         for done, picks in enumerate(zip(*subsets, strict=True)):
             report("Refitting subsamples", done, n_resamples)
-            part = replace(data, terms=tuple(_within(term, picks, lengths) for term in data.terms))
-            explorer, rows = Explorer(part.task(part.learn(cells)), rng, lambda: False), picks[0]
-            own = explorer.explore(solution.sizes, None)[0].partition.labels[0][rows]
+            task, rows = within(picks)
+            run = Explorer(task, rng, lambda: False).explore(solution.sizes, None)[0]
+            own = run.partition.labels[0]
+            own = own if len(own) == len(rows) else own[rows]
             kept[rows] += best_match(confusion(own, labels[0][rows], size))[own] == labels[0][rows]
             seen[rows] += 1
     table = (

@@ -1,6 +1,7 @@
 """Block models over time, of matrices and of graphs."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -320,9 +321,9 @@ class DynamicBlockModel(ThreeWayModel):
         return data, (own, fitted.masks[1])
 
     def _flat(self) -> BlockModel:
-        """The fit as that of one matrix, whose rows and columns are items in a period."""
-        (model := self._plain())._adopt(self._fitted.unrolled)
-        return model.set_params(concentration=self.concentration)
+        """Its rows and columns are items in a period."""
+        model = self._plain().set_params(concentration=self.concentration)
+        return model._with(timed_cells.unrolled(self._fitted, self.params_))
 
     def _transitions(self) -> pd.DataFrame | None:
         """In a chain, a line for each side's step from one cluster to another."""
@@ -333,26 +334,21 @@ class DynamicBlockModel(ThreeWayModel):
         lines = [(side, *at, x) for side, table in own.items() for at, x in np.ndenumerate(table)]
         return pd.DataFrame(lines, columns=["side", "from", "to", "probability"])
 
-    def _unrolled(self, X: Any) -> tuple[BlockModel, NamedMatrix]:
-        """The fit and its cells as one matrix, in which the cells between periods are missing."""
-        (data, masks), fitted = self._slices(X), self._fitted
-        if not fitted.table.parts:
-            raise TypeError(
-                "This reads each cell's distribution from a family, and the zero-inflated model "
-                "has none. Fit the DynamicBlockModel with one, such as family='poisson'."
-            )
+    def _plain_tables(self, X: Any) -> dict[str, tuple[BlockModel, NamedMatrix]]:
+        """The cells between periods are missing."""
+        (data, masks), fitted, flat = self._slices(X), self._fitted, self._flat()
         frames = (fitted.items(side) for side in fitted.table.sides)
         rows, columns = (
             np.fromiter(zip(x["name"], x["time"], strict=True), object) for x in frames
         )
         table = replace(
-            fitted.unrolled.table, row_names=rows, column_names=columns, unstored="missing"
+            flat._fitted.table, row_names=rows, column_names=columns, unstored="missing"
         )
-        (model := self._plain())._adopt(replace(fitted, tables=(table,)))
-        return model, NamedMatrix(data.joined(masks, True).values, rows, columns)
+        model = flat._with(replace(flat._fitted, tables=(table,)))
+        return {"": (model, NamedMatrix(data.joined(masks, True).values, rows, columns))}
 
     def _dataset(self, X: Any, covariates: Any) -> Dataset:
-        (model, cells), fitted = self._unrolled(X), self._fitted
+        (model, cells), fitted = self._plain_tables(X)[""], self._fitted
         data = model._dataset(cells, covariates)
         priors = self._priors(fitted.extras, fitted.masks[: len(data.priors)])
         return Timeline(data.terms, Proportions(self.concentration), priors, data.known)
@@ -366,6 +362,23 @@ class DynamicBlockModel(ThreeWayModel):
             return make_task([term], Proportions(self.concentration))
         cells = timed_cells.as_stored(data.joined(masks), self.family_)
         return self._flat()._task(cells, covariates)
+
+    def _resampler(self, X: Any) -> Callable[[Sequence[np.ndarray]], tuple[Task, np.ndarray]]:
+        """For the zero-inflated model: the task of some rows and columns, and its rows' items."""
+        (data, masks), plain = self._slices(X), Proportions(self.concentration)
+
+        def within(picks: Sequence[np.ndarray]) -> tuple[Task, np.ndarray]:
+            own = tuple(
+                x & np.isin(np.arange(x.shape[1]), at) for x, at in zip(masks, picks, strict=True)
+            )
+            cells, priors = (
+                timed_cells.counts(data, data.joined(own)),
+                self._priors(self._fitted.extras, own),
+            )
+            task = make_task([timed_cells.inflated_term(cells, self.times_)], plain, priors)
+            return guided(task, priors), np.flatnonzero(own[0][masks[0]])
+
+        return within
 
     def co_assignment(self, rows: Any = None) -> np.ndarray:
         """The chance that two rows share a cluster at each time, over a sampler's draws.

@@ -192,8 +192,9 @@ class SearchedModel(SavedEstimator, ABC):
         self.stray_cells_ = fitted.extras.get(
             "stray_cells", pd.DataFrame(columns=["row", "column", "value"])
         )
-        # A file of format 1 does not say which criterion chose, but its settings do.
-        self.criterion_ = outcome.criterion or (self.criterion if outcome.visited else None)
+        # A file of format 1 does not say which criterion chose, but any in its settings does.
+        named = "icl" if self.criterion == "auto" else self.criterion
+        self.criterion_ = outcome.criterion or (named if outcome.visited else None)
         self.dispersion_ = float("nan") if outcome.chosen else outcome.dispersion
         self.criteria_ = {name: x for name, x in solution.criteria.items() if name != "elbo"}
         self.elbo_, self.icl_ = solution.criteria["elbo"], solution.criteria["icl"]
@@ -279,6 +280,9 @@ class SearchedModel(SavedEstimator, ABC):
         return self._at(solution)
 
     def _at(self, solution: Any) -> Self:
-        other = copy.copy(self)
-        other._adopt(levels.moved(self._fitted, solution))
+        return self._with(levels.moved(self._fitted, solution))
+
+    def _with(self, fitted: FitResult) -> Self:
+        """A copy with another result."""
+        (other := copy.copy(self))._adopt(fitted)
         return other

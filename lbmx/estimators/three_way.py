@@ -12,6 +12,7 @@ from lbmx.data import memory
 from lbmx.data.named import NamedMatrix
 from lbmx.engines import as_chain, collapses
 from lbmx.engines.collapsed_gibbs import NotConjugateError
+from lbmx.estimators.base import BlockModel
 from lbmx.estimators.given import Given
 from lbmx.estimators.label_sets import LabelSet, make_spec
 from lbmx.estimators.reading import Reading
@@ -37,6 +38,14 @@ class ThreeWayModel(SearchedModel):
     @abstractmethod
     def _params(self, params: tuple[dict, ...]) -> dict[str, np.ndarray]:
         """`params_`, from each term's. Any leading axes, such as those of draws, stay."""
+
+    @abstractmethod
+    def _flat(self) -> BlockModel:
+        """The blocks, as those of the fit of one matrix."""
+
+    @abstractmethod
+    def _plain_tables(self, X: Any) -> dict[str, tuple[BlockModel, NamedMatrix]]:
+        """The fit and its cells as matrices, by name, which have a distribution for each cell."""
 
     def _wanted(self, n_clusters: Any) -> tuple:
         pair = n_clusters if isinstance(n_clusters, tuple | list | np.ndarray) else [n_clusters] * 2

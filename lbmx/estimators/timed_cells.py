@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 from scipy.special import gammaln
 
 from lbmx import families
@@ -18,14 +20,17 @@ from lbmx.estimators.reading import Reading, read_table
 from lbmx.families.categories import Levelled
 from lbmx.families.closed_forms import Units
 from lbmx.families.family import SUPPLIED, Family
+from lbmx.families.family import family as declare
 from lbmx.model.cells.inflated import InflatedCells, stand_ins
 from lbmx.model.column_sets import family_for
 from lbmx.model.effects.distributions import located
-from lbmx.model.effects.values import NAMES
+from lbmx.model.effects.values import NAMES, Effects
 from lbmx.model.encoding import Encoded, Encoding
 from lbmx.model.spec import CellSpec
+from lbmx.results.result import FitResult, Part
 from lbmx.selection.candidates import candidates
 from lbmx.selection.dataset import Observed
+from lbmx.selection.fitting import Outcome
 from lbmx.selection.task import Term
 
 
@@ -52,6 +57,21 @@ def inflated_term(cells: Timed, times: np.ndarray) -> Term:
     constant = -cells.total(lambda x: gammaln(x + 1))
     encoded = Encoded(own, Encoding(own.family, Units()), constant, cells.profile.observed)
     return Term(encoded, (0, 1), False, stand_ins(cells))
+
+
+@declare
+def _zero_inflated(sparsity: Any = 0.0) -> dist.Distribution:
+    return dist.ZeroInflatedPoisson(sparsity, numpyro.sample("rate", dist.Exponential(1.0)))
+
+
+def unrolled(fitted: FitResult, params: dict[str, np.ndarray]) -> FitResult:
+    """The fit as that of one matrix, in which the zero-inflated model is a declared family."""
+    if (flat := fitted.unrolled).parts:
+        return flat
+    effects = Effects({"sparsity": params["sparsity"][fitted.masks[0].nonzero()[0]]})
+    part = Part(None, None, Encoding(_zero_inflated, Units(), effects=effects))
+    solution = replace(flat.solution, params=({"rate": params["rate"]},), draws=None, spread=None)
+    return FitResult((replace(flat.table, parts=(part,)),), Outcome(solution, solution.sizes))
 
 
 def as_stored(cells: Matrix, family: Family | None) -> NamedMatrix:

@@ -1,5 +1,6 @@
 """The latent topic block model."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -7,33 +8,47 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from lbmx.arguments import at_least, positive
+from lbmx.arguments import at_least, one_of, positive
 from lbmx.data.corpus import Corpus, as_corpus
-from lbmx.data.matrix import Matrix
-from lbmx.data.stacking import Placement
+from lbmx.data.named import NamedMatrix
+from lbmx.estimators import texts
+from lbmx.estimators.base import BlockModel
 from lbmx.estimators.given import Given
+from lbmx.estimators.lbm import LatentBlockModel
 from lbmx.estimators.searched import Tick
 from lbmx.estimators.settings import allowed_sizes
 from lbmx.estimators.three_way import ThreeWayModel, rough
-from lbmx.families import bernoulli
-from lbmx.families.closed_forms import Units
-from lbmx.model.cells.words import WordCells, grouped_words
-from lbmx.model.encoding import Encoded, Encoding, encode
+from lbmx.model.cells.words import WordCells
 from lbmx.model.proportions import Proportions
 from lbmx.model.solvers.updates import item_scores
+from lbmx.results.explanation import about_level
 from lbmx.results.placing import memberships
 from lbmx.results.result import FitResult
 from lbmx.selection import fitting
 from lbmx.selection.choosing import Fit
 from lbmx.selection.spec import ModelSpec
-from lbmx.selection.task import Task, Term, make_task
+from lbmx.selection.task import Task, make_task
 from lbmx.selection.topics import choose_topics, word_groups
 
 _ROUNDS = 3  # of choosing the clusters at given topics, then the topics at given clusters
 
 
-def _with_words(task: Task, cells: Any) -> Task:
-    return replace(task, problem=replace(task.problem, parts=(task.problem.parts[0], cells)))
+def _candidates(scores: dict, outcome: fitting.Outcome, topics: int, judged: bool) -> pd.DataFrame:
+    """A line for each number of topics that was tried at the chosen numbers of clusters."""
+    sizes = outcome.solution.sizes
+    fits = float(outcome.criterion == "icl") if judged and outcome.criterion else np.nan
+    return pd.DataFrame(
+        {
+            "model": f"links, and words from {count} topic{'s' * (count > 1)}",
+            "clusters": float(sizes[0]),
+            "icl": icl,
+            "fits": fits if count == topics else np.nan,
+            "neighbours": outcome.scores.get(sizes[0], np.nan) if count == topics else np.nan,
+            "chosen": count == topics,
+        }
+        for (*own, count), icl in sorted(scores.items())
+        if tuple(own) == sizes
+    )
 
 
 class TopicBlockModel(ThreeWayModel):
@@ -46,13 +61,16 @@ class TopicBlockModel(ThreeWayModel):
     Parameters
     ----------
     n_clusters : (K, L), or one value for both
-        Each is a whole number, a `range`, or "auto". ICL chooses.
+        Each is a whole number, a `range`, or "auto".
     n_topics : int, range or "auto"
-        The number Q of topics, which ICL chooses too.
+        The number Q of topics, which ICL chooses.
     vectorizer : CountVectorizer, optional
         How texts become words: give it `stop_words`, `min_df` or `max_features`. It is cloned.
     engine : str, engine or list
         As in `LatentBlockModel`.
+    criterion : "auto" or "icl"
+        What chooses the numbers of clusters. "auto" is ICL where the model fits, and elsewhere
+        the rows' neighbours.
     concentration, topic_prior, word_prior : float
         Those of the Dirichlet priors on the clusters' proportions (for ICL), on a block's topic
         shares, and on a topic's words.
@@ -76,6 +94,8 @@ class TopicBlockModel(ThreeWayModel):
         The number Q of topics.
     n_clusters_, elbo_, icl_, criteria_, history_, n_iter_, converged_, search_, levels_, draws_
         As in `LatentBlockModel`. The bound and the criteria integrate the shares and topics out.
+    candidates_, explanation_, criterion_
+        Likewise. There is a candidate for each number of topics.
 
     Examples
     --------
@@ -98,6 +118,7 @@ class TopicBlockModel(ThreeWayModel):
         *,
         vectorizer: Any = None,
         engine: Any = "vem",
+        criterion: str = "auto",
         concentration: float = 4.0,
         topic_prior: float = 0.5,
         word_prior: float = 0.5,
@@ -107,7 +128,7 @@ class TopicBlockModel(ThreeWayModel):
         random_state: Any = None,
     ) -> None:
         self.n_clusters, self.n_topics, self.vectorizer = n_clusters, n_topics, vectorizer
-        self.engine, self.concentration = engine, concentration
+        self.engine, self.criterion, self.concentration = engine, criterion, concentration
         self.topic_prior, self.word_prior = topic_prior, word_prior
         self.max_iter, self.tol = max_iter, tol
         self.verbose, self.random_state = verbose, random_state
@@ -132,24 +153,15 @@ class TopicBlockModel(ThreeWayModel):
         """
         return self._fit(X, unobserved)
 
-    def _terms(self, corpus: Corpus, groups: np.ndarray | None) -> list[Term]:
-        """The links, and their words; with `groups` of words, their stand-in too."""
-        unknown = corpus.unobserved * np.nan
-        matrix = Matrix(corpus.layer(np.ones(len(corpus.ends[0]))) + unknown)
-        links = encode(matrix, Encoding(bernoulli(), Units()), {}, Placement())
-        cells: Any = WordCells.of(corpus, self.topic_prior, self.word_prior)
-        words = Encoded(cells, Encoding(cells.family, Units()), 0.0, len(corpus.ends[0]))
-        stand_ins = [] if groups is None else [grouped_words(corpus, groups)]
-        return [Term.of(matrix, links, (0, 1), Placement()), Term(words, (0, 1), False, stand_ins)]
-
     def _given(self, X: Any, unobserved: Any) -> Given:
         positive(topic_prior=self.topic_prior, word_prior=self.word_prior)
+        one_of("criterion", self.criterion, ("auto", "icl"))
         corpus = as_corpus(X, unobserved, self.vectorizer)
         least = self._allowed_topics(corpus)[0]
         return self._given_cells(
             corpus,
             "texts",
-            {"words": corpus.vocabulary},
+            {"words": corpus.vocabulary, "unobserved": np.array(corpus.unobserved.nonzero())},
             lambda k, l: sum(corpus.counts.shape) * (k * l + least),
         )
 
@@ -160,13 +172,17 @@ class TopicBlockModel(ThreeWayModel):
     def _search(
         self, given: Given, spec: ModelSpec, rng: np.random.Generator, tick: Tick
     ) -> FitResult:
-        """The stand-ins give the first clusters, and then topics and clusters take turns."""
-        task = self._words_task(given.data)
+        """The judge tries the stand-ins, and then topics and clusters take turns."""
+        groups = word_groups(given.data, np.random.default_rng(0))
+        task = self._words_task(given.data, groups)
         allowed, cells = self._allowed_topics(given.data), task.problem.parts[1]
         scores: dict[tuple[int, ...], float] = {}
         assert isinstance(cells, WordCells)
-        guess = replace(task, problem=task.proposal)
-        found, count = fitting.fit(guess, rough(spec), rng, tick), 0
+        found, count = (
+            fitting.fit(texts.on_trial(task, given.data, groups), rough(spec), rng, tick),
+            0,
+        )
+        spec, by_icl = replace(spec, criterion="icl"), found.criterion in ("icl", None)
         for turn in range(_ROUNDS + 1):
             fits = choose_topics(cells, found.solution.partition, allowed, rng)
             best = max(fits, key=lambda size: fits[size].bound)
@@ -175,13 +191,17 @@ class TopicBlockModel(ThreeWayModel):
                 scores |= {(*found.solution.sizes, q): others + x.bound for q, x in fits.items()}
             if best == count or turn == _ROUNDS or (count and found.interrupted):
                 break
-            count, trial = best, _with_words(task, cells.starting(fits[best].words))
+            count, trial = best, texts.with_words(task, cells.starting(fits[best].words))
             if not found.interrupted:
-                found = fitting.fit(trial, rough(spec), rng, tick)
+                found = (
+                    fitting.fit(trial, rough(spec), rng, tick)
+                    if by_icl
+                    else fitting.refit(trial, rough(spec), found, rng, tick)
+                )
                 scores |= {(*x.sizes, count): x.criteria["icl"] for x in found.visited}
         outcome, settled = found, best == count and not found.interrupted
         if not (settled and spec == replace(rough(spec), max_iter=self._usual_iterations)):
-            task = _with_words(task, cells.starting(fits[best].words))
+            task = texts.with_words(task, cells.starting(fits[best].words))
             outcome = fitting.refit(task, spec, found, rng, tick, found.visited if settled else ())
         solution, corpus = outcome.solution, given.data
         own = (z[end] for z, end in zip(solution.partition.labels, corpus.ends, strict=True))
@@ -192,8 +212,12 @@ class TopicBlockModel(ThreeWayModel):
             "visited": scores,
             "topic_order": np.argsort(-used),
             "word_frequencies": frequencies,
+            "candidates": _candidates(scores, outcome, best, self.criterion == "auto"),
         }
-        return replace(given, extras=given.extras | extras).result(Fit((), outcome))
+        given = replace(
+            given, extras=given.extras | extras, explanation=about_level(outcome.criterion)
+        )
+        return given.result(Fit((), outcome))
 
     def _params(self, params: tuple[dict, ...]) -> dict[str, np.ndarray]:
         order, own = self._fitted.extras["topic_order"], params[1]
@@ -207,13 +231,48 @@ class TopicBlockModel(ThreeWayModel):
         super()._adopt(fitted)
         self.n_topics_, self.vocabulary_ = len(self.params_["topics"]), fitted.extras["words"]
 
-    def _words_task(self, corpus: Corpus) -> Task:
-        terms = self._terms(corpus, word_groups(corpus, np.random.default_rng(0)))
-        return make_task(terms, Proportions(self.concentration))
+    @property
+    def _priors(self) -> tuple[float, float]:
+        return self.topic_prior, self.word_prior
+
+    def _words_task(self, corpus: Corpus, groups: np.ndarray | None = None) -> Task:
+        groups = word_groups(corpus, np.random.default_rng(0)) if groups is None else groups
+        return make_task(texts.terms(corpus, self._priors, groups), Proportions(self.concentration))
+
+    def _corpus(self, X: Any) -> Corpus:
+        """The fitted records."""
+        check_is_fitted(self)
+        names = self._fitted.row_names, self._fitted.column_names
+        hidden = (
+            own[at]
+            for own, at in zip(names, self._fitted.extras.get("unobserved", ()), strict=False)
+        )
+        return as_corpus(
+            X, list(zip(*hidden, strict=True)), self.vectorizer, names, self.vocabulary_
+        )
 
     def _task(self, X: Any, covariates: Any) -> Task:
-        names = self._fitted.row_names, self._fitted.column_names
-        return self._words_task(as_corpus(X, None, self.vectorizer, names, self.vocabulary_))
+        return self._words_task(self._corpus(X))
+
+    def _resampler(self, X: Any) -> Callable[[Sequence[np.ndarray]], tuple[Task, np.ndarray]]:
+        corpus = self._corpus(X)
+
+        def within(picks: Sequence[np.ndarray]) -> tuple[Task, np.ndarray]:
+            task = self._words_task(corpus.within(*picks))
+            return replace(task, problem=task.proposal), picks[0]
+
+        return within
+
+    def _flat(self) -> BlockModel:
+        return LatentBlockModel()._with(texts.links_fit(self._fitted))
+
+    def _plain_tables(self, X: Any) -> dict[str, tuple[BlockModel, NamedMatrix]]:
+        corpus = self._corpus(X)
+        words = LatentBlockModel()._with(texts.words_fit(self._fitted, corpus, self.params_))
+        return {
+            "links": (self._flat(), NamedMatrix(texts.links(corpus).values)),
+            "words": (words, NamedMatrix(corpus.counts)),
+        }
 
     def predict_proba(self, X: Any, *, unobserved: Any = None) -> np.ndarray:
         """The memberships of new rows, from their records on the fitted columns.
@@ -235,7 +294,9 @@ class TopicBlockModel(ThreeWayModel):
         with self._precision():
             scores = [
                 np.asarray(item_scores(term.encoded.cells, 0, solution.memberships[1], own), float)
-                for term, own in zip(self._terms(corpus, None), solution.params, strict=True)
+                for term, own in zip(
+                    texts.terms(corpus, self._priors, None), solution.params, strict=True
+                )
             ]
         return memberships(fitted, 0, sum(scores) + np.log(self.row_weights_))
 

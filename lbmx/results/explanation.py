@@ -36,6 +36,18 @@ def candidates_table(choice: Choice, names: Sequence[str | None]) -> pd.DataFram
     return table.astype({"clusters": float, "fits": float})
 
 
+def about_level(criterion: str | None) -> str:
+    """Why ICL did not choose the numbers of clusters of a model that was given, if it did not."""
+    level = {
+        "neighbours": "is the one that best keeps each row with its nearest neighbours",
+        "residuals": "has the fewest clusters that leave no pattern in them",
+    }.get(criterion or "", "")
+    return level and (
+        "The cells vary or go together more than the model allows, so ICL would find too many "
+        f"clusters. The level {level}."
+    )
+
+
 def explain(choice: Choice, names: Sequence[str | None]) -> str:
     """A sentence or two; none, if the settings chose everything."""
     verdict, outcome = choice.verdict, choice.fit.outcome
@@ -54,11 +66,8 @@ def explain(choice: Choice, names: Sequence[str | None]) -> str:
             "No candidate fits the cells exactly, so the model is the one whose clusters best "
             f"keep each row with its nearest neighbours: {model}."
         )
-    elif outcome.criterion == "neighbours":
-        sentences.append(
-            "The cells vary or go together more than the model allows, so ICL would find too many "
-            "clusters. The level is the one that best keeps each row with its nearest neighbours."
-        )
+    else:
+        sentences.append(about_level(outcome.criterion))
     if verdict.continuum and outcome.solution.sizes[0] > 1:
         sentences.append("There is no block structure: these clusters only cut up a continuum.")
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))

@@ -176,7 +176,11 @@ class Residuals:
             )
             return
         seen, shape = ~np.isnan(stored), (len(stored), stored.shape[1] // self.width)
-        values = cleaned(np.nan_to_num(stored)) * seen
+        values = np.nan_to_num(stored)  # a cluster's mean in a column is that of its observed cells
+        values = (
+            cleaned(values - left @ (left.T @ values / ((left**2).T @ seen).clip(1e-9)) * seen)
+            * seen
+        )
         if not np.abs(values).max() > 1e-4 * np.nanmax(np.abs(stored)):  # the clusters are exact
             return
         for _ in range(1 + self.located):
@@ -230,7 +234,7 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
     rows, columns, cells = _sample(seen, rng)
     i, j = lines[0][rows], lines[1][columns]
     found = Residuals(None, ends[0], i, np.ones(len(i)), np.zeros((len(j), 0)), cells)
-    if isinstance(family.declaration, Levelled) or seen.cell_shape or (forms and not link(family)):
+    if seen.cell_shape or isinstance(family.declaration, Levelled) or (forms and not link(family)):
         layers = np.moveaxis(cells, -1, 0) if seen.cell_shape else [cells]
         if forms and not seen.cell_shape:
             layers = [x + 0 * cells for x in forms.statistics(cells, encoding.units)]

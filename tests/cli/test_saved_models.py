@@ -7,6 +7,7 @@ import pytest
 
 import lbmx
 from lbmx.metrics import ari
+from tests import kinds
 from tests.fitted_models import cliques, count_table, webs
 
 GROUPS = np.arange(42) % 3
@@ -88,3 +89,42 @@ def test_irrelevant_columns_and_a_factor(run, tmp_path):
     assert ari(GROUPS, model.labels_) == 1
     assert model.loadings_.shape == (60, 1)
     assert np.flatnonzero(model.column_relevance_ > 0.5).tolist() == list(range(9))
+
+
+def _records(folder, X):
+    pd.DataFrame(X, columns=["row", "column", "text"]).to_csv(folder / "texts.csv", index=False)
+    return [folder / "texts.csv"]
+
+
+def _curves(folder, X):
+    np.save(folder / "curves.npy", X.data)
+    return [folder / "curves.npy"]
+
+
+def _periods(folder, X):
+    days = pd.date_range("2024-01-01", periods=len(X))
+    lines = pd.concat([x.stack() for x in X], keys=days, names=["day", "row", "column"])
+    lines.rename("count").to_csv(folder / "counts.csv")
+    return [folder / "counts.csv", "--layout", "long", "--time", "day"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "write"),
+    [(kinds.topics, _records), (kinds.curves, _curves), (kinds.dynamic, _periods)],
+)
+def test_a_model_with_a_third_axis_is_checked_cut_and_predicts(run, kind, write, tmp_path):
+    model, X = kinds.fitted(kind)
+    model.save(saved := tmp_path / "model.lbmx")
+    files, fitted = write(tmp_path, X), model.row_table()
+    run("check", saved, *files, "--replicates", 20, out="check")
+    assert len(pd.read_csv(tmp_path / "check/check.csv")) > 1
+    run("predict", saved, *files, out="new")
+    found = pd.read_csv(tmp_path / "new/rows.csv")
+    if kind is not kinds.curves:  # whose array has no names
+        found, fitted = (x.sort_values("name", kind="stable") for x in (found, fitted))
+    assert found["cluster"].tolist() == fitted["cluster"].tolist()
+    run("cut", saved, "--rows", 1, "--data", *files, out="cut")
+    assert clusters(tmp_path / "cut").nunique() == 1
+    other = files[:1] if kind is kinds.dynamic else [*files, "--time", "day"]
+    assert "--time" in run("check", saved, *other, status=1)

@@ -153,6 +153,48 @@ def test_names_top_words_and_the_plot(ax):
         lbmx.plot.labels_over_time(model)
 
 
+def test_the_judge_finds_that_planted_texts_fit(model):
+    (chosen,) = model.candidates_.query("chosen").itertuples()
+    assert (chosen.model, chosen.fits, chosen.icl) == (
+        "links, and words from 4 topics",
+        True,
+        model.icl_,
+    )
+    assert len(model.candidates_) > 2
+
+
+def bursty(seed=0):
+    """Three groups write on their own subjects, and each writer has pet words besides."""
+    rng, words, groups = (
+        np.random.default_rng(seed),
+        np.char.mod("w%d", np.arange(60)),
+        np.arange(90) % 3,
+    )
+    chances = (1 + 8 * np.kron(np.eye(3), np.ones(20)))[groups] * rng.gamma(2, size=(90, 60))
+    chances /= chances.sum(1, keepdims=True)
+    pairs = np.argwhere(rng.random((90, 30)) < 0.5)
+    return [(i, j, " ".join(rng.choice(words, 40, p=chances[i]))) for i, j in pairs], groups
+
+
+@pytest.mark.slow
+def test_writers_pet_words_make_no_clusters_and_are_flagged():
+    records, groups = bursty()
+    model = lbmx.TopicBlockModel(random_state=0).fit(records)
+    assert lbmx.metrics.ari(groups, model.row_labels_) == 1
+    assert "more than the model allows" in model.explanation_
+    flagged = lbmx.diagnostics.check(model, records)["flagged"]
+    assert flagged["words", "dispersion"]
+    assert not flagged["links"].any()
+    marks = lbmx.diagnostics.markers(model, records).query("table == 'words'")
+    subjects = marks["name"].str[1:].astype(int) // 20
+    assert (model.row_labels_[subjects] == marks["cluster"]).all()
+
+
+@pytest.mark.slow
+def test_planted_texts_pass_the_check(model, drawn):
+    assert not lbmx.diagnostics.check(model, drawn.data)["flagged"].any()
+
+
 def test_saving(model, reloaded):
     pd.testing.assert_frame_equal(reloaded(model).top_words(), model.top_words())
 

@@ -20,6 +20,13 @@ NODES, WEIGHTS = special.roots_hermitenorm(120)
 WEIGHTS = WEIGHTS / WEIGHTS.sum()
 CONTRAST = np.array([[1.0, -1.0], [-1.0, 1.0]])
 
+LEVELS = np.array([[1, 1], [-1, -1]])
+SCALES = {
+    "gaussian": ("mean", np.asarray),
+    "poisson": ("rate", np.log),
+    "bernoulli": ("probability", special.logit),
+}
+
 
 def planted(family, n, d, step, seed, sides=(1, 1)):
     rng, z, w = np.random.default_rng(seed), np.arange(n) % 2, np.arange(d) % 2
@@ -130,18 +137,37 @@ def test_gibbs_agrees_with_nuts(family):
 
     peer = MCMC(NUTS(story), num_warmup=300, num_samples=700, progress_bar=False)
     peer.run(jax.random.key(0))
-    name, scale = {
-        "gaussian": ("mean", np.asarray),
-        "poisson": ("rate", np.log),
-        "bernoulli": ("probability", special.logit),
-    }[family]
+    name, scale = SCALES[family]
     own = scale(fit(X, family, ("row", "column"), engine="gibbs").draws_[name]).reshape(-1, 2, 2)
     # Effects leave the contrast alone, and make the differences of levels doubtful.
-    for weights in CONTRAST, np.array([[1, 1], [-1, -1]]):
+    for weights in CONTRAST, LEVELS:
         draws = own, np.asarray(peer.get_samples()["blocks"], float)
         found, expected = ((x * weights).sum((1, 2)) for x in draws)
         assert abs(found.mean()) == pytest.approx(abs(expected.mean()), abs=0.5 * expected.std())
         assert found.std() == pytest.approx(expected.std(), rel=0.3)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The chains do not agree")
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "bernoulli"])
+def test_gibbs_is_calibrated_beside_effects(family):
+    """The truth's rank among the draws is uniform, for a contrast and for a gap between levels."""
+    name, scale = SCALES[family]
+    engine, ranks = lbmx.engines.Gibbs(n_chains=1, burn_in=30, n_draws=120), []
+    for seed in range(100):
+        X, z, w, _ = planted(family, 30, 20, 0.5, seed, (0.7, 0.7))
+        model = LatentBlockModel(
+            2,
+            family=family,
+            effects=("row", "column"),
+            engine=engine,
+            init=(z, w),
+            random_state=seed,
+        )
+        draws = scale(model.fit(X, known_labels=(z, w)).draws_[name][0, ::30])
+        ranks.append([((draws - 0.5 * CONTRAST) * x).sum((1, 2)) < 0 for x in (CONTRAST, LEVELS)])
+    for own in np.sum(ranks, 2).T:
+        assert stats.chisquare(np.bincount(own, minlength=5)).pvalue > 0.002
 
 
 @pytest.mark.slow
@@ -196,6 +222,18 @@ def test_both_parts_run_on_every_engine(engine, part):
     assert ari(z, model.labels_) == 1
     relevant = np.flatnonzero(model.column_relevance_ > 0.5)
     assert relevant.tolist() == list(range(60 if "n_factors" in part else 12))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["categorical", "hurdle"])
+def test_other_closed_forms_have_irrelevant_columns(family):
+    rng, z = np.random.default_rng(0), np.arange(60) % 2
+    logits = 2 * CONTRAST[z][:, np.arange(80) % 2] * (np.arange(80) < 10)
+    X = rng.binomial(3, special.expit(logits))
+    X = X if family == "categorical" else (X > 1) * rng.lognormal(logits)
+    model = fit(X, family, None, (2, 3), irrelevant_columns=True)
+    assert ari(z, model.labels_) == 1
+    assert np.flatnonzero(model.column_relevance_ > 0.5).tolist() == list(range(10))
 
 
 @pytest.mark.parametrize(
