@@ -5,7 +5,7 @@ import numpy as np
 import lbmx
 from lbmx.estimators.label_sets import make_dataset
 from lbmx.estimators.reading import read_table
-from lbmx.selection.candidates import candidates
+from lbmx.selection.judging.candidates import candidates
 
 STRUCTURES = ("matrix", "directed", "undirected")
 

@@ -19,7 +19,7 @@ from experiments.benchmarks import timing
 from experiments.benchmarks.cases import ENGINES, MODELS, estimator, load
 from experiments.benchmarks.footprint import apart
 from lbmx.data.compiling import jit
-from lbmx.data.sparse import Sparse, to_bands
+from lbmx.data.operators.sparse import Sparse, to_bands
 from lbmx.metrics import ari
 
 SECONDS = {"gaussian-large": 1, "counts-large": 1, "counts-huge": 8}

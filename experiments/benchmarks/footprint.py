@@ -18,7 +18,7 @@ import psutil
 import lbmx
 from experiments.benchmarks import timing
 from experiments.benchmarks.worker import peak_bytes
-from lbmx.data import streamed
+from lbmx.data.operators import streamed
 from lbmx.metrics import ari
 
 

@@ -15,7 +15,7 @@ from experiments.benchmarks.timing import least_times, ratio
 from lbmx.estimators.label_sets import make_dataset
 from lbmx.inference.driver import Driver
 from lbmx.inference.partitions import Partition
-from lbmx.selection.candidates import candidates
+from lbmx.selection.judging.candidates import candidates
 
 STEPS = 6
 

@@ -14,7 +14,7 @@ from lbmx.data import memory
 from lbmx.data.graphs import from_networkx
 from lbmx.data.matrix import Matrix
 from lbmx.data.named import NamedMatrix
-from lbmx.data.streamed import StreamedMatrix, file_bytes, streams
+from lbmx.data.operators.streamed import StreamedMatrix, file_bytes, streams
 
 
 def as_pandas(X: Any) -> Any:

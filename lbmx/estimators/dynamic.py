@@ -32,14 +32,14 @@ from lbmx.model.solvers.updates import item_scores
 from lbmx.results import parameters, placing, tables, together
 from lbmx.results.result import FitResult
 from lbmx.results.rows import read_rows
-from lbmx.selection.choosing import Choice, Fit
 from lbmx.selection.dataset import Dataset
 from lbmx.selection.fitting import carry_out
-from lbmx.selection.judge import Verdict
-from lbmx.selection.periods import Timeline, explored, guided
+from lbmx.selection.judging.choosing import Choice, Fit
+from lbmx.selection.judging.judge import Verdict
+from lbmx.selection.judging.trials import Trial
 from lbmx.selection.spec import ModelSpec
+from lbmx.selection.starting.periods import Timeline, explored, guided
 from lbmx.selection.task import Task, make_task
-from lbmx.selection.trials import Trial
 
 
 class DynamicBlockModel(ThreeWayModel):

@@ -11,8 +11,8 @@ from lbmx.estimators.reading import Reading
 from lbmx.model.strays import stray_cells
 from lbmx.results.explanation import candidates_table, explain
 from lbmx.results.result import FitResult, key_text
-from lbmx.selection.choosing import Choice, Fit
 from lbmx.selection.dataset import Observed
+from lbmx.selection.judging.choosing import Choice, Fit
 
 
 @dataclass(frozen=True, eq=False)

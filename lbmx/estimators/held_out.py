@@ -10,8 +10,8 @@ from lbmx.results import prediction
 from lbmx.results.levels import moved, solution_at, visited
 from lbmx.results.result import FitResult
 from lbmx.selection import fitting
-from lbmx.selection.choosing import Choice, Fit, choose, finished
 from lbmx.selection.dataset import Dataset
+from lbmx.selection.judging.choosing import Choice, Fit, choose, finished
 from lbmx.selection.moves import Sizes
 from lbmx.selection.solution import Solution
 from lbmx.selection.spec import ModelSpec

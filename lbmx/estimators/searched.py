@@ -33,9 +33,9 @@ from lbmx.results import levels, tables
 from lbmx.results.result import FitResult
 from lbmx.results.rows import Rows, read_rows
 from lbmx.results.saving import SavedEstimator
-from lbmx.selection.choosing import choose
 from lbmx.selection.criteria import NAMES
 from lbmx.selection.dataset import Dataset
+from lbmx.selection.judging.choosing import choose
 from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task
 

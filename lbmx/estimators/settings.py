@@ -10,7 +10,7 @@ from lbmx.arguments import at_least, one_of
 from lbmx.engines import as_chain
 from lbmx.model.label_priors import LabelPrior
 from lbmx.selection.criteria import NAMES
-from lbmx.selection.starts import KINDS
+from lbmx.selection.starting.starts import KINDS
 
 _NUMBER = int | float | np.floating | np.integer
 

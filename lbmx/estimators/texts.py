@@ -9,7 +9,7 @@ import pandas as pd
 from lbmx.data.arrays import one_hot
 from lbmx.data.corpus import Corpus
 from lbmx.data.matrix import Matrix
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.stacking import Placement
 from lbmx.families import bernoulli, poisson
 from lbmx.families.closed_forms import Units
 from lbmx.model.cells.words import WordCells, grouped_words

@@ -28,9 +28,9 @@ from lbmx.model.effects.values import NAMES, Effects
 from lbmx.model.encoding import Encoded, Encoding
 from lbmx.model.spec import CellSpec
 from lbmx.results.result import FitResult, Part
-from lbmx.selection.candidates import candidates
 from lbmx.selection.dataset import Observed
 from lbmx.selection.fitting import Outcome
+from lbmx.selection.judging.candidates import candidates
 from lbmx.selection.task import Term
 
 

@@ -25,10 +25,10 @@ from lbmx.results.explanation import about_level
 from lbmx.results.placing import memberships
 from lbmx.results.result import FitResult
 from lbmx.selection import fitting
-from lbmx.selection.choosing import Fit
+from lbmx.selection.judging.choosing import Fit
 from lbmx.selection.spec import ModelSpec
+from lbmx.selection.starting.topics import choose_topics, word_groups
 from lbmx.selection.task import Task, make_task
-from lbmx.selection.topics import choose_topics, word_groups
 
 _ROUNDS = 3  # of choosing the clusters at given topics, then the topics at given clusters
 

@@ -17,7 +17,7 @@ from jax import Array, lax
 
 from lbmx.data.arrays import cast, one_hot
 from lbmx.data.compiling import jit, on_cpu
-from lbmx.data.sparse import Sparse
+from lbmx.data.operators.sparse import Sparse
 from lbmx.inference.engine import Engine, Sampler
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem

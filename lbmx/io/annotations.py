@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from lbmx.data.named import NamedMatrix
-from lbmx.data.streamed import streams
+from lbmx.data.operators.streamed import streams
 from lbmx.diagnostics.markers import column_scores
 from lbmx.io.options import listing
 from lbmx.results.cell_features import has_effects, relative_means

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from lbmx.data.eigen import top_eigenpairs
-from lbmx.selection.kmeans import candidates, find_centres, nearness
+from lbmx.selection.starting.kmeans import candidates, find_centres, nearness
 
 
 def starting_labels(

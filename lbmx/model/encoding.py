@@ -9,8 +9,8 @@ import numpy as np
 
 from lbmx.data.arrays import cast
 from lbmx.data.matrix import Matrix
-from lbmx.data.sharded import MeshPlacement, Sharded
-from lbmx.data.stacking import (
+from lbmx.data.operators.sharded import MeshPlacement, Sharded
+from lbmx.data.operators.stacking import (
     Placement,
     best_storage,
     stack_shifted,

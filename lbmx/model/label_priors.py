@@ -16,7 +16,7 @@ from lbmx.data.compiling import jit
 from lbmx.data.graphs import asymmetric_pair, without_loops
 from lbmx.data.intake import as_matrix, as_named
 from lbmx.data.operators import Operator
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.stacking import Placement
 
 BARRED = -1e30  # the log-probability of a cluster that an item cannot join
 SCALE = 5.0

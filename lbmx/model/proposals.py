@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.stacking import Placement
 from lbmx.families._categorical import bernoulli, categorical
 from lbmx.families._gaussian import gaussian
 from lbmx.families._poisson import poisson

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from lbmx.model.spec import CellSpec
-from lbmx.selection.choosing import Choice
-from lbmx.selection.trials import Trial
+from lbmx.selection.judging.choosing import Choice
+from lbmx.selection.judging.trials import Trial
 
 
 def _described(cells: Sequence[CellSpec], names: Sequence[str | None]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from lbmx.data.arrays import own_settings
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.stacking import Placement
 from lbmx.model.effects.batches import new_batches
 from lbmx.model.effects.fitting import encode_random, fitted, place_items
 from lbmx.model.effects.released import one_block_rows

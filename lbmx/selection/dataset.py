@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lbmx.data.matrix import Matrix
-from lbmx.data.sharded import MeshPlacement
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.sharded import MeshPlacement
+from lbmx.data.operators.stacking import Placement
 from lbmx.families.family import Family
 from lbmx.model import gaps
 from lbmx.model.effects.fitting import encode_random
@@ -17,7 +17,7 @@ from lbmx.model.embedding import Sources, places
 from lbmx.model.encoding import Encoding
 from lbmx.model.proportions import Proportions
 from lbmx.model.spec import CellSpec
-from lbmx.selection.relevance import Agreeing
+from lbmx.selection.starting.relevance import Agreeing
 from lbmx.selection.task import Task, Term, make_task
 
 # A sample has as many rows as hold this many cells, within these limits. A sparse entry counts for

@@ -26,14 +26,14 @@ from lbmx.selection import hierarchy
 from lbmx.selection.criteria import NAMES
 from lbmx.selection.greedy import Search, padded
 from lbmx.selection.hierarchy import Hierarchy
-from lbmx.selection.judge import Verdict, judge
+from lbmx.selection.judging.judge import Verdict, judge
+from lbmx.selection.judging.residuals import dispersion
+from lbmx.selection.judging.trials import Trial
 from lbmx.selection.moves import LONG, LOOSE, SHORT, Explorer, Sizes, ranked
-from lbmx.selection.residuals import dispersion
 from lbmx.selection.sizes import sample_sizes
 from lbmx.selection.solution import Solution, conclude
 from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task
-from lbmx.selection.trials import Trial
 
 _MAX_ITER = 500
 _PLAIN_STARTS = 8

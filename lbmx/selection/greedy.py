@@ -12,10 +12,10 @@ from lbmx.engines.vem import VEM
 from lbmx.inference.driver import Run
 from lbmx.inference.partitions import Partition
 from lbmx.model.effects.shapes import modes
-from lbmx.selection.kmeans import kmeans
 from lbmx.selection.merges import BlockSums
 from lbmx.selection.moves import LONG, LOOSE, Explorer, Sizes
 from lbmx.selection.solution import Solution, conclude
+from lbmx.selection.starting.kmeans import kmeans
 
 _SCREEN, _GLANCE = 15, 4  # iterations for a candidate; where they are costly, for all but the best
 _NEGLIGIBLE = 1e-3  # of the criterion's range: a round that gains less ends a costly search

@@ -12,12 +12,12 @@ from lbmx.inference.engine import Engine
 from lbmx.inference.partitions import Partition, best_match
 from lbmx.model.solvers.updates import has_effects
 from lbmx.selection import splits
-from lbmx.selection.kmeans import kmeans
+from lbmx.selection.judging.residuals import dispersion
 from lbmx.selection.merges import BlockSums
-from lbmx.selection.residuals import dispersion
 from lbmx.selection.solution import conclude
 from lbmx.selection.splits import Splits
-from lbmx.selection.starts import Starts
+from lbmx.selection.starting.kmeans import kmeans
+from lbmx.selection.starting.starts import Starts
 from lbmx.selection.task import Task
 
 LAP, SHORT, LONG = 4, 10, 100  # iterations

@@ -12,7 +12,7 @@ from lbmx.inference.problem import Problem
 from lbmx.model.cells.products import ProductCells
 from lbmx.model.proportions import Proportions
 from lbmx.model.sums import projected_statistics
-from lbmx.selection.kmeans import kmeans
+from lbmx.selection.starting.kmeans import kmeans
 
 _BALANCED, _FREE = 4, 4  # rounds of classification EM
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from lbmx.data.arrays import cast
 from lbmx.data.matrix import Matrix
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.stacking import Placement
 from lbmx.inference.problem import Problem
 from lbmx.model.embedding import Sources, embed_cells, embed_encoding, in_place
 from lbmx.model.encoding import Encoded

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from lbmx.data import sparse
 from lbmx.data.matrix import Matrix
-from lbmx.data.stacking import Placement, stack_statistics
+from lbmx.data.operators import sparse
+from lbmx.data.operators.stacking import Placement, stack_statistics
 from tests import tiny
 
 

@@ -12,9 +12,9 @@ import pytest
 import scipy.sparse as sp
 
 import lbmx
-from lbmx.data import matrix, memory, streamed
+from lbmx.data import matrix, memory
 from lbmx.data.arrays import own_settings
-from lbmx.data.operators import multiply
+from lbmx.data.operators import multiply, streamed
 from tests import tiny
 
 RNG = np.random.default_rng(0)
@@ -125,7 +125,7 @@ import os
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 import jax, jax.numpy as jnp, numpy as np
 from lbmx.data.matrix import Matrix
-from lbmx.data.streamed import Layers, Streamed
+from lbmx.data.operators.streamed import Layers, Streamed
 cells = Streamed(Layers(Matrix(np.ones((200_000, 2))), lambda piece: [piece.values]), 1, 1)
 product = jax.jit(lambda x: cells.product(1, x))
 slow = jax.jit(lambda x: jnp.cos(jnp.sort(x, 0)))

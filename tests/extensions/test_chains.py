@@ -18,7 +18,7 @@ from lbmx.metrics import ari
 from lbmx.model.chains import Chain
 from lbmx.model.proportions import Proportions
 from lbmx.model.spec import CellSpec
-from lbmx.selection.periods import Timeline
+from lbmx.selection.starting.periods import Timeline
 from lbmx.views import matrices
 from tests import oracle
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from lbmx import LatentBlockModel
 from lbmx.metrics import ari
-from lbmx.selection import spectral
+from lbmx.selection.starting import spectral
 
 
 def test_a_wide_matrix_gives_its_leading_singular_vectors_with_no_gram_matrix():

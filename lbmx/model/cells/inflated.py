@@ -17,7 +17,7 @@ from lbmx.data.arrays import cast, einsum, libraries, pytree, static
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Operator
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.stacking import Placement
 from lbmx.data.timed import Timed
 from lbmx.families._poisson import poisson
 from lbmx.families.family import Params

@@ -6,7 +6,7 @@ from typing import Any
 from jax import Array
 
 from lbmx.data.arrays import pytree
-from lbmx.data.sharded import Sharded
+from lbmx.data.operators.sharded import Sharded
 from lbmx.model.cells.chunks import ChunkedCells, Law, Memberships
 
 

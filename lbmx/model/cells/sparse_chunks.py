@@ -17,7 +17,7 @@ from jax import Array, lax
 from lbmx.data.arrays import einsum
 from lbmx.data.compiling import jit
 from lbmx.data.operators import Dense
-from lbmx.data.sparse import Sparse
+from lbmx.data.operators.sparse import Sparse
 from lbmx.model.cells.products import without_nan
 from lbmx.model.cells.tiles import add_up, most_of, negligible, take, tile_count
 

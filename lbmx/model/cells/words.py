@@ -14,7 +14,7 @@ from lbmx.data.compiling import jit
 from lbmx.data.corpus import Corpus
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Operator
-from lbmx.data.stacking import Placement, stack_values
+from lbmx.data.operators.stacking import Placement, stack_values
 from lbmx.families._categorical import categorical
 from lbmx.families.family import Params
 from lbmx.model.cells.products import ProductCells

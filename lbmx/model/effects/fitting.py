@@ -11,7 +11,7 @@ from jax import lax
 from lbmx.data.arrays import cast, host_precision, libraries
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.stacking import Placement
 from lbmx.families.family import Params
 from lbmx.model.effects.chunks import ChunkEffects, own_sites, site_axes
 from lbmx.model.effects.distributions import link

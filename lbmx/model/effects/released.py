@@ -11,7 +11,7 @@ from scipy.special import expit
 from lbmx.data.arrays import host_precision
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.stacking import Placement
 from lbmx.model.effects.chunks import central_coordinates, own_sites, site_axes
 from lbmx.model.encoding import Encoding, encode
 

@@ -28,8 +28,8 @@ from lbmx.model.effects.values import FACTORS, LEVELS
 from lbmx.model.embedding import places
 from lbmx.model.encoding import Encoded, Encoding
 from lbmx.model.moments import cell_moments
-from lbmx.selection.kmeans import kmeans
 from lbmx.selection.solution import Solution
+from lbmx.selection.starting.kmeans import kmeans
 from lbmx.selection.task import Task
 
 # A dense sample has one side of _SHORT at most, and _CELLS cells. A sparse one has _STORED entries.

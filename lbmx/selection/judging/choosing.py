@@ -14,15 +14,15 @@ from lbmx.model.effects.distributions import link
 from lbmx.model.effects.values import BATCHES
 from lbmx.model.encoding import Encoding
 from lbmx.model.spec import CellSpec
-from lbmx.selection import factors
-from lbmx.selection.candidates import Cells, candidates
 from lbmx.selection.dataset import Dataset
 from lbmx.selection.descent import extended
 from lbmx.selection.fitting import Outcome, carry_out, ensemble, interrupted, restated
-from lbmx.selection.judge import Verdict, by_neighbours, judge
+from lbmx.selection.judging import factors
+from lbmx.selection.judging.candidates import Cells, candidates
+from lbmx.selection.judging.judge import Verdict, by_neighbours, judge
+from lbmx.selection.judging.trials import Trial
 from lbmx.selection.spec import ModelSpec
 from lbmx.selection.task import Task
-from lbmx.selection.trials import Trial
 
 _BATCH_ROUNDS = 2  # of estimating the batches' effects anew, and then choosing the level anew
 

@@ -15,6 +15,7 @@ from jax.experimental.sparse import BCSR
 from jaxtyping import Int, Integer, Real
 
 from lbmx.data.arrays import aligned, einsum, pytree, signs, static
+from lbmx.data.compiling import jit
 
 _PANEL = 64  # wider operands fall out of the cache
 _GATHERED = 2**26  # numbers that the portable product holds at once
@@ -164,7 +165,7 @@ def _chunk_sums(data: Array, indices: Array, other: Array) -> Array:
     return sum(terms, start=next(terms))
 
 
-@jax.jit  # so that each shape is traced once, however many programs hold it
+@jit()  # so that each shape is traced once, however many programs hold it
 def _chunked_product(matrix: CSR, other: Array) -> Array:
     tops, span, rows = jnp.asarray(matrix.tops), matrix.span, matrix.rows
     (bands, slabs), width = tops.shape, other.shape[1]

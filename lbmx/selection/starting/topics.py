@@ -15,7 +15,7 @@ from lbmx.inference.partitions import Partition
 from lbmx.model.cells.words import WordCells, fit_topics
 from lbmx.model.solvers.augmented import statistics_of
 from lbmx.selection.greedy import padded
-from lbmx.selection.kmeans import kmeans
+from lbmx.selection.starting.kmeans import kmeans
 
 _GROUPS, _RANK = 12, 8
 _GROWTHS = 3

@@ -16,11 +16,11 @@ from lbmx.inference.partitions import Partition
 from lbmx.model.spec import CellSpec
 from lbmx.selection.descent import descend
 from lbmx.selection.greedy import Search, padded
+from lbmx.selection.judging.residuals import Residuals, residuals, resolution, standing_out
 from lbmx.selection.merges import BlockSums
 from lbmx.selection.moves import LAP, LONG, LOOSE, Explorer, Sizes, ranked
-from lbmx.selection.residuals import Residuals, residuals, resolution, standing_out
 from lbmx.selection.solution import Solution, conclude
-from lbmx.selection.starts import KINDS
+from lbmx.selection.starting.starts import KINDS
 from lbmx.selection.task import Task
 
 FINE, FINEST = 48, 192  # clusters on a side: at first, and after doubling

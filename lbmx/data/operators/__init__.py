@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from lbmx.data.arrays import aligned, einsum, pytree, signs
 from lbmx.data.compiling import jit
-from lbmx.data.sparse import Sparse
+from lbmx.data.operators.sparse import Sparse
 
 SMALL = 2**23  # numbers
 

@@ -15,8 +15,8 @@ from jaxtyping import Int
 from lbmx.data.arrays import pytree, static
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Dense, Operator
-from lbmx.data.sparse import Sparse, interleave, padded_length, to_csr
-from lbmx.data.stacking import Placement
+from lbmx.data.operators.sparse import Sparse, interleave, padded_length, to_csr
+from lbmx.data.operators.stacking import Placement
 
 ROWS = "rows"
 _ONE_BY_ONE = (

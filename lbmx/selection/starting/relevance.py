@@ -9,8 +9,8 @@ import numpy as np
 from lbmx.data.eigen import top_left_vectors
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
-from lbmx.selection.kmeans import kmeans
-from lbmx.selection.spectral import Residuals
+from lbmx.selection.starting.kmeans import kmeans
+from lbmx.selection.starting.spectral import Residuals
 
 _SEEDS, _ROUNDS = 256, 5
 _NUMBERS = 2**23  # in a basis for the columns

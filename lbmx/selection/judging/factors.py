@@ -12,7 +12,7 @@ from lbmx.model.effects.values import FACTORS, LEVELS, NAMES
 from lbmx.model.encoding import Encoding
 from lbmx.model.spec import CellSpec
 from lbmx.selection.dataset import Dataset
-from lbmx.selection.trials import Trial
+from lbmx.selection.judging.trials import Trial
 
 MOST = 6  # factors that are tried unasked
 _COARSE = 4  # clusters, up to which each level of the plain cells is a start

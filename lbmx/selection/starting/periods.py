@@ -22,10 +22,10 @@ from lbmx.model.encoding import Encoding
 from lbmx.model.sums import projected_statistics
 from lbmx.selection.dataset import Dataset
 from lbmx.selection.greedy import Search, padded
-from lbmx.selection.kmeans import kmeans
-from lbmx.selection.spectral import Residuals
+from lbmx.selection.judging.trials import Trial
+from lbmx.selection.starting.kmeans import kmeans
+from lbmx.selection.starting.spectral import Residuals
 from lbmx.selection.task import Task
-from lbmx.selection.trials import Trial
 
 _SWEEPS = 2  # for each fresh attempt at one period's labels
 _ROUNDS = 6  # of subspace iteration

@@ -12,14 +12,14 @@ import numpy as np
 from lbmx.constants import CROWDED, FAINT
 from lbmx.inference.partitions import Partition
 from lbmx.model.transforms import nearest
-from lbmx.selection import factors
-from lbmx.selection.neighbours import (
+from lbmx.selection.judging import factors
+from lbmx.selection.judging.neighbours import (
     Neighbours,
     links_of,
     profiles,
     some_rows,
 )
-from lbmx.selection.trials import FINE, FINEST, Trial
+from lbmx.selection.judging.trials import FINE, FINEST, Trial
 
 _ROUNDS = 2  # of moves that a candidate has before it is tested
 

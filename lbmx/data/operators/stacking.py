@@ -11,8 +11,8 @@ import numpy as np
 from lbmx.data.arrays import aligned
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import SMALL, Dense, Operator, PlusLowRank, small
-from lbmx.data.sparse import CSR, Sparse, interleave, padded_length, to_bands, to_csr
-from lbmx.data.streamed import Layers, Streamed, StreamedMatrix
+from lbmx.data.operators.sparse import CSR, Sparse, interleave, padded_length, to_bands, to_csr
+from lbmx.data.operators.streamed import Layers, Streamed, StreamedMatrix
 from lbmx.data.timed import Timed
 
 Statistics = Callable[[np.ndarray], Iterable[np.ndarray]]

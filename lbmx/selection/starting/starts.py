@@ -8,8 +8,8 @@ import numpy as np
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.model.cells.products import ProductCells
-from lbmx.selection.kmeans import kmeans
-from lbmx.selection.spectral import embed, presence
+from lbmx.selection.starting.kmeans import kmeans
+from lbmx.selection.starting.spectral import embed, presence
 
 KINDS = ("mixed", "spectral", "kmeans", "random")
 

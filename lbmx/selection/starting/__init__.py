@@ -1,0 +1,1 @@
+"""The partitions from which a fit starts."""
