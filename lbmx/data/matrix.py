@@ -178,6 +178,10 @@ class Matrix:
         extremes = low[count > 0].min(), high[count > 0].max()
         return Profile(*totals, float(centre), float(variance), *extremes, bool(whole.all()))
 
+    @property
+    def mostly_missing(self) -> bool:
+        return bool(self.profile.observed < np.prod(self.shape, dtype=float) / 2)
+
     def total(self, function: Callable[[np.ndarray], np.ndarray]) -> float:
         """Sum a function over the stored, observed values."""
         sums = [np.nansum(function(run.astype(np.float64))) for _, run in self._runs()]

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 
-from lbmx.families._categorical import bernoulli, categorical
-from lbmx.families._gaussian import gaussian
-from lbmx.families._heavy_tails import negative_binomial, student_t
-from lbmx.families._hurdle import hurdle
-from lbmx.families._multivariate import multivariate_gaussian
-from lbmx.families._ordinal import ordinal
-from lbmx.families._poisson import poisson
+from lbmx.families._categorical import Bernoulli, Categorical, bernoulli, categorical
+from lbmx.families._gaussian import Gaussian, gaussian
+from lbmx.families._heavy_tails import NegativeBinomial, StudentT, negative_binomial, student_t
+from lbmx.families._hurdle import Hurdle, hurdle
+from lbmx.families._multivariate import (
+    DiagonalGaussian,
+    FullGaussian,
+    LowRankGaussian,
+    multivariate_gaussian,
+)
+from lbmx.families._ordinal import Ordinal, ordinal
+from lbmx.families._poisson import Poisson, poisson
 from lbmx.families.family import Family
 
 __all__ = [
@@ -37,6 +42,20 @@ BY_NAME: dict[str, Callable[..., Family]] = {
         student_t,
         hurdle,
     )
+}
+# The kind under which a saved file holds each declaration. These never change.
+SAVED_AS: dict[str, type] = {
+    "gaussian": Gaussian,
+    "bernoulli": Bernoulli,
+    "poisson": Poisson,
+    "negative_binomial": NegativeBinomial,
+    "student_t": StudentT,
+    "hurdle": Hurdle,
+    "categorical": Categorical,
+    "ordinal": Ordinal,
+    "full_gaussian": FullGaussian,
+    "diagonal_gaussian": DiagonalGaussian,
+    "low_rank_gaussian": LowRankGaussian,
 }
 
 

@@ -59,6 +59,11 @@ class Observed:
     def graph(self) -> bool:
         return self.ends[0] == self.ends[1]
 
+    @property
+    def wide(self) -> bool:
+        """Whether irrelevant columns and factors are tried unasked."""
+        return self.matrix.shape[1] > self.matrix.shape[0]
+
     def places(self) -> list[np.ndarray]:
         """Where the rows and the columns are in their label sets."""
         return list(
@@ -67,9 +72,9 @@ class Observed:
 
     def settled(self) -> "Observed":
         """Without the options that only wide data get unasked, since a sample may be wider."""
-        asked, (n, d) = self.asked, self.matrix.shape
+        asked = self.asked
         plain = replace(asked, n_factors=asked.n_factors or 0, irrelevant=bool(asked.irrelevant))
-        return self if d > n else replace(self, asked=plain)
+        return self if self.wide else replace(self, asked=plain)
 
     def part(self, matrix: Matrix, rows: Any, columns: Any = slice(None)) -> "Observed":
         """With the cells of some rows and columns, and what goes with those."""

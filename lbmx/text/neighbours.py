@@ -3,12 +3,11 @@
 import numpy as np
 from sklearn.preprocessing import normalize
 
+from lbmx.constants import RIDGE
 from lbmx.data.eigen import top_eigenpairs
 
 # Whatever compares all pairs of words takes a sample, so that its cost is bounded.
 _MOST_PAIRED = 2000
-# The share of the neighbours' mean variance that is added in every direction.
-_RIDGE = 0.5
 # A word with this cosine is the word itself or a copy, whose difference from it is rounding.
 _COPY = 0.9999
 
@@ -38,7 +37,7 @@ def neighbour_projection(
     differences = differences.reshape(-1, scores.shape[1])
     variances, axes = np.linalg.eigh(differences.T @ differences)
     # Among a few words there may be no similar pair, and then no direction is favoured.
-    whitening = axes / np.sqrt(variances / variances.mean() + _RIDGE) if variances.any() else axes
+    whitening = axes / np.sqrt(variances / variances.mean() + RIDGE) if variances.any() else axes
     white = (scores - scores.mean(0)) @ whitening
     return whitening @ top_eigenpairs(white.T @ white, n_components)[1]
 

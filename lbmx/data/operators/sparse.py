@@ -21,7 +21,7 @@ _PANEL = 64  # wider operands fall out of the cache
 _GATHERED = 2**26  # numbers that the portable product holds at once
 _NEIGHBOURS = 32
 _BAND, _RUN = 8192, 32  # columns in a band, and entries of a row in it: at least, on average
-_SMALL, _SLAB = 2**20, 2**18  # entries
+SMALL_SPARSE, _SLAB = 2**20, 2**18  # entries
 
 
 @pytree
@@ -82,7 +82,7 @@ def to_bands(layers: list[Any], dtype: Any) -> CSR:
     """The interleaved layers, CSR or CSC. Large ones get bands, chunks and narrow types."""
     d, rows = layers[0].shape[1], layers[0].shape[0] * len(layers)
     entries = sum(layer.nnz for layer in layers)
-    if padded_length(entries) <= _SMALL or entries < 8 * rows:
+    if padded_length(entries) <= SMALL_SPARSE or entries < 8 * rows:
         return to_csr(interleave(layers), dtype)
     bands = max(1, min(round(d / _BAND), entries // (rows * _RUN))) if d >= 4 * _BAND else 1
     chunk, width = 16 if entries >= 28 * rows * bands else 8, -(-d // bands)
@@ -279,7 +279,7 @@ class Sparse:
 
     @property
     def small(self) -> bool:
-        return self.entries <= _SMALL and all(x.rows <= 2**15 for x in self.sides)
+        return self.entries <= SMALL_SPARSE and all(x.rows <= 2**15 for x in self.sides)
 
     @cached_property
     def _on_host(self) -> list[Any]:

@@ -11,7 +11,15 @@ import numpy as np
 from lbmx.data.arrays import aligned
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import SMALL, Dense, Operator, PlusLowRank, small
-from lbmx.data.operators.sparse import CSR, Sparse, interleave, padded_length, to_bands, to_csr
+from lbmx.data.operators.sparse import (
+    CSR,
+    SMALL_SPARSE,
+    Sparse,
+    interleave,
+    padded_length,
+    to_bands,
+    to_csr,
+)
 from lbmx.data.operators.streamed import Layers, Streamed, StreamedMatrix
 from lbmx.data.timed import Timed
 
@@ -51,8 +59,8 @@ def best_storage(matrix: Matrix) -> Matrix:
     profile, cells = matrix.profile, matrix.shape[0] * matrix.shape[1]
     if matrix.sparse:
         stored = profile.nonzero if matrix.fill == 0 else profile.observed
-        # From a quarter on, NumPy's dense product is the quicker, if it has few enough cells.
-        most = cells / (4 if cells <= SMALL else 2)
+        # Some matrices are small enough for the host only when they are dense.
+        most = min(cells / 2, SMALL_SPARSE if cells <= SMALL else np.inf)
         return matrix.to_dense() if stored > most else matrix
     if matrix.cell_shape or cells < 10**5:
         return matrix

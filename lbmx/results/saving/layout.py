@@ -6,6 +6,8 @@ renamed: only this table then changes. A key that a file lacks takes its attribu
 
 from typing import Any
 
+from lbmx.families import SAVED_AS
+
 
 class Record:
     """Where the attributes of a dataclass or a named tuple go. `home` is imported when needed.
@@ -186,17 +188,10 @@ KINDS: dict[str, Record] = {
     "family": Record(
         "families.family.Family", declaration="distribution", scope="scope", covariates="covariates"
     ),
-    "gaussian": Record("families._gaussian.Gaussian"),
-    "bernoulli": Record("families._categorical.Bernoulli"),
-    "poisson": Record("families._poisson.Poisson"),
-    "negative_binomial": Record("families._heavy_tails.NegativeBinomial"),
-    "student_t": Record("families._heavy_tails.StudentT"),
-    "hurdle": Record("families._hurdle.Hurdle"),
-    "categorical": Record("families._categorical.Categorical"),
-    "ordinal": Record("families._ordinal.Ordinal"),
-    "full_gaussian": Record("families._multivariate.FullGaussian"),
-    "diagonal_gaussian": Record("families._multivariate.DiagonalGaussian"),
-    "low_rank_gaussian": Record("families._multivariate.LowRankGaussian"),
+    **{
+        kind: Record(f"{x.__module__}.{x.__name__}".removeprefix("lbmx."))
+        for kind, x in SAVED_AS.items()
+    },
     # Engines
     "vem": Record("engines.vem.VEM"),
     "cem": Record("engines.cem.CEM"),

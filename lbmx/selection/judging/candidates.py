@@ -32,8 +32,6 @@ class Facts:
     none_negative: bool
     often_zero: bool  # 0 is the commonest value
     mostly_zero: bool
-    mostly_missing: bool
-    uncorrelated: bool
 
     @classmethod
     def of(cls, matrix: Matrix, some: Matrix) -> "Facts":
@@ -48,8 +46,6 @@ class Facts:
             profile.low >= 0 or _few(matrix, count_bounds(matrix)),
             zeros > max(commonest, 1),
             zeros > profile.nonzero,
-            profile.observed < np.prod(matrix.shape, dtype=float) / 2,
-            _uncorrelated(matrix),
         )
 
 
@@ -92,7 +88,7 @@ def _variants(
     term: Observed, plain: CellSpec, options: Sequence[tuple[str, ...]]
 ) -> Iterator[CellSpec]:
     """A family with each of these effects, or with those that were asked for."""
-    asked, (n, d) = term.asked, term.matrix.shape
+    asked = term.asked
     forms = plain.family.closed_forms
     blocks = "pooled" if term.graph and plain.cells and forms and forms.massive else "free"
     plain = replace(plain, held=asked.held, n_factors=asked.n_factors or 0, blocks=blocks)
@@ -101,7 +97,7 @@ def _variants(
     ]
     yield from [] if asked.irrelevant else specs
     # An irrelevant column has its own level, and its own unit if the others have theirs.
-    if asked.irrelevant or (asked.irrelevant is None and d > n and not term.graph):
+    if asked.irrelevant or (asked.irrelevant is None and term.wide):
         if asked.effects is None and link(plain.family) == "identity":
             specs = [specs[0], replace(plain, effects=NAMES[1:])][: len(specs)]
         # Effects on the log-odds, and factors of counts, have no closed forms for tied blocks.
@@ -144,7 +140,11 @@ def _table(term: Observed, matrix: Matrix) -> Table:
     free = not (given or asked.raw or term.mask or term.known.offset is not None)
 
     # A reduction's axes share a unit, and their spreads are all that shows of a pattern.
-    if facts.uncorrelated and free and not (facts.whole or term.graph or term.known.beyond_levels):
+    if (
+        free
+        and not (facts.whole or term.graph or term.known.beyond_levels)
+        and _uncorrelated(matrix)
+    ):
         return Table(
             [[replace(shared, transform="axes")]], [replace(shared, transform="directions")], shared
         )
@@ -200,7 +200,7 @@ def _table(term: Observed, matrix: Matrix) -> Table:
     if not (facts.mostly_zero or facts.two_values or term.graph):
         views += [replace(shared, transform=x) for x in ("range", "ranks", "logs", "directions")]
     # Where most cells are missing, a view's neighbours would share few of them.
-    return Table(groups, views if free and not facts.mostly_missing else [], shown)
+    return Table(groups, views if free and not matrix.mostly_missing else [], shown)
 
 
 def _zipped(lists: Sequence[Sequence[Any]]) -> list[Any]:

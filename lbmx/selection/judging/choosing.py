@@ -164,9 +164,10 @@ def _conjugate(cells: CellSpec) -> bool:
 def _rated(data: Dataset, task: Task) -> bool:
     """Whether the cells are ratings: mostly missing, so that predicting them is what matters."""
     matrix, encoding = data.terms[0].matrix, task.encoded[0].encoding
-    gaps = matrix.profile.observed < np.prod(matrix.shape, dtype=float) / 2
     alone = sum(not term.mask for term in data.terms) == 1
-    return bool(gaps and alone and task.conjugate and "row" in encoding.effects.rows)
+    return bool(
+        matrix.mostly_missing and alone and task.conjugate and "row" in encoding.effects.rows
+    )
 
 
 def finished(

@@ -75,12 +75,8 @@ def beside(data: Dataset, make: Maker, leader: Trial) -> list[Trial]:
     Clusters that only slice a factor are more than the directions that they span.
     """
     term, (cells, *others) = data.terms[0], leader.cells
-    wanted = term.asked.n_factors is None and term.matrix.shape[1] > term.matrix.shape[0]
-    if (
-        others
-        or term.graph
-        or not (wanted and leader.best and link(cells.family) in ("identity", "log"))
-    ):
+    wanted = term.asked.n_factors is None and term.wide and not others
+    if not (wanted and leader.best and link(cells.family) in ("identity", "log")):
         return []
     count = leader.rank(MOST, spread=True)
     if not count or (count >= leader.best.sizes[0] - 1 and leader.test()):

@@ -114,7 +114,8 @@ def by_neighbours(contestants: Sequence[Trial], given: Neighbours | None) -> Ver
         for number in range(1 + (light and len(contestants) == 1)):
             trial.descend(number)
     # A view whose residuals show no pattern with one cluster has only noise to say.
-    telling = [x for x in contestants if len(contestants) == 1 or x.strength] or contestants
+    telling = [x for x in contestants if len(contestants) == 1 or x.mixes_columns or x.strength]
+    telling = contestants if all(x.mixes_columns for x in telling) else telling
     rows = given.rows if given else some_rows(contestants[0].task.problem.lengths[0])
     neighbours = _pooled(telling, rows, given)
     for trial in contestants:
@@ -132,6 +133,8 @@ def by_neighbours(contestants: Sequence[Trial], given: Neighbours | None) -> Ver
 def _fits_after_all(leader: Trial, cleaned: Sequence[Trial]) -> bool:
     """Where some level leaves no pattern, a candidate that wanted many clusters may yet fit."""
     search = leader.search
+    if not (leader.shaped or leader.shaped_at(cleaned[0].clean.partition("merged"))):
+        return False
     search.finest = cleaned[0].fine
     search.visit(trial.with_columns(trial.clean, True) for trial in cleaned)
     search.visit([search.peak(leader.explorer.table(search.finest)).partition("merged")])
@@ -148,6 +151,7 @@ def _by_residuals(contestants: Sequence[Trial], winner: Trial) -> tuple[Trial, P
     model of the noise's own shape comes first, then the views, and each yields only to one that
     shows clearly more.
     """
+    contestants = [trial for trial in contestants if not trial.mixes_columns] or contestants
     most = max(trial.strength for trial in contestants)
     order = sorted(contestants, key=lambda trial: not trial.shaped)
     first = next(trial for trial in order if trial.strength >= max(most - 1, most > 0))

@@ -301,7 +301,7 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
     if not located:
         gaps = gaps.clip(-(reach := _reach(variance, cells)), reach)
     values = (gaps / scales[0] / scales[1]).astype(np.float32)
-    if view in ("axes", "directions"):  # on any other axes, unequal spreads are correlations
+    if view == "axes":  # on any other axes, unequal spreads are correlations
         values = dct(values, norm="ortho")
     found = replace(
         found,

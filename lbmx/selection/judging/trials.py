@@ -84,6 +84,10 @@ class Trial:
             self.fits = self.shaped = False
         return self.fits
 
+    def shaped_at(self, partition: Partition) -> bool:
+        """Whether the residuals of some clusters have the family's spread and shape."""
+        return all(each.shaped for each in residuals(self.task, self._solution(partition, LAP)))
+
     def _solution(self, partition: Partition, steps: int) -> Solution:
         """The fit from some labels, which need not hold those that are known."""
         problem, explorer = self.task.problem, self.explorer
@@ -222,6 +226,11 @@ class Trial:
     @property
     def fine(self) -> Any:
         return self.path[-1].partition("merged") if self.level else None
+
+    @property
+    def mixes_columns(self) -> bool:
+        """Whether its view does, so that even noise would show some pattern in it."""
+        return any(x.transform == "directions" for x in self.cells)
 
     @property
     def strength(self) -> float:
