@@ -105,7 +105,9 @@ class _Court:
                 return replace(verdict, winner=new, leader=new)
         near = verdict.neighbours
         near = replace(near, rows=rows[near.rows]) if near and rows is not None else near
-        if rows is not None and verdict.rule == "neighbours" and not (leader and leader.shaped):
+        if verdict.rule == "neighbours" and (
+            new.mixes_columns or (rows is not None and not (leader and leader.shaped))
+        ):
             found = by_neighbours([new], near)  # more rows would hide no flaw
             return replace(found, leader=new if winner is leader else leader)
         if winner is leader or not verdict.tried:

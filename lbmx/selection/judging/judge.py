@@ -151,7 +151,6 @@ def _by_residuals(contestants: Sequence[Trial], winner: Trial) -> tuple[Trial, P
     model of the noise's own shape comes first, then the views, and each yields only to one that
     shows clearly more.
     """
-    contestants = [trial for trial in contestants if not trial.mixes_columns] or contestants
     most = max(trial.strength for trial in contestants)
     order = sorted(contestants, key=lambda trial: not trial.shaped)
     first = next(trial for trial in order if trial.strength >= max(most - 1, most > 0))
@@ -190,6 +189,8 @@ def judge(
         verdict.winner,
         replace(verdict, leader=leaders[-1] if leaders else None, tried=tried),
     )
+    contestants = [trial for trial in contestants if not trial.mixes_columns] or contestants
+    winner = winner if winner in contestants else max(contestants, key=lambda trial: trial.score)
     cleaned = [trial for trial in dict.fromkeys([winner, *last]) if trial.clean]
     for leader in leaders if cleaned else ():
         if _fits_after_all(leader, cleaned):

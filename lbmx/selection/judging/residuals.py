@@ -307,7 +307,7 @@ def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int
         found,
         values=values,
         taken=taken[:, taken.any(0)],
-        located=located and view not in ("ranks", "logs", "directions"),  # which even out the rows
+        located=located and view not in ("ranks", "logs"),  # which even out the rows' sizes
         shaped=shaped,
         dispersion=dispersion,
     )

@@ -229,7 +229,7 @@ class Trial:
 
     @property
     def mixes_columns(self) -> bool:
-        """Whether its view does, so that even noise would show some pattern in it."""
+        """Whether its view does, so that its residuals' patterns are partly its own."""
         return any(x.transform == "directions" for x in self.cells)
 
     @property
