@@ -32,8 +32,8 @@ CROWDED = 0.7
 FAINT = 1 - 0.5**0.5
 # A direction in which neighbours differ by this share of the usual loses half its variance.
 RIDGE = 0.5
-# Clusters only cut up a continuum if they keep this share of the neighbours, so that borders are
-# thin, and if every border still parts this share of what a cut through a cluster would.
+# Clusters only cut up a continuum if they keep this share of the neighbours that chance would
+# part, and if every border still parts this share of what a cut through a cluster would.
 CONTINUUM = 0.75
 
 # Stray cells

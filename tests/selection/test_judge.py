@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
@@ -307,3 +308,15 @@ def test_a_constant_category_joins_other_categories():
     assert {x.name: list(x.columns) for x in parts} == {"gaussian": [1], "categorical": [0, 2]}
     with pytest.raises(ValueError, match="'veil' has one level"):
         fit(frame.drop(columns="cap"))
+
+
+@pytest.mark.slow
+def test_a_level_does_not_take_the_place_of_the_clusters_that_were_asked_for():
+    """The classes differ along the columns' one factor, where k-means is about the best rule."""
+    gaps = []
+    for rng in map(np.random.default_rng, range(8)):
+        z = rng.integers(2, size=30)
+        X = z[:, None] + rng.normal(0, 0.2**0.5, (30, 1)) + rng.normal(0, 0.8**0.5, (30, 300))
+        peer = KMeans(2, n_init=10, random_state=0).fit(X).labels_
+        gaps.append(accuracy(z, peer) - accuracy(z, fit(X, n_clusters=(2, "auto")).labels_))
+    assert np.mean(gaps) < 0.03

@@ -4,7 +4,7 @@ Where a candidate fits the cells, ICL chooses. Elsewhere ICL would take every fl
 a cluster, and the rows' nearest neighbours choose.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -49,10 +49,21 @@ def _adds_nothing(trial: Trial, leader: Trial) -> bool:
     return trial.search.peak(table).sizes == table.sizes
 
 
+def _standing(trials: Sequence[Trial]) -> Iterator[Trial]:
+    """Those whose ICL is to be believed, from the highest.
+
+    If rows' effects do as well with no clusters as with those asked for, they took their place.
+    """
+    bar = -np.inf
+    for trial in sorted(trials, key=lambda trial: -trial.icl):
+        bar = max(bar, trial.unclustered_icl)
+        if trial.stands() and (trial.icl > bar or trial.unclustered_icl == -np.inf):
+            yield trial
+
+
 def _leader(trials: Sequence[Trial]) -> Trial:
-    """The one with the highest ICL that stands."""
-    order = sorted(trials, key=lambda trial: -trial.icl)
-    return next((trial for trial in order if len(order) == 1 or trial.stands()), order[0])
+    highest = max(trials, key=lambda trial: trial.icl)
+    return next(_standing(trials), highest) if len(trials) > 1 else highest
 
 
 def _lead(
@@ -86,8 +97,8 @@ def _lead(
         return leader
     # A model that fits is believed if the leader, which does not, asks for no more clusters.
     size = leader.best.sizes[0]
-    agreeing = [x for x in own if x.fits and x.best and x.best.sizes[0] == size and x.test()]
-    return _leader(agreeing) if agreeing else leader
+    agreeing = (x for x in _standing(own) if x.fits and x.search.best.sizes[0] == size and x.test())
+    return next(agreeing, leader)
 
 
 def _pooled(trials: Sequence[Trial], rows: np.ndarray, given: Neighbours | None) -> Neighbours:

@@ -50,6 +50,11 @@ def _score(parted: float, chance: float) -> float:
     return float(chance - np.sqrt(max(parted * chance, 0)))
 
 
+def _chance(labels: np.ndarray) -> float:
+    """The share of all pairs that a partition parts."""
+    return 1 - np.sum((np.bincount(labels) / len(labels)) ** 2)
+
+
 def _link_score(links: sp.csr_array, labels: np.ndarray) -> float:
     marks = one_hot(labels, labels.max() + 1).astype(float)
     shares = marks.T @ (links @ marks) / links.sum()
@@ -67,9 +72,7 @@ class Neighbours:
     def score(self, labels: np.ndarray) -> float:
         """Linked nodes are neighbours too, as far as links join nodes that are alike."""
         own = labels[self.rows]
-        found = _score(
-            np.mean(own[self.near] != own[:, None]), 1 - np.sum((np.bincount(own) / len(own)) ** 2)
-        )
+        found = _score(np.mean(own[self.near] != own[:, None]), _chance(own))
         if self.links is None:
             return found
         return (found + max(_link_score(self.links, labels), 0)) / 2
@@ -78,6 +81,7 @@ class Neighbours:
         """Whether the clusters keep nearly all neighbours, and yet none of them is set apart.
 
         One is set apart if it parts fewer neighbours from the next than halving a cluster does.
+        A single border tells nothing: groups within groups give one too.
         """
         count = self.near.shape[1]
         pairs = np.repeat(self.rows, count), self.rows[self.near.ravel()]
@@ -90,8 +94,13 @@ class Neighbours:
         # A split that only peels a few rows off counts for that little.
         splits = np.diff([np.exp(entr(np.bincount(z) / len(z)).sum()) for z in (labels, finer)])[0]
         halving = (within.sum() - np.trace(within) - between.sum() / 2) / max(splits, 1)
-        kept = 1 - between.sum() / 2 / within.sum()
-        return splits > 0 and kept > CONTINUUM and between.max(1).min() > CONTINUUM * halving > 0
+        kept = 1 - between.sum() / 2 / within.sum() / max(_chance(labels), 1e-9)
+        return (
+            splits > 0
+            and len(between) > 2
+            and kept > CONTINUUM
+            and between.max(1).min() > CONTINUUM * halving > 0
+        )
 
 
 def links_of(task: Task) -> sp.csr_array | None:

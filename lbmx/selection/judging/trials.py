@@ -103,8 +103,7 @@ class Trial:
         if (best := self.best) is None:
             return False
         if best not in self._standing:
-            flaws = self._has_spike, self._levels_compete, self._displaces_rows
-            self._standing[best] = not any(flaw(best) for flaw in flaws)
+            self._standing[best] = not (self._has_spike(best) or self._levels_compete(best))
         return self._standing[best]
 
     def _has_spike(self, best: Solution) -> bool:
@@ -135,19 +134,19 @@ class Trial:
                 return True
         return False
 
-    def _displaces_rows(self, best: Solution) -> bool:
-        """Whether, given the clusters, the rows' effects or factors do as well without them."""
-        if self.allowed[0][0] == 1 or not any(
-            x.n_factors or "row" in x.effects for x in self.cells
-        ):
-            return False
-        partition = best.partition
+    @cached_property
+    def unclustered_icl(self) -> float:
+        """Where K is given, the ICL of the rows' effects or factors with no clusters; else -inf."""
+        own = any(x.n_factors or "row" in x.effects for x in self.cells)
+        if self.allowed[0][0] == 1 or not (own and self.best):
+            return -np.inf
+        partition = self.best.partition
         together = self.explorer.table(partition.relabel(0, 0 * partition.labels[0], 1))
         *_, pooled = max(
             (table.icl(), -i, table)
             for i, table in enumerate(together.path((1,) * len(partition.sizes)))
         )
-        return self.icl <= self._solution(pooled.partition("merged"), 2 * LAP).criteria["icl"]
+        return self._solution(pooled.partition("merged"), 2 * LAP).criteria["icl"]
 
     def descend(self, number: int, most: int = FINE) -> None:
         """Add a path of levels: a short fit with many clusters, whose rows are then merged."""
