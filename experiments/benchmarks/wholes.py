@@ -7,6 +7,7 @@ from typing import Any
 from unittest import mock
 
 import jax
+import numpy as np
 from sklearn.cluster import SpectralCoclustering
 from sklearn.metrics import adjusted_mutual_info_score as ami
 
@@ -48,16 +49,19 @@ def spectral(options: Namespace) -> Iterator[dict]:
         yield _race(name, "SpectralCoclustering", runs, classes, repeats, SPECTRAL[name])
 
 
-def compiled(options: Namespace) -> Iterator[dict]:
-    """The part of a warm fit that passes outside the compiled programs."""
-    name = "gaussian-medium" if options.quick else "gaussian-large"
-    (X, classes, _), model, inside = load(name), estimator(name), []
+def _hosted(name: str) -> dict:
+    (X, classes, _), model, calls = load(name), estimator(name), []
+
+    def size(arrays: Any, kind: type) -> int:
+        return sum(x.nbytes for x in jax.tree.leaves(arrays) if isinstance(x, kind))
 
     def timed(*key: Any, program: Callable = compiling._program) -> Callable:
         def call(*arguments: Any, **named: Any) -> Any:
             start = timing.clock()
             result = jax.block_until_ready(program(*key)(*arguments, **named))
-            inside.append(timing.clock() - start)
+            calls.append(
+                (timing.clock() - start, size(arguments, np.ndarray), size(result, jax.Array))
+            )
             return result
 
         return call
@@ -67,5 +71,14 @@ def compiled(options: Namespace) -> Iterator[dict]:
         start = timing.clock()
         model.fit(X)
         whole = timing.clock() - start
-    line = timing.ratio(f"{name}, on the host", "the whole fit", whole - sum(inside), whole, 0.05)
-    yield line | {"our AMI": ami(classes, model.labels_)}
+    inside, sent, returned = np.reshape(calls, (-1, 3)).sum(0)
+    line = timing.ratio(f"{name}, on the host", "the whole fit", whole - inside, whole, 0.05)
+    moved = {"MB sent": sent / 1e6, "MB fetched, at most": returned / 1e6}
+    return line | {"our AMI": ami(classes, model.labels_)} | moved
+
+
+def compiled(options: Namespace) -> Iterator[dict]:
+    """The part of a warm fit that passes outside the compiled programs, and what those exchange."""
+    return map(
+        _hosted, ["gaussian-medium"] if options.quick else ["gaussian-large", "counts-large"]
+    )
