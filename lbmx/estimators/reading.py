@@ -127,7 +127,7 @@ def _effects(model: Any, family: Family | None, mixed: bool, symmetric: bool) ->
 
 
 def _asked(model: Any, family: Family | None, mixed: bool, symmetric: bool) -> Asked:
-    """Under a family that is named, "auto" adds factors or irrelevant columns only in a search."""
+    """Under a family that is named, "auto" adds further parts to the model only in a search."""
     count, irrelevant = getattr(model, "n_factors", 0), getattr(model, "irrelevant_columns", False)
     one_of("irrelevant_columns", irrelevant, ("auto", True, False))
     if not (isinstance(count, str) and count == "auto"):
@@ -158,6 +158,7 @@ def _asked(model: Any, family: Family | None, mixed: bool, symmetric: bool) -> A
         (None if free and not collapses(last) else False) if irrelevant == "auto" else irrelevant,
         # Draws and intervals are of use only in the data's units.
         isinstance(last, Sampler) or type(last).posterior is not Engine.posterior,
+        family is None or free,
     )
 
 

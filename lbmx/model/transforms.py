@@ -25,10 +25,13 @@ DESCRIPTIONS = {
 }
 
 
+def _some(matrix: Matrix) -> Matrix:
+    return matrix.sampled(min(_ROWS, max(50, _CELLS // matrix.shape[1])))[1]
+
+
 def sample_rows(matrix: Matrix) -> np.ndarray:
     """Some of the rows, with each column sorted, and its missing cells last."""
-    count = min(_ROWS, max(50, _CELLS // matrix.shape[1]))
-    return np.sort(matrix.sampled(count)[1].to_dense().values, 0).astype(float)
+    return np.sort(_some(matrix).to_dense().values, 0).astype(float)
 
 
 def nearest(points: np.ndarray) -> np.ndarray:
@@ -104,7 +107,7 @@ class Transform:
             marks = np.array([[0.0], [1.0]])
             return cls(kind, 1.0, ends, marks if profile.mean <= ends.mean() else 1 - marks)
         if kind in ("damped", "logs"):
-            sizes = np.abs(matrix.sample(20_000))
+            sizes = np.abs(_some(matrix).sample(20_000))
             unit = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
             if kind == "damped":  # a row of the usual total is counted in the usual cell's units
                 means = matrix.margins[0][0] / matrix.margins[0][1].clip(1)
@@ -113,7 +116,7 @@ class Transform:
             return cls(kind, unit, None, total / count.clip(1))
         if kind == "directions":
             centre = matrix.margins[1][0] / matrix.margins[1][1].clip(1)
-            points = matrix.sampled(_ROWS)[1].to_dense().values - centre
+            points = _some(matrix).to_dense().values - centre
             return cls(kind, 1.0, _nuisances(np.nan_to_num(points)), centre)
         cells = sample_rows(matrix)
         seen = ~np.isnan(cells)

@@ -36,6 +36,7 @@ class Asked:
     n_factors: int | None = 0
     irrelevant: bool | None = False
     raw: bool = False  # whether the family must see the cells as they are
+    pooled: bool = True  # whether a graph's blocks may have a learnt prior
 
 
 @dataclass(frozen=True, eq=False)

@@ -203,7 +203,7 @@ def valued(
 
 
 def _frozen(problem: Problem) -> Problem:
-    """A problem that holds its effects, and whose starts keep them as they are."""
+    """A problem that holds its effects, and whose starts keep those and any labels as they are."""
 
     def frozen(cells: Any) -> Any:
         sides = (
@@ -212,4 +212,5 @@ def _frozen(problem: Problem) -> Problem:
         )
         return replace(cells, sides=tuple(sides), effects=None)
 
-    return replace(problem, parts=tuple(frozen(x) if has_effects(x) else x for x in problem.parts))
+    parts = tuple(frozen(x) if has_effects(x) else x for x in problem.parts)
+    return replace(problem, parts=parts, known=(None,) * len(problem.known))

@@ -14,7 +14,7 @@ def test_every_storage_gives_the_products_of_numpy(fill, band, monkeypatch):
     monkeypatch.setattr(sparse, "_BAND", band)
     monkeypatch.setattr(sparse, "_RUN", 2)
     monkeypatch.setattr(sparse, "_SLAB", 64)
-    monkeypatch.setattr(sparse, "_SMALL", 0 if band == 3 else 2**16)
+    monkeypatch.setattr(sparse, "SMALL_SPARSE", 0 if band == 3 else 2**16)
     rng = np.random.default_rng(0)
     X = np.where(rng.random((19, 70)) < 0.2, np.nan, rng.poisson(1.0, (19, 70)))
     sizes = tuple(rng.random(size) + 0.5 for size in X.shape)
@@ -47,7 +47,7 @@ def test_every_storage_gives_the_products_of_numpy(fill, band, monkeypatch):
 @pytest.mark.parametrize(("top", "dtype"), [(255, "u1"), (256, "f4"), (-1, "f4"), (0.5, "f4")])
 def test_bands_narrow_only_the_values_that_fit_a_byte(top, dtype, monkeypatch):
     monkeypatch.setattr(sparse, "_BAND", 16)
-    monkeypatch.setattr(sparse, "_SMALL", 0)
+    monkeypatch.setattr(sparse, "SMALL_SPARSE", 0)
     X = np.random.default_rng(0).poisson(2.0, (9, 70)).astype("f4")
     X[3, 69] = top
     stored = sp.csr_array((X.ravel(), np.tile(np.arange(70), 9), 70 * np.arange(10)))  # zeros too
@@ -63,7 +63,7 @@ def test_slabs_cut_through_long_rows_and_pass_over_empty_ones(empty, monkeypatch
     rng = np.random.default_rng(0)
     shares = np.r_[0, 0, 1, rng.random(150) / 2, np.zeros(empty), 1, 0][:, None]
     X = sp.csr_array((rng.random((len(shares), 3000)) < shares).astype("f4"))
-    monkeypatch.setattr(sparse, "_SMALL", 0)
+    monkeypatch.setattr(sparse, "SMALL_SPARSE", 0)
     held, other = sparse.to_bands([X], "f4"), rng.integers(9, size=(3000, 70)).astype("f4")
     assert 1 < held.tops.size < (9 if empty else 99)
     np.testing.assert_array_equal(jax.jit(sparse._multiply)(held, other), X @ other)

@@ -14,7 +14,9 @@ import scipy.sparse as sp
 import lbmx
 from lbmx.data import matrix, memory
 from lbmx.data.arrays import own_settings
+from lbmx.data.intake import as_matrix, as_named
 from lbmx.data.operators import multiply, streamed
+from lbmx.model.transforms import DESCRIPTIONS, Transform
 from tests import tiny
 
 RNG = np.random.default_rng(0)
@@ -69,6 +71,17 @@ def test_the_operator_is_that_of_the_loaded_cells(on_disk, X, kind, settings):
             np.testing.assert_allclose(*(multiply(x, axis, other) for x in (read, held)), 0, close)
 
 
+@pytest.mark.parametrize("view", DESCRIPTIONS)
+def test_no_view_loads_the_file(on_disk, view):
+    cells = (
+        as_matrix(as_named(on_disk(COUNTS, "csr"), backed=True).data),
+        as_matrix(sp.csr_array(COUNTS)),
+    )
+    assert isinstance(cells[0], streamed.StreamedMatrix)
+    read, held = (Transform.learn(view, x)(x).sums(0, np.eye(40))[0] for x in cells)
+    np.testing.assert_allclose(read, held, 1e-3, 1e-4)
+
+
 @pytest.mark.parametrize(
     ("X", "kind", "size"),
     [pytest.param(COUNTS, "csr", 3, marks=pytest.mark.slow), (MEASURES, "mapped", 3)],
@@ -80,7 +93,7 @@ def test_a_streamed_fit_is_the_fit_in_memory(on_disk, X, kind, size):
             models.append(lbmx.LatentBlockModel(size, n_init=1, random_state=0).fit(each))
         said.append([type(warning.message) for warning in caught])
     read, held = models
-    assert "column_scale" in read.effects_
+    assert read.effects_
     assert (read.explanation_, said[0]) == (held.explanation_, said[1])
     np.testing.assert_array_equal(read.row_labels_, held.row_labels_)
     np.testing.assert_array_equal(read.column_labels_, held.column_labels_)

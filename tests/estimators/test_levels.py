@@ -188,3 +188,12 @@ def test_new_nodes_are_placed_by_their_links_in_both_directions():
         assert ari(groups[60:], model.predict(links[60:, :60])) < 0.8
     best = model.recommend([0], n=60, exclude=links[:60, :60])
     assert set(best["column"]) == set(np.flatnonzero(links[[0], :60].toarray()[0] == 0)) - {0}
+
+
+def test_a_coarser_level_joins_clusters_whose_labels_were_known():
+    rng, z, w = np.random.default_rng(0), np.arange(30) % 2, np.arange(20) % 2
+    X = 1.0 * (rng.logistic(size=(30, 20)) < 2 * (z[:, None] == w))
+    model = lbmx.LatentBlockModel(2, family="bernoulli", effects=("row",), random_state=0)
+    chance = model.fit(X, known_labels=(z, w)).cut((1, 2)).params_["probability"]
+    assert chance.shape == (1, 2)
+    assert chance.mean() == pytest.approx(X.mean(), abs=0.05)

@@ -90,7 +90,7 @@ def _variants(
     """A family with each of these effects, or with those that were asked for."""
     asked = term.asked
     forms = plain.family.closed_forms
-    blocks = "pooled" if term.graph and plain.cells and forms and forms.massive else "free"
+    blocks = "pooled" if term.graph and asked.pooled and forms and forms.massive else "free"
     plain = replace(plain, held=asked.held, n_factors=asked.n_factors or 0, blocks=blocks)
     specs = [
         replace(plain, effects=x) for x in (options if asked.effects is None else [asked.effects])
