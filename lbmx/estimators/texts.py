@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import normalize
 
 from lbmx.data.arrays import one_hot
 from lbmx.data.corpus import Corpus
@@ -20,6 +21,7 @@ from lbmx.selection.fitting import Outcome
 from lbmx.selection.solution import Solution
 from lbmx.selection.task import Task, Term
 
+_STEPS = 50  # of EM
 _TESTED = 400, 200  # the rows and the columns with most links, whose words the judge tests
 
 
@@ -77,9 +79,14 @@ def words_fit(fitted: FitResult, corpus: Corpus, params: dict) -> FitResult:
     rows, columns = (
         z[at] for z, at in zip(fitted.solution.partition.labels, corpus.ends, strict=True)
     )
-    chances = (params["topic_shares"] @ params["topics"]).reshape(-1, len(corpus.vocabulary))
+    shares, topics = params["topic_shares"].reshape(-1, len(params["topics"])), params["topics"]
+    blocks = one_hot(rows * fitted.solution.sizes[1] + columns, len(shares))
+    words = (corpus.counts.T @ blocks).T
+    for _ in range(_STEPS):  # to the likeliest topics, for the prior gives words that nobody used
+        topics = normalize(topics * (shares.T @ (words / (shares @ topics + 1e-30))), "l1")
+    chances = shares @ topics
     effects = Effects(
-        {BATCHES[0]: one_hot(rows * fitted.solution.sizes[1] + columns, len(chances))},
+        {BATCHES[0]: blocks},
         {BATCHES[1]: np.log(chances.T + 1e-30)},
         pooled={"batches": np.arange(len(chances))},
     )
