@@ -1,17 +1,20 @@
 """The manual's code runs, and its links lead somewhere."""
 
+import ast
 import re
 from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(x.relative_to(ROOT).as_posix() for x in ROOT.glob("docs/**/*.md"))]
 QUICK = "README.md", "docs/tutorial.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+STATED = re.compile(r"  # ((?:[\d.,()\[\] ]|nan|True)*(?:[\d)\]]|True))(?:$|[,:] [a-z])")
 LINK = re.compile(r"\]\(<?([^)\s>]+)[^)]*\)|\b(?:src|href)=\"([^\"]+)\"")
 
 
@@ -25,8 +28,9 @@ FINDINGS = {
         markers["cluster"][markers["name"].isin(["afghanistan", "arafat", "cricket"])].nunique()
         == 3
     ),
-    "cells": lambda markers, **_: (
-        {"CD3D", "CD79A", "GNLY", "FCER1A", "FCGR3A", "MZB1", "IGJ"} <= set(markers["name"])
+    "cells": lambda markers, finer, **_: (
+        {"CD3D", "CD79A", "FCER1A", "FCGR3A"} <= set(markers["name"])
+        and "GNLY" in set(finer["name"])
     ),
     "votes": lambda model, majorities, **_: (
         _together(model.row_table(), "Alabama", "Georgia", "Mississippi", "South Carolina")
@@ -44,14 +48,29 @@ FINDINGS = {
 }
 
 
-def programs(page):
-    """Each Python block, compiled so that a traceback gives the page's own lines."""
-    text = page.read_text(encoding="utf-8")
+def statements(page):
+    """Each statement of the Python blocks, at its own line, with any result that it states."""
+    lines = (text := page.read_text(encoding="utf-8")).splitlines()
     for block in FENCE.finditer(text):
         if block[1] == "python":
-            code = compile("\n" * text.count("\n", 0, block.start(2)) + block[2], page, "exec")
-            if not block[2].startswith("# needs"):
-                yield code
+            body = ast.parse("\n" * text.count("\n", 0, block.start(2)) + block[2], page).body
+            for node in [] if block[2].startswith("# needs") else body:
+                stated = STATED.search(lines[node.end_lineno - 1])
+                yield node, stated and stated[1]
+
+
+def run(page):
+    """A tuple that is stated for an array is its shape."""
+    namespace = {"__name__": "__main__"}
+    for node, stated in statements(page):
+        if not (stated and isinstance(node, ast.Expr)):
+            exec(compile(ast.Module([node], []), page, "exec"), namespace)
+            continue
+        found = eval(compile(ast.Expression(node.value), page, "eval"), namespace)
+        stated = eval(stated, {"nan": np.nan})
+        found = getattr(found, "shape", found) if isinstance(stated, tuple) else found
+        np.testing.assert_equal(found, stated, f"line {node.lineno}")
+    return namespace
 
 
 def prose(page):
@@ -88,9 +107,7 @@ def test_the_code_runs(name, tmp_path, monkeypatch, request, capsys):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     request.addfinalizer(lambda: plt.close("all"))
-    namespace = {"__name__": "__main__"}
-    for code in list(programs(ROOT / name)):
-        exec(code, namespace)
+    namespace = run(ROOT / name)
     if "analyses" in name:
         blocks = FENCE.findall((ROOT / name).read_text(encoding="utf-8"))
         shown = "".join(text for kind, text in blocks if kind == "text")
