@@ -105,6 +105,18 @@ def _init_batch(engine: Engine, problem: Problem, state: State) -> State:
     return jax.vmap(lambda state: engine.init(problem, state))(state)
 
 
+def _settled(problem: Problem, gain: Any, terms: Any, tolerance: Any) -> Any:
+    """Whether a gain is under the tolerance, or is a loss that the sums' rounding explains.
+
+    That rounding grows with the items. Random effects never come to rest exactly, so on large
+    data it would keep a run going.
+    """
+    rounding = np.finfo(jnp.result_type(float)).eps * abs(terms).sum()
+    noise = rounding * sum(problem.lengths) ** 0.5 / 16
+    small = (abs(gain) <= tolerance) | (abs(gain) <= rounding)
+    return (tolerance > 0) & (small | ((-noise <= gain) & (gain <= 0)))
+
+
 @jit(0, 1)
 def advance_batch(
     engine: Engine,
@@ -131,11 +143,7 @@ def advance_batch(
         key = jax.random.fold_in(jax.random.key(seed), state.iteration)
         new = engine.step(problem, state, key).replace(iteration=state.iteration + 1)
         terms, extra = observe(new)
-        rounding = jnp.finfo(terms.dtype).eps * jnp.abs(terms).sum()
-        gain = jnp.abs((terms - before).sum())
-        settled = (
-            (tolerance > 0) & (gain <= jnp.maximum(tolerance, rounding)) & engine.may_stop(new)
-        )
+        settled = _settled(problem, (terms - before).sum(), terms, tolerance) & engine.may_stop(new)
         if len(seeds) > 1:  # the loop ends with a lone start
             new = jax.tree.map(lambda a, b: jnp.where(active, a, b), new, state)
         return new, active & ~settled & ~jnp.isnan(terms).any(), (terms, extra)
@@ -173,9 +181,8 @@ def _advance_on_host(
             state = state.replace(iteration=state.iteration + 1)
             terms = engine.objective(problem, state)
             history.append(float(terms.sum(dtype=float)))
-            rounding = np.finfo(state.memberships[0].dtype).eps * np.abs(terms).sum()
-            gain = abs(history[-1] - history[-2]) if len(history) > 1 else np.inf
-            if settled := (tolerance > 0 and gain <= max(tolerance, rounding)) or np.isnan(gain):
+            gain = history[-1] - history[-2] if len(history) > 1 else np.inf
+            if settled := _settled(problem, gain, terms, tolerance) or np.isnan(gain):
                 break
     return Run(cast(state), run.origin, tuple(history), bool(settled))
 

@@ -254,3 +254,16 @@ def test_both_parts_serve_counts(part):
     else:
         assert np.mean(model.column_relevance_[:10] > 0.5) >= 0.8
         assert model.column_relevance_[10:].max() < 0.5
+
+
+@pytest.mark.filterwarnings("ignore:The fit was still improving")
+@pytest.mark.parametrize(("swing", "stops"), [(1.5, True), (50, False)])
+def test_a_loss_ends_a_run_only_if_rounding_explains_it(swing, stops):
+    class Swinging(lbmx.engines.VEM):
+        def objective(self, problem, state):
+            """Float32 resolves about 1 in the first term, and less in a sum over many rows."""
+            return jax.numpy.array([1e7, swing * (-1.0) ** state.iteration])
+
+    X, z, w, _ = planted("gaussian", 4000, 6, 1.0, 0, (0, 0))
+    model = fit(X, "gaussian", None, engine=Swinging(), init=(z, w), max_iter=10)
+    assert model.converged_ == stops
