@@ -126,14 +126,22 @@ def _select_draws(task: Task, orders: list[np.ndarray], draws: Draws | None) -> 
     return Draws(*_select(task, orders, draws.params, draws.weights, 2), labels)
 
 
+def _untied(memberships: Any) -> np.ndarray:
+    """A sampler's shares can tie, and a new order of the clusters must not then move a label."""
+    own = np.array(memberships)
+    tied = np.flatnonzero((own == own.max(1, keepdims=True)).sum(1) > 1)
+    own[tied, own[tied].argmax(1)] *= 1 + 4 * np.finfo(own.dtype).eps
+    return own
+
+
 def ordered(
     task: Task, partition: Partition, memberships: tuple, weights: tuple, params: tuple
 ) -> tuple[tuple, tuple, tuple]:
     """Memberships, proportions and parameters, with the clusters in their final order."""
     orders = _orders(task, partition)
     params, weights = _select(task, orders, params, weights, 0)
-    pairs = zip(memberships, orders, strict=True)
-    return tuple(np.asarray(each).take(order, 1) for each, order in pairs), weights, params
+    pairs = zip(map(_untied, memberships), orders, strict=True)
+    return tuple(each.take(order, 1) for each, order in pairs), weights, params
 
 
 def conclude(

@@ -14,7 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 import lbmx
 from experiments.benchmarks.defaults import misfit_case
 from lbmx import LatentBlockModel, StochasticBlockModel
+from lbmx.inference.partitions import Partition
 from lbmx.metrics import ari
+from lbmx.selection.solution import ordered
+from tests import tiny
 
 N, D = 300, 60
 COUNTS, GROUPS = misfit_case("negative binomial", 0)
@@ -197,3 +200,11 @@ def test_a_coarser_level_joins_clusters_whose_labels_were_known():
     chance = model.fit(X, known_labels=(z, w)).cut((1, 2)).params_["probability"]
     assert chance.shape == (1, 2)
     assert chance.mean() == pytest.approx(X.mean(), abs=0.05)
+
+
+def test_a_tie_does_not_empty_a_cluster_when_the_clusters_are_put_in_order():
+    task = tiny.task(lbmx.LatentBlockModel(2, family="poisson"), np.arange(6).reshape(3, 2))
+    shares = np.float32([[0.5, 0.5], [0, 1], [0, 1]]), np.eye(2, dtype=np.float32)
+    partition = Partition(tuple(x.argmax(1) for x in shares), (2, 2))
+    found = ordered(task, partition, shares, (np.ones(2),) * 2, ({"rate": np.ones((2, 2))},))[0]
+    assert found[0].argmax(1).tolist() == [1, 0, 0]
