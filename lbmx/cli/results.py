@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,8 @@ MODEL = "model.lbmx"
 _TABLES = "rows.csv", "columns.csv", "items.csv", "blocks.csv", "coefficients.csv", "strays.csv"
 FILES = (*_TABLES, "sizes.csv", "transitions.csv", "summary.json", MODEL, "report.html")
 PROBABILITY = "%.6f"
-Data = (
-    NamedMatrix | dict[tuple, NamedMatrix] | list[NamedMatrix] | pd.DataFrame
-)  # a list is over time
+# A dict has linked tables, a list has periods, and a DataFrame has texts.
+Data: TypeAlias = NamedMatrix | dict[tuple, NamedMatrix] | list[NamedMatrix] | pd.DataFrame
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 

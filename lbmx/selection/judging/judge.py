@@ -126,7 +126,7 @@ def by_neighbours(contestants: Sequence[Trial], given: Neighbours | None) -> Ver
             trial.descend(number)
     # A view whose residuals show no pattern with one cluster has only noise to say.
     telling = [x for x in contestants if len(contestants) == 1 or x.mixes_columns or x.strength]
-    telling = contestants if all(x.mixes_columns for x in telling) else telling
+    telling = list(contestants) if all(x.mixes_columns for x in telling) else telling
     rows = given.rows if given else some_rows(contestants[0].task.problem.lengths[0])
     neighbours = _pooled(telling, rows, given)
     for trial in contestants:
