@@ -210,3 +210,12 @@ def test_a_declaration_that_cannot_work_says_what_to_change(family, message):
 def test_a_wrong_covariate_is_named(covariates, message):
     with pytest.raises(ValueError, match=message):
         lbmx.LatentBlockModel(2, family=everything).fit(np.eye(2), covariates=covariates)
+
+
+def test_a_declared_family_keeps_held_sizes_under_the_name_of_a_built_in_one():
+    @lbmx.family
+    def negative_binomial(exposure):
+        return dist.NegativeBinomial2(numpyro.sample("rate", dist.Gamma(1.0, 1.0)) * exposure, 5.0)
+
+    X = np.random.default_rng(0).poisson(5, (8, 6))
+    assert not lbmx.LatentBlockModel(1, family=negative_binomial).fit(X).spreads_

@@ -117,7 +117,7 @@ def _named(term: Observed) -> Table:
     family: Any = term.asked.family
     plain, options = CellSpec(family), [()]
     if link(family) == "log" and not (term.graph and family.closed_forms):
-        built_in = family.name in families.BY_NAME and "rate" in {x.name for x in family.sites}
+        built_in = type(family.declaration) in families.SAVED_AS.values()
         options = [LEVELS]  # type: ignore[list-item]
         if term.asked.effects is None and not built_in:
             term = replace(term, asked=replace(term.asked, held=True))
