@@ -129,7 +129,9 @@ def test_a_faulty_page_is_caught(tmp_path):
         "```python\n# needs a GPU\nskipped\n```\n```python\n1 / 0\n```\n"
     )
     assert list(broken_links(page)) == ["page.md#gone", "gone.png"]
-    (code,) = programs(page)
     with pytest.raises(ZeroDivisionError) as caught:
-        exec(code, {})
+        run(page)
     assert caught.traceback[-1].lineno + 1 == 8
+    page.write_text("```python\n1 + 1  # 3\n```\n")
+    with pytest.raises(AssertionError, match="line 2"):
+        run(page)
