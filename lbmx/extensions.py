@@ -88,10 +88,8 @@ def simulate_curves(
     >>> simulate_curves((6, 4), np.zeros((3, 2, 24)), gaps=0.1, random_state=0).data.shape
     (6, 4, 24)
     """
-    rng, means = (
-        as_generator(random_state),
-        _numbers("mean_curves", mean_curves, (*"KLT",), -np.inf),
-    )
+    rng = as_generator(random_state)
+    means = _numbers("mean_curves", mean_curves, (*"KLT",), -np.inf)
     z, w, *weights = _sides(rng, shape, means.shape[:2], row_weights, column_weights)
     data = rng.normal(means[z][:, w], _numbers("noise", noise, ()))
     if modes is not None:
@@ -224,9 +222,8 @@ def simulate_dynamic(
 
     def labels(length: int, weights: np.ndarray) -> np.ndarray:
         renewed = (rng.random((length, count)) >= keeping) * np.arange(count)
-        draws = np.take_along_axis(
-            rng.random((length, count)), np.maximum.accumulate(renewed, 1), 1
-        )
+        latest = np.maximum.accumulate(renewed, 1)
+        draws = np.take_along_axis(rng.random((length, count)), latest, 1)
         return (draws[..., None] >= weights.cumsum(1)[:, :-1]).sum(2)
 
     rows = _shares("row_weights", row_weights, (count, rate.shape[0]))

@@ -13,7 +13,7 @@ if version("jaxlib").startswith("0.10."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK)
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
-if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # tests keep nothing in the user's own cache
+if not os.environ.get("CI"):  # tests keep nothing in the user's own cache
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 gc.set_threshold(50_000)  # tracing makes many objects, and little garbage
 

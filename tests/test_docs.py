@@ -22,16 +22,33 @@ def _together(table, *names):
     return table.set_index("name")["cluster"][list(names)].nunique() == 1
 
 
+def _cells(adata, model, markers, ten, finer, **_):
+    def marked(gene, table, level):
+        """The cells of the cluster that the gene marks best."""
+        lines = table[table["name"] == gene]
+        return level.row_labels_ == lines["cluster"][lines["effect"].idxmax()]
+
+    kinds = adata.obs["bulk_labels"].astype(str).str.replace(r"CD[48]\+.*", "T", regex=True)
+    genes = {"CD3D": "T", "CD79A": "CD19+ B", "FCER1A": "Dendritic", "FCGR3A": "CD14+ Monocyte"}
+    killers, plasma = kinds == "CD56+ NK", marked("MZB1", finer, ten)
+    return (
+        all(kinds[marked(x, markers, model)].mode()[0] == kind for x, kind in genes.items())
+        and model.column_table().set_index("name")["cluster"][[*genes, "GNLY"]].is_unique
+        and marked("CD3D", markers, model)[killers].mean() > 0.9
+        and marked("GNLY", finer, ten)[killers].mean() > 0.9
+        and (plasma == marked("IGJ", finer, ten)).all()
+        and kinds[plasma].mode()[0] == "CD19+ B"
+        and plasma[kinds == "CD19+ B"].mean() < 0.5
+    )
+
+
 # What each analysis says that it found, as a test on the page's own variables.
 FINDINGS = {
     "documents": lambda markers, **_: (
         markers["cluster"][markers["name"].isin(["afghanistan", "arafat", "cricket"])].nunique()
         == 3
     ),
-    "cells": lambda markers, finer, **_: (
-        {"CD3D", "CD79A", "FCER1A", "FCGR3A"} <= set(markers["name"])
-        and "GNLY" in set(finer["name"])
-    ),
+    "cells": _cells,
     "votes": lambda model, majorities, **_: (
         _together(model.row_table(), "Alabama", "Georgia", "Mississippi", "South Carolina")
         and majorities["1964"].nlargest(2).round().tolist() == [1, 0]

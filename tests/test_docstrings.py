@@ -36,6 +36,7 @@ def faults(thing, method=False):
     if not "".join(doc["Summary"]):
         yield "summary"
     record = dataclasses.is_dataclass(thing) or hasattr(thing, "_fields")
+    record = record and not hasattr(thing, "get_params")
     known = described(doc, "Parameters", *["Attributes"] * record)
     taken = [name for name in signature.parameters if name != "self" and name[0] != "_"]
     yield from (name for name in taken if name not in known)

@@ -1,7 +1,10 @@
 """Each kind of model, with each thing that a user does with a fit."""
 
+import inspect
+
 import numpy as np
 import pytest
+from sklearn.exceptions import NotFittedError
 
 import lbmx
 from lbmx import diagnostics
@@ -64,3 +67,15 @@ def test_a_diagnostic_gives_a_table(kind, name):
 def test_clear_groups_with_a_third_axis_are_stable(kind):
     table = diagnostics.stability(*kinds.fitted(kind), n_resamples=5, random_state=0)
     assert table["stability"].mean() > 0.95
+
+
+@pytest.mark.parametrize("name", [name for name in lbmx.__all__ if name.endswith("BlockModel")])
+def test_a_model_that_is_not_fitted_says_so(name):
+    model = getattr(lbmx, name)()
+    for member, method in inspect.getmembers(model, inspect.ismethod):
+        if method.__module__.startswith("lbmx") and not member.startswith(("_", "fit")):
+            needed = [
+                x for x in inspect.signature(method).parameters.values() if x.default is x.empty
+            ]
+            with pytest.raises(NotFittedError):
+                method(*(None for x in needed if x.kind is not x.VAR_KEYWORD))

@@ -40,7 +40,7 @@ SUITES = {
         *(wholes.pipeline, wholes.spectral, wholes.compiled),
         *(footprint.wide, footprint.streaming),
         *(kernels.products, kernels.growth, kernels.levels),
-        *(costs.engines, costs.declared, costs.search, costs.command),
+        *(costs.engines, costs.declared, costs.search, costs.command, costs.scripts),
         *(linked.plants, linked.layers, linked.one_table),
         *(linked.features, linked.intervals, linked.gaps),
         *(quality.real, quality.planted, quality.optima),

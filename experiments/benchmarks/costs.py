@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,15 @@ from sklearn.cluster import SpectralCoclustering
 model = SpectralCoclustering(3, random_state=0).fit(scipy.io.mmread(sys.argv[1]).tocsr())
 for name, labels in ("rows", model.row_labels_), ("columns", model.column_labels_):
     pd.DataFrame({"cluster": labels}).to_csv(f"{sys.argv[2]}/their-{name}.csv")
+"""
+LOAD = """
+import runpy, sys
+corpus = runpy.run_path(sys.argv[1])
+X, stratum = corpus["load"](sys.argv[2])[0], corpus["sets"]().stratum[sys.argv[2]]
+"""
+DEFAULT_FIT = """
+import lbmx
+(lbmx.StochasticBlockModel if stratum == "graph" else lbmx.LatentBlockModel)(random_state=0).fit(X)
 """
 STUDENT = """
 import lbmx, numpy as np
@@ -91,36 +100,40 @@ def search(options: Namespace) -> Iterator[dict]:
     yield ratio(f"{name}, a search (found {searched.n_clusters_})", "a fit", *seconds.values(), 10)
 
 
+def _whole(ours: list, theirs: list, quick: bool) -> Iterator[tuple[str, float, float]]:
+    """Our process's time with a cold cache and with a warm one, each beside the other's."""
+    base = {key: x for key, x in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(line: list, cold: bool = False) -> None:
+            cache = {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=folder) if cold else folder}
+            subprocess.run(line, env=base | cache, check=True, capture_output=True)
+
+        runs = {} if quick else {"cold": partial(run, ours, True)}
+        runs |= {"warm": partial(run, ours), "theirs": partial(run, theirs)}
+        seconds = least_times(runs, 1 if quick else 3)
+    other = seconds.pop("theirs")
+    return ((cache, own, other) for cache, own in seconds.items())
+
+
 def command(options: Namespace) -> Iterator[dict]:
-    """Whole processes. The cold one has a new cache folder each time."""
     data = str(shared() / "data/matrices/classic3.mtx.gz")
     with tempfile.TemporaryDirectory() as folder:
-        base = {key: x for key, x in os.environ.items() if key != "JAX_COMPILATION_CACHE_DIR"}
+        flags = ["--rows", "3", "--columns", "3", "--out", f"{folder}/out"]
+        ours = [Path(sys.executable).with_name("lbmx"), "fit", data, *flags]
+        theirs = [sys.executable, "-c", SPECTRAL, data, folder]
+        for cache, *seconds in _whole(ours, theirs, options.quick):
+            what, most = f"lbmx fit on classic3, {cache} cache", 5 if cache == "cold" else 3
+            yield ratio(what, "a SpectralCoclustering script", *seconds, most)
 
-        def ours(cache: Callable[[], str]) -> None:
-            flags = ["--rows", "3", "--columns", "3", "--out", f"{folder}/out"]
-            line = [Path(sys.executable).with_name("lbmx"), "fit", data, *flags]
-            subprocess.run(
-                line, env=base | {"XDG_CACHE_HOME": cache()}, check=True, capture_output=True
-            )
 
-        runs = {
-            "cold": partial(ours, partial(tempfile.mkdtemp, dir=folder)),
-            "warm": partial(ours, lambda: folder),
-            "theirs": partial(
-                subprocess.check_call, [sys.executable, "-c", SPECTRAL, data, folder]
-            ),
-        }
-        if options.quick:
-            del runs["cold"]
-        seconds = least_times(runs, 1 if options.quick else 3)
-    theirs = seconds.pop("theirs")
-    for cache, ours_seconds in seconds.items():
-        most = 5 if cache == "cold" else 3
-        yield ratio(
-            f"lbmx fit on classic3, {cache} cache",
-            "a SpectralCoclustering script",
-            ours_seconds,
-            theirs,
-            most,
+def scripts(options: Namespace) -> Iterator[dict]:
+    """Whole processes that load one set of the corpus, and cluster it with no settings."""
+    for name in ["dolphins"] if options.quick else options.cases or ["glass", "tr41", "eurosis"]:
+        ours, theirs = (
+            [sys.executable, "-c", LOAD + code, shared() / "corpus.py", name]
+            for code in (DEFAULT_FIT, "corpus['pipeline'](X, stratum)")
         )
+        for cache, *seconds in _whole(ours, theirs, options.quick):
+            most = 2.5 if cache == "cold" else 1.5
+            yield ratio(f"{name}, {cache} cache", "the pipeline's script", *seconds, most)

@@ -23,9 +23,12 @@ from lbmx.metrics import ari
 
 
 def apart(function: Callable, *arguments: Any) -> Any:
-    """Call it in a new process, which has no cache of compiled code."""
-    context = multiprocessing.get_context("spawn")
-    with mock.patch.dict(os.environ, timing.COLD), ProcessPoolExecutor(1, context) as pool:
+    """Call it in a new process, whose cache of compiled code is empty."""
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        mock.patch.dict(os.environ, XDG_CACHE_HOME=cache),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
         return pool.submit(function, *arguments).result()
 
 

@@ -31,7 +31,8 @@ def plants(options: Namespace) -> Iterator[dict]:
     for seed in _seeds(options, 10):
         model = lbmx.MultipartiteBlockModel(family="bernoulli", criterion="icl_bic")
         model.set_params(random_state=seed).fit(web)
-        entropy = sum(entr(each.astype(float)).sum() for each in model.proba_.values())
+        memberships = model._fitted.solution.memberships  # `proba_` are softer than the ELBO's
+        entropy = sum(entr(each.astype(float)).sum() for each in memberships)
         found = {"icl_bic": model.criteria_["icl_bic"], "sbm's": model.criteria_["bic"] - entropy}
         yield model.n_clusters_ | {name: f"{x:.1f}" for name, x in found.items()}
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from typer import Option, echo
 
 import lbmx
-from lbmx.cli import flags, timed
+from lbmx.cli import flags
+from lbmx.io.options import Options
 
 Out = Annotated[Path | None, Option(metavar="DIR", help="A folder in which to write the table.")]
 
@@ -29,17 +30,15 @@ def _writer(out: Path | None, name: str, *inputs: Path) -> Any:
     return write
 
 
-@flags.groups(reading=flags.reading)
+@flags.groups(reading=flags.timed_reading)
 def check(
     model: flags.SavedModel,
     files: flags.Tables,
     out: Out = None,
     replicates: Annotated[int, Option(min=20, metavar="N", help="Data sets to draw.")] = 100,
     seed: flags.Seed = 0,
-    time: timed.Time = None,
-    period: timed.Period = None,
     *,
-    reading: dict[str, Any],
+    reading: Options,
 ) -> None:
     """Set the fitted data beside replicates drawn from a saved model.
 
@@ -50,7 +49,7 @@ def check(
     named = [linked.named_file(text) for text in files]
     write = _writer(out, "check", model, *(file for _, file in named))
     fitted = linked.open_model(model)
-    X = linked.fitted_data(model, fitted, named, reading, (time, period))
+    X = linked.fitted_data(model, fitted, named, reading)
     table = lbmx.diagnostics.check(fitted, X, n_replicates=replicates, random_state=seed)
     write(table.reset_index())
 
@@ -71,29 +70,24 @@ def compare_models(
     ] = 0.1,
     *,
     modelling: flags.Modelling,
-    reading: dict[str, Any],
+    reading: Options,
 ) -> None:
     """Fit each family at each size with the same cells hidden, and rank them on those cells."""
     from lbmx.cli import inputs
-    from lbmx.io.options import Options
 
     write, sizes = _writer(out, "models", file), dict[str, Any]()
     for text in flags.words(clusters):
         rows, _, columns = text.partition("x")
         sizes[text] = tuple(flags.cluster_count(x, "--clusters") for x in (rows, columns or rows))
-    matrix, settings = modelling(inputs.read_one(file, Options(**reading)))
+    matrix, settings = modelling(inputs.read_one(file, reading))
     named = {name: flags.named_family(name, None) for name in flags.words(families or "")}
-    models = {}
-    for name, family in (named or {"": settings["family"]}).items():
-        for text, size in sizes.items():
-            own = settings | {"family": family}
-            models[f"{name} {text}".strip()] = (
-                lbmx.StochasticBlockModel(
-                    flags.node_count(size, file), directed=matrix.directed, **own
-                )
-                if matrix.graph
-                else lbmx.LatentBlockModel(size, **own)
-            )
+    if named and settings["family"] not in ("auto", "mixed"):
+        raise ValueError("--families cannot go with --family or --shared-variance")
+    models = {
+        f"{name} {text}".strip(): inputs.estimator(matrix, size, file, settings | {"family": own})
+        for name, own in (named or {"": settings["family"]}).items()
+        for text, size in sizes.items()
+    }
     if len(models) < 2:
         raise ValueError("give two models at least, with --families or --clusters")
     seed = settings["random_state"]

@@ -1,12 +1,13 @@
 """`lbmx compare`: engines side by side on one file."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option, echo
 
 import lbmx
 from lbmx.cli import flags
+from lbmx.io.options import Options
 
 TABLE, LATEX, FIGURE = "comparison.csv", "comparison.tex", "comparison.png"
 
@@ -38,7 +39,7 @@ def compare(
     ] = None,
     *,
     modelling: flags.Modelling,
-    reading: dict[str, Any],
+    reading: Options,
 ) -> None:
     """Fit one model with several engines, from the same starts, and print a line for each.
 
@@ -49,25 +50,22 @@ def compare(
     from lbmx.cli import inputs, results
     from lbmx.io import output
     from lbmx.io.destination import Destination
-    from lbmx.io.options import Options
+    from lbmx.reporting import texts
 
-    size = flags.cluster_counts(rows, columns)
+    counts = flags.cluster_counts(rows, columns)
     chains = [name.split("+") for name in flags.words(",".join(engines or []))]
     if out is not None:
         destination = Destination.checked(out, "compare", [TABLE, LATEX, FIGURE], file)
-    matrix, settings = modelling(inputs.read_one(file, Options(**reading)))
-    if matrix.graph:
-        size, settings["directed"] = flags.node_count(size, file), matrix.directed
-    estimator = lbmx.StochasticBlockModel if matrix.graph else lbmx.LatentBlockModel
-    results.announce(estimator(**settings), matrix, str(file))
+    matrix, settings = modelling(inputs.read_one(file, reading))
+    model = inputs.estimator(matrix, counts, file, settings)
+    results.announce(model, matrix, str(file))
     labels = None
     if matrix.classes is not None and (known := matrix.classes.astype(str) != "").any():
         labels = np.where(known, matrix.classes.astype(str).astype(object), None)
+    size = model.n_clusters
     table = lbmx.compare(
         matrix, size, chains or None, labels=labels, n_seeds=seeds, held_out=held_out, **settings
     )
-    from lbmx.reporting import texts
-
     echo(f"With {texts.clusters(table['model'][0])}:")
     figures = table.drop(columns="model")
     echo(figures.round(3).round({"elbo": 1, "icl": 1}).to_string(index=False))

@@ -1,14 +1,15 @@
 """`lbmx cut`: another level of a saved model's hierarchy."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option, echo
 
 import lbmx
-from lbmx.cli import flags, timed
+from lbmx.cli import flags
+from lbmx.io.options import ARGUMENTS, Options
 
 
-@flags.groups(reading=flags.reading)
+@flags.groups(reading=flags.timed_reading)
 def cut(
     model: flags.SavedModel,
     out: flags.Out,
@@ -21,10 +22,8 @@ def cut(
         list[str] | None,
         Option(metavar="FILE", help="Each fitted file, for a report that draws its cells."),
     ] = None,
-    time: timed.Time = None,
-    period: timed.Period = None,
     *,
-    reading: dict[str, Any],
+    reading: Options,
 ) -> None:
     """Write the results of a fit with more or fewer clusters, with no refit.
 
@@ -42,13 +41,11 @@ def cut(
         raise ValueError(f"{model} has linked tables, so it takes --rows alone: the leading set's")
     if columns is not None and fitted._fitted.graph:
         raise ValueError(f"{model} is a graph's, whose clusters --rows counts; omit --columns")
-    with results.noting_warnings() as noted:
-        level = fitted.cut(rows if columns is None else (rows, columns))
-        matrix = (
-            linked.fitted_data(model, fitted, files, reading, (time, period)) if files else None
-        )
-    summary = results.summarise(level, matrix, ", ".join(data or [str(model)])) | {
-        "warnings": noted
-    }
+    if not files:
+        reading.refuse({*ARGUMENTS, "time"}, "lbmx cut without --data")
+    level = fitted.cut(rows if columns is None else (rows, columns))
+    matrix = linked.fitted_data(model, fitted, files, reading) if files else None
+    names = dict.fromkeys(file.name if len(files) > 1 else str(file) for _, file in files)
+    summary = results.summarise(level, matrix, ", ".join(names) or str(model))
     echo(f"Cut {model} at {texts.clusters(level)}.")
     results.write(destination, level, matrix, summary)

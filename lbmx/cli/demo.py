@@ -22,5 +22,4 @@ def demo(out: flags.Out = Path("lbmx-demo"), seed: flags.Seed = 0) -> None:
         source="8 x 8 images, a row each",
     )
     model = lbmx.LatentBlockModel(random_state=seed)
-    with results.noting_warnings() as noted:
-        results.fit_and_write(model, matrix, "scikit-learn's digits", destination, noted)
+    results.fit_and_write(model, matrix, "scikit-learn's digits", destination)

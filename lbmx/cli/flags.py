@@ -4,12 +4,14 @@ import csv
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import lbmx
+from lbmx.io.options import Options
 
 File = Annotated[
     Path,
@@ -82,64 +84,18 @@ SavedModel = Annotated[
 Modelling = Callable[[Any], tuple[Any, dict[str, Any]]]
 
 _MOST_LINES = 1_000_000
-# The library's advice names arguments; a command's user needs the flag.
-_AS_FLAGS = {
-    r"family=lbmx\.families\.gaussian\(shared_variance=True\)": "--shared-variance",
-    r"lbmx\.families\.ordinal\(levels=\[\.\.\.\]\)": "--levels A,B,C",
-    r"\b(family|criterion|unstored)='(\w+)'": r"--\1 \2",
-    r"\bdirected=True": "--directed",
-    r"\bdegree_corrected=True": "--degree-corrected",
-    r"`max_iter` or `tol`": "--max-iter",
-    r"`(engine|criterion|family|unstored)` must": r"--\1 must",
-    r"\bengine='([\w-]+)'": r"--engine \1",
-    r"\bdtype='(\w+)'": r"--dtype \1",
-    r"`effects` must be 'auto', None,": "--effects must be auto, none,",
-    r"`(family|effects|batch|offset)`": r"--\1",
-    r"`n_factors`": "--n-factors",
-    r"`irrelevant_columns`": "--irrelevant-columns",
-    r"`stray_cells_`": "strays.csv",
-    r"`(row|column)_features`": r"--\1-features",
-    r"`features(\[.*?\])?`": "--features",
-    r"Give it the data's names as its index, or pass .*? position": "Give it the data's names",
-    r"`max_time`": "--max-time",
-    r"use `cut`": "use lbmx cut",
-    r"with n_clusters='auto'": "without --rows",
-    r"`n_clusters`": "--rows or --columns",
-    r" \((n_samples|n_features)\)": "",
-    r"use X\[X\.index\]": "use --graph, which orders them",
-    r"give the engine a longer `burn_in` and more `n_draws`": "raise --max-iter",
-    r": give the engine more `n_sweeps`": ", so sizes.csv is rough",
-    r", or one that takes `exposure`": "",
-    r", an object from lbmx\.engines": "",
-    r"Spread its rows over several devices with `mesh`\.": "Fit fewer rows.",
-    r"`(missing|shape|engines)`": r"--\1",
-    r"make it the index": "give it to --row-names",
-    r"\bDrop it, or": "Leave it out with --drop, or",
-    r"at most: drop it": "at most: leave it out with --drop",
-    r"give every column the same ordered pandas categorical type, or ": "",
-    r"Make it NaN to leave it out": "Leave such cells out with --missing inf --missing -inf",
-}
 
 
-def in_flags(message: object) -> str:
-    """A message of the library on one line, in the command line's terms."""
-    # An error in reading has its flags already, and ends with the arguments for Python.
-    text, *arguments = " ".join(str(message).split()).partition(" (in Python: ")
-    for argument, flag in _AS_FLAGS.items():
-        text = re.sub(argument, flag, text)
-    return text + "".join(arguments)
+def groups(**functions: Callable[..., Any]) -> Callable[[Callable], Callable]:
+    """Give a command, or another group, each function's flags, and its result by that name."""
 
-
-def groups(**functions: Callable[..., Any]) -> Callable[[Callable], Callable[..., None]]:
-    """Give a command the flags of each function, and pass it their results by these names."""
-
-    def decorate(command: Callable) -> Callable[..., None]:
+    def decorate(command: Callable) -> Callable:
         flags = {name: inspect.signature(each).parameters for name, each in functions.items()}
 
-        def run(**given: Any) -> None:
+        def run(**given: Any) -> Any:
             for name, function in functions.items():
                 given[name] = function(**{flag: given.pop(flag) for flag in flags[name]})
-            command(**given)
+            return command(**given)
 
         parameters = [
             each.replace(kind=each.KEYWORD_ONLY)
@@ -228,12 +184,39 @@ def reading(
         str | None, Option(metavar="MARK", help="The decimal mark: '.' or ','.")
     ] = None,
     encoding: Encoding = None,
-) -> dict[str, Any]:
+) -> Options:
     """The arguments of `lbmx.read`."""
     given = {name: value for name, value in locals().items() if value is not None}
     if given.pop("no_row_names") and given.setdefault("row_names", False):
         raise ValueError("--row-names and --no-row-names contradict each other")
-    return given | {"skip_lines": line_numbers(",".join(skip_lines or ()))}
+    given["skip_lines"] = line_numbers(",".join(skip_lines or ()))
+    return Options(**given)
+
+
+@groups(options=reading)
+def timed_reading(
+    time: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="Each pair's time, a number or a date. Items may then change cluster over time.",
+        ),
+    ] = None,
+    period: Annotated[
+        str | None,
+        Option(
+            metavar="WIDTH",
+            help="The length of a period, such as 3600, or for dates 6h or 7d. By default each "
+            "time is a period.",
+        ),
+    ] = None,
+    *,
+    options: Options,
+) -> Options:
+    """Those, and how a file is divided into periods."""
+    if period is not None and time is None:
+        raise ValueError("--period needs --time COLUMN")
+    return replace(options, time=time, period=period)
 
 
 def fitting(

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+import lbmx
+from lbmx.cli.flags import node_count
 from lbmx.data.named import NamedMatrix
 from lbmx.io.options import Options, listing
 from lbmx.io.reading import read_with
@@ -48,6 +50,13 @@ def read_one(file: Path, options: Options) -> NamedMatrix:
     return matrix
 
 
+def estimator(matrix: NamedMatrix, counts: tuple, file: Path, settings: dict[str, Any]) -> Any:
+    """That of a matrix, or of a graph."""
+    if not matrix.graph:
+        return lbmx.LatentBlockModel(counts, **settings)
+    return lbmx.StochasticBlockModel(node_count(counts, file), directed=matrix.directed, **settings)
+
+
 def features(file: Path | None) -> NamedMatrix | None:
     """The reading flags hold for the data alone, so an error here must not advise them."""
     options = Options(layout="table", totals="keep", explains=True)
@@ -85,7 +94,10 @@ def beside(file: Path, options: Options, **sources: str | None) -> tuple[Options
             found[name] = frame.to_numpy() if table.row_names is None else frame
     unused.clear()
     if columns:  # one of `obs` is not among the cells, so there is nothing to leave out
-        read_with(file, replace(options, drop=(*options.drop, *columns), unused=unused))
+        rest = read_with(file, replace(options, drop=(*options.drop, *columns), unused=unused))
+        for name, text in sources.items():
+            if options.transpose and rest.column_names is not None and text in rest.column_names:
+                raise ValueError(f"--{name} cannot take a row of {file}; give it a file of its own")
     cells = [column for column in columns if f"--drop {column}" not in unused]
     return replace(options, drop=(*options.drop, *cells)), found
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import lbmx
 from lbmx.cli import flags
+from lbmx.io.options import Options
 
 
 def _named(texts: list[str] | None, flag: str, value: str) -> dict[str, str]:
@@ -38,7 +39,7 @@ def link(
     *,
     fitting: dict[str, Any],
     modelling: flags.Modelling,
-    reading: dict[str, Any],
+    reading: Options,
 ) -> None:
     """Cluster several sets at once, from tables and graphs that share some of them.
 
@@ -54,13 +55,12 @@ def link(
     files = [linked.named_file(text) for text in tables]
     explained = {k: Path(x) for k, x in _named(features, "--features", "FILE").items()}
     destination = results.destination(out, *(file for _, file in files), *explained.values())
-    with results.noting_warnings() as noted:
-        read = linked.read_tables(files, reading)
-        own = {key: modelling(matrix) for key, (_, matrix) in read.items()}
-        settings = next(iter(own.values()))[1] | {"unstored": "zero"}  # each table has its own
-        settings["family"] = {key: each["family"] for key, (_, each) in own.items()}
-        model = lbmx.MultipartiteBlockModel(sizes, **fitting, **settings)
-        given = {name: inputs.features(file) for name, file in explained.items()}
-        name = ", ".join(dict.fromkeys(file.name for file, _ in read.values()))
-        X = {key: matrix for key, (matrix, _) in own.items()}
-        results.fit_and_write(model, X, name, destination, noted, features=given)
+    read = linked.read_tables(files, reading)
+    own = {key: modelling(matrix) for key, (_, matrix) in read.items()}
+    settings = next(iter(own.values()))[1] | {"unstored": "zero"}  # each table has its own
+    settings["family"] = {key: each["family"] for key, (_, each) in own.items()}
+    model = lbmx.MultipartiteBlockModel(sizes, **fitting, **settings)
+    given = {name: inputs.features(file) for name, file in explained.items()}
+    name = ", ".join(dict.fromkeys(file.name for file, _ in read.values()))
+    X = {key: matrix for key, (matrix, _) in own.items()}
+    results.fit_and_write(model, X, name, destination, features=given)

@@ -1,6 +1,7 @@
 """The files of linked tables, and those that a saved model is used on."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from lbmx.cli.results import MODEL
 from lbmx.estimators.searched import SearchedModel
 from lbmx.io import matching, third_axis
 from lbmx.io.options import Options
-from lbmx.io.reading import read_periods
+from lbmx.io.reading import read_periods, read_with
 
 
 def open_model(path: Path) -> Any:
@@ -30,14 +31,14 @@ def named_file(text: str) -> tuple[Any, Path]:
     return (tuple(named[1].split(":")), Path(named[2])) if named else (None, Path(text))
 
 
-def read_tables(files: list[tuple], reading: dict[str, Any]) -> dict[tuple, tuple[Path, Any]]:
+def read_tables(files: list[tuple], reading: Options) -> dict[tuple, tuple[Path, Any]]:
     """By key, each table beside its file. Files with no sets named share their rows."""
     found: list[tuple[Any, Path, Any, Any]] = []
     unused: list[list[str]] = [[] for _ in files]
     for (key, file), own in zip(files, unused, strict=True):
-        sets = {"graph": key[0] == key[1]} if key else {}
+        graph = key[0] == key[1] if key else reading.graph
         try:
-            layers = read_layers(file, Options(**reading | sets, unused=own), ask=not key)
+            layers = read_layers(file, replace(reading, graph=graph, unused=own), ask=not key)
         except ValueError as error:  # these two flags would hold for every file
             text = str(error).replace("use --graph", f"use nodes:nodes={file}")
             text = text.replace(
@@ -69,29 +70,27 @@ def has_third_axis(model: Any) -> bool:
     return isinstance(model, lbmx.FunctionalBlockModel) or model._fitted.tables[0].kind != "cells"
 
 
-def fitted_data(
-    path: Path, model: Any, files: list[tuple], reading: dict[str, Any], timing: tuple
-) -> Any:
+def fitted_data(path: Path, model: Any, files: list[tuple], reading: Options) -> Any:
     """What the model was fitted on, from the files and the --time and --period of the fit."""
-    fitted, (time, period) = model._fitted, timing
+    fitted = model._fitted
     if isinstance(model, lbmx.DynamicBlockModel):
-        if time is None:
+        if reading.time is None:
             raise ValueError(f"{path} is a model over time: give the fit's --time and any --period")
-        options = matching.reading_options(fitted, reading | {"time": time})
-        steps, times = read_periods(only_file(path, files), options, period)
+        options = matching.reading_options(fitted, reading)
+        steps, times = read_periods(only_file(path, files), options)
         if not np.array_equal(times, model.times_):
             raise ValueError(
                 f"the file has {len(times)} periods from {times[0]}, and the fit had "
                 f"{len(model.times_)} from {model.times_[0]}; they must be the same"
             )
         return steps
-    if time or period:
+    if reading.time is not None:
         raise ValueError(f"{path} is no model over time, so it takes no --time or --period")
     if isinstance(model, lbmx.MultipartiteBlockModel):
         return {key: matrix for key, (_, matrix) in read_tables(files, reading).items()}
     if isinstance(model, lbmx.TopicBlockModel):
         names = fitted.row_names, fitted.column_names
-        return third_axis.read_records(only_file(path, files), Options(**reading), names)
+        return third_axis.read_records(only_file(path, files), reading, names)
     if isinstance(model, lbmx.FunctionalBlockModel):
-        return third_axis.read_curves(only_file(path, files))
-    return lbmx.read(only_file(path, files), **reading | {"graph": fitted.graph})
+        return third_axis.read_curves(only_file(path, files), reading)
+    return read_with(only_file(path, files), replace(reading, graph=reading.graph or fitted.graph))

@@ -7,12 +7,13 @@ from typing import Annotated, Any
 from typer import Option, echo
 
 import lbmx
-from lbmx.cli import flags, timed
+from lbmx.cli import flags
+from lbmx.io.options import Options
 
 
-def _key(model: Any, on: str, file: Path, reading: dict[str, Any]) -> tuple:
+def _key(model: Any, on: str, file: Path, matrix: Any) -> tuple:
     """The fitted table, of those whose rows are the set, that has most of a file's columns."""
-    names = lbmx.read(file, **reading).column_names
+    names = matrix.column_names
     keys = [key for key in model.params_ if key[0] == on]
     shared = [
         len({*map(str, model.names_[key[1]])} & {*map(str, names)})
@@ -25,7 +26,7 @@ def _key(model: Any, on: str, file: Path, reading: dict[str, Any]) -> tuple:
     return keys[shared.index(max(shared)) if shared else 0]
 
 
-def _linked(model: Any, on: str | None, files: list[tuple], reading: dict[str, Any]) -> tuple:
+def _linked(model: Any, on: str | None, files: list[tuple], reading: Options) -> tuple:
     """The new items' tables, their set, and their names."""
     from lbmx.data.alignment import join_names
     from lbmx.io import matching
@@ -33,12 +34,12 @@ def _linked(model: Any, on: str | None, files: list[tuple], reading: dict[str, A
 
     on, tables, axes = on or model._fitted.sets[0][0], {}, {}
     for key, file in files:
-        key = key or _key(model, on, file, reading)
+        key = key or _key(model, on, file, read_with(file, reading))
         if key in tables or key not in model.params_ or on not in key[:2]:
             raise ValueError(f"{':'.join(key)} is given twice, or is no fitted table of {on!r}")
         view, axis = model.table(key)._fitted, key.index(on)
         if axis:
-            tables[key] = table = lbmx.read(file, **reading)
+            tables[key] = table = read_with(file, reading)
         else:
             matrix = read_with(file, matching.reading_options(view, reading))
             tables[key] = table = matching.new_rows(view, matrix)
@@ -46,7 +47,7 @@ def _linked(model: Any, on: str | None, files: list[tuple], reading: dict[str, A
     return tables, on, join_names(axes, on)[0]
 
 
-@flags.groups(reading=flags.reading)
+@flags.groups(reading=flags.timed_reading)
 def predict(
     model: flags.SavedModel,
     files: flags.Tables,
@@ -58,10 +59,8 @@ def predict(
         str | None,
         Option(metavar="SET", help="Of linked tables, the new items' set; by default the first."),
     ] = None,
-    time: timed.Time = None,
-    period: timed.Period = None,
     *,
-    reading: dict[str, Any],
+    reading: Options,
 ) -> None:
     """Label new rows, or a graph's new nodes from their links to the fitted ones.
 
@@ -82,16 +81,15 @@ def predict(
     third = linked.has_third_axis(fitted)
     unused = {
         "--on": on and not several,
-        "--batch or --offset": (batch or offset)
-        if several or third
-        else batch and fitted._fitted.graph,
+        "--batch": batch and (several or third or fitted._fitted.graph),
+        "--offset": offset and (several or third),
         "--features": features and third,
-        "--time or --period": (time or period) and not third,
+        "--time or --period": reading.time is not None and not third,
     }
     for flag in (flag for flag, given in unused.items() if given):
         raise ValueError(f"{model} takes no {flag}")
     if third:
-        data = linked.fitted_data(model, fitted, named, reading, (time, period))
+        data = linked.fitted_data(model, fitted, named, reading)
         if isinstance(data, list):
             data = [matching.new_rows(fitted._fitted, step) for step in data]
         memberships, first = fitted.predict_proba(data), data[0] if isinstance(data, list) else data

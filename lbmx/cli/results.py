@@ -3,7 +3,6 @@
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,16 +12,20 @@ import typer
 from scipy import sparse
 
 import lbmx
-from lbmx.cli import flags
+from lbmx.cli.messages import in_flags, warned
 from lbmx.data.named import NamedMatrix
 from lbmx.io import output
 from lbmx.io.destination import Destination
 
-# Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
 MODEL = "model.lbmx"
-_TABLES = "rows.csv", "columns.csv", "items.csv", "blocks.csv", "coefficients.csv", "strays.csv"
-FILES = (*_TABLES, "sizes.csv", "transitions.csv", "summary.json", MODEL, "report.html")
-PROBABILITY = "%.6f"
+PROBABILITY, NUMBER = "%.6f", "%.10g"
+_TABLES = {
+    **dict.fromkeys(("rows.csv", "columns.csv", "items.csv"), PROBABILITY),
+    **dict.fromkeys(("blocks.csv", "coefficients.csv", "strays.csv"), NUMBER),
+    **dict.fromkeys(("sizes.csv", "transitions.csv"), PROBABILITY),
+}
+# Every file that a fit may write. One that an earlier fit left and this one lacks is removed.
+FILES = (*_TABLES, "summary.json", MODEL, "report.html")
 # A dict has linked tables, a list has periods, and a DataFrame has texts.
 Data: TypeAlias = NamedMatrix | dict[tuple, NamedMatrix] | list[NamedMatrix] | pd.DataFrame
 _INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -31,21 +34,6 @@ _INTERRUPTED = 130  # the shell's status for Ctrl-C
 def destination(out: Path, *inputs: Path | None) -> Destination:
     """The folder for a fit's results, once it is seen that they can be written there."""
     return Destination.checked(out, "fit", FILES, *inputs)
-
-
-@contextmanager
-def noting_warnings() -> Iterator[list[str]]:
-    """Yield the list of warnings so far, which are still shown as they come."""
-    noted: list[str] = []
-    with warnings.catch_warnings():
-        show = warnings.showwarning
-
-        def note(message: Warning | str, *args: Any, **kwargs: Any) -> None:
-            noted.append(flags.in_flags(message))
-            show(message, *args, **kwargs)
-
-        warnings.showwarning = note
-        yield noted
 
 
 def announce(model: Any, matrix: Data, name: str) -> None:
@@ -72,9 +60,7 @@ def announce(model: Any, matrix: Data, name: str) -> None:
         warnings.warn(text, stacklevel=2)
 
 
-def fit_and_write(
-    model: Any, matrix: Data, name: str, out: Destination, noted: list[str], **given: Any
-) -> None:
+def fit_and_write(model: Any, matrix: Data, name: str, out: Destination, **given: Any) -> None:
     """Ctrl-C during a search writes the best model so far."""
     from lbmx.reporting import texts
 
@@ -90,14 +76,13 @@ def fit_and_write(
     summary: dict[str, Any] = summarise(model, matrix, name) | {
         "interrupted": interrupted,
         "seconds": round(time.perf_counter() - started, 2),
-        "warnings": noted,
     }
     found = "Stopped early; the best so far has" if interrupted else "Found"
     typer.echo(
         f"{found} {texts.clusters(model)} (ICL {model.icl_:,.1f}, {summary['seconds']:.1f} s)."
     )
     if model.explanation_:
-        typer.echo(flags.in_flags(model.explanation_))
+        typer.echo(in_flags(model.explanation_))
     write(out, model, matrix, summary)
     if interrupted:
         raise typer.Exit(_INTERRUPTED)
@@ -131,6 +116,23 @@ def _flat(model: Any) -> Any:
     return model._flat() if hasattr(model, "_flat") else model
 
 
+def _tables(model: Any) -> Iterator[tuple[str, pd.DataFrame | None]]:
+    if isinstance(model, lbmx.MultipartiteBlockModel):
+        yield "items.csv", model.item_table()
+    else:
+        yield "rows.csv", model.row_table()
+        yield "columns.csv", None if model._fitted.graph else model.column_table()
+    sides = enumerate(model._fitted.side_names)
+    own = {name[:-1] or "node": model._side(side)[-1] for side, name in sides}
+    if isinstance(model, lbmx.DynamicBlockModel):
+        yield "transitions.csv", model._transitions()
+    elif own := {name: table for name, table in own.items() if table is not None}:
+        yield "coefficients.csv", pd.concat(own, names=["side"]).reset_index()
+    yield "strays.csv", model.stray_cells_ if len(model.stray_cells_) else None
+    yield "sizes.csv", model.size_posterior_
+    yield "blocks.csv", _flat(model).summary()
+
+
 def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, Any]) -> None:
     """Write every result file. Without the data, the report has only the blocks."""
     facts = {"Input": summary["input"], "Read as": summary["read_as"]}
@@ -140,31 +142,16 @@ def write(out: Destination, model: Any, matrix: Data | None, summary: dict[str, 
         )
     if summary["scores"]:
         facts["Against the known classes"] = agreement(summary["scores"])
-    title, noted = Path(summary["input"]).name or summary["input"], summary["warnings"]
+    title = Path(summary["input"]).name or summary["input"]
     with out.writing() as folder:
-        if isinstance(model, lbmx.MultipartiteBlockModel):
-            output.write_csv(model.item_table(), folder / "items.csv", PROBABILITY)
-        else:
-            output.write_csv(model.row_table(), folder / "rows.csv", PROBABILITY)
-            if not model._fitted.graph:
-                output.write_csv(model.column_table(), folder / "columns.csv", PROBABILITY)
-        sides = enumerate(model._fitted.side_names)
-        own = {name[:-1] or "node": model._side(side)[-1] for side, name in sides}
-        if isinstance(model, lbmx.DynamicBlockModel):
-            if (table := model._transitions()) is not None:
-                output.write_csv(table, folder / "transitions.csv", PROBABILITY)
-        elif own := {name: table for name, table in own.items() if table is not None}:
-            table = pd.concat(own, names=["side"]).reset_index()
-            output.write_csv(table, folder / "coefficients.csv", "%.10g")
-        if len(model.stray_cells_):
-            output.write_csv(model.stray_cells_, folder / "strays.csv", "%.10g")
-        if model.size_posterior_ is not None:
-            output.write_csv(model.size_posterior_, folder / "sizes.csv", PROBABILITY)
-        blocks = _flat(model).summary()
-        output.write_csv(blocks, folder / "blocks.csv", "%.10g")
+        for file, table in _tables(model):
+            if table is not None:
+                output.write_csv(table, folder / file, _TABLES[file])
         output.write_json(summary, folder / "summary.json")
         model.save(folder / MODEL)
-        lbmx.report(model, matrix, folder / "report.html", title=title, facts=facts, warnings=noted)
+        lbmx.report(
+            model, matrix, folder / "report.html", title=title, facts=facts, warnings=warned
+        )
         written = [file for file in FILES if (folder / file).exists()]
     if summary["scores"]:
         typer.echo(f"Against the known classes: {agreement(summary['scores'])}.")
@@ -186,10 +173,9 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
             "unstored": fitted.table.unstored,
         }
 
-    search, levels, tried = model.search_, model.levels_, model.candidates_
     if isinstance(model, lbmx.MultipartiteBlockModel):
         tables = {":".join(map(str, key)): about(model.table(key)) for key in model.params_}
-        own = {"tables": tables, "matched": model.matched_.to_dict("records")}
+        own = {"tables": tables, "matched": model.matched_}
     elif isinstance(model, lbmx.DynamicBlockModel):
         own = about(model._flat()) | {"shape": (*model._fitted.shape, len(model.times_))}
         own["transitions"] = model.transitions
@@ -202,7 +188,7 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
         "model": type(model).__name__,
         **own,
         "engine": texts.engine(model),
-        "explanation": flags.in_flags(model.explanation_),
+        "explanation": in_flags(model.explanation_),
         "criterion": model.criterion_,
         "dispersion": model.dispersion_,
         "seed": model.random_state,
@@ -216,11 +202,10 @@ def summarise(model: Any, matrix: Data | None, name: str) -> dict[str, Any]:
             matrix.classes if isinstance(matrix, NamedMatrix) else None,
             getattr(model, "labels_", None),
         ),
-        "candidates": None
-        if tried is None
-        else tried.astype(object).where(pd.notna, None).to_dict("records"),
-        "search": None if search is None else search.to_dict("records"),
-        "levels": None if levels is None else levels.to_dict("records"),
+        "candidates": model.candidates_,
+        "search": model.search_,
+        "levels": model.levels_,
+        "warnings": warned,
     }
 
 

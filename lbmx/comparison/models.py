@@ -25,12 +25,8 @@ def _check(models: Any) -> None:
                 f"The model {name!r} must be a LatentBlockModel or a StochasticBlockModel; "
                 f"got {model!r}."
             )
-    if len({_unstored(model) for model in models.values()}) > 1:
+    if len({model.unstored for model in models.values()}) > 1:
         raise ValueError("The models must agree on `unstored`, so that they see the same cells.")
-
-
-def _unstored(model: Any) -> str:
-    return getattr(model, "unstored", "zero")
 
 
 def _discrete_columns(model: BlockModel) -> bytes:
@@ -87,7 +83,7 @@ def compare_models(
     """
     _check(models)
     rng, graph = as_generator(random_state), any(model._graph for model in models.values())
-    cells = hold_out(as_named(X), held_out, _unstored(next(iter(models.values()))), graph, rng)
+    cells = hold_out(as_named(X), held_out, next(iter(models.values())).unstored, graph, rng)
     copies, seed = {name: clone(model) for name, model in models.items()}, int(rng.integers(2**31))
     for model in copies.values():
         model.set_params(random_state=seed if model.random_state is None else model.random_state)

@@ -1,7 +1,7 @@
 """Small conventions that every array computation shares."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -35,7 +35,36 @@ def pytree(cls: type[T]) -> type[T]:
 
 def libraries(array: Any) -> tuple[Any, Any]:
     """NumPy and SciPy's special functions, or JAX's: one formula serves host and device."""
-    return (jnp, jax.scipy.special) if isinstance(array, jax.Array) else (np, scipy.special)
+    on_host = type(array) is np.ndarray or not isinstance(array, jax.Array)  # the quick test first
+    return (np, scipy.special) if on_host else (jnp, jax.scipy.special)
+
+
+def by_item(array: Any) -> Any:
+    """The same array; on the host, with the items of its first axis side by side in memory.
+
+    NumPy's inner loops run along the memory, and results keep their operands' order. Along a few
+    clusters those loops would be too short for the vector units.
+    """
+    return np.asfortranarray(array) if type(array) is np.ndarray else array
+
+
+def outer(items: Any, table: Any) -> Any:
+    """Each item's number times a table, in the order of `by_item`."""
+    return (table.T[..., None] * items).T
+
+
+def float_type() -> Any:
+    """The precision of the fit."""
+    return np.dtype(np.float64 if jax.enable_x64.value else np.float32)
+
+
+def repeat(xp: Any, going: Callable[[T], Any], step: Callable[[T], T], state: T) -> T:
+    """Take steps while the state is `going`: in Python for NumPy, and in a traced loop for JAX."""
+    if xp is not np:
+        return jax.lax.while_loop(going, step, state)
+    while going(state):
+        state = step(state)
+    return state
 
 
 def signs(values: Any, small: bool) -> Any:

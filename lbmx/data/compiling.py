@@ -39,6 +39,7 @@ def _jit(function: Callable, numbers: tuple, names: tuple, options: dict | None 
         traced,
         static_argnums=numbers or None,
         static_argnames=names or None,
+        keep_unused=True,  # or else a program's text would not say which arguments it reads
         compiler_options=options,
     )
 

@@ -58,11 +58,14 @@ def _machine() -> list[Any]:
 
 
 def _described(value: Any) -> Any:
-    """Plain data that stand for a static argument in full; a TypeError if it holds other code."""
+    """Plain data that stand for a static argument in full.
+
+    It is a TypeError if that holds other code, or an object that equals only itself, as files do.
+    """
     if value is None or isinstance(value, bool | int | float | str | range | np.dtype):
         return value
-    if isinstance(value, np.generic | np.ndarray):
-        return value.dtype, value.shape, _described(value.tolist())
+    if isinstance(value, np.generic):
+        return value.dtype, _described(value.item())
     if isinstance(value, jax.tree_util.PyTreeDef):
         return _described([value.node_data(), value.children()])
     if isinstance(value, tuple | list | dict):
@@ -73,7 +76,7 @@ def _described(value: Any) -> Any:
     if name.startswith(("lbmx.", "builtins.")) and "<" not in name:
         if named is value and not hasattr(value, "__self__"):
             return name
-        if dataclasses.is_dataclass(value):
+        if dataclasses.is_dataclass(value) and type(value).__eq__ is not object.__eq__:
             return name, *(_described(getattr(value, x.name)) for x in dataclasses.fields(value))
     raise TypeError(name)
 
@@ -124,7 +127,7 @@ def program(home: Path, call: tuple, inputs: Any, lower: Callable[[], Any]) -> C
     text = lowered.as_text()
     # JAX sets up its own kernels, such as LAPACK's, only as it lowers a program that calls them.
     if not (whole := bool(path) and "@lapack" not in text and jax.default_backend() == "cpu"):
-        path = _path(home, text, call[1])
+        path = _path(home, text, call[1], jax.tree.leaves(lowered.in_avals))
         if found := _read(path, inputs, lowered.out_tree):
             return found
     assert path

@@ -5,12 +5,11 @@ from functools import partial
 from operator import matmul
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Array, Float
 from scipy.sparse import issparse
 
-from lbmx.data.arrays import libraries
+from lbmx.data.arrays import libraries, repeat
 
 Operator = Callable[[Float[Array, "n k"]], Float[Array, "n k"]]
 
@@ -118,11 +117,7 @@ def _iterate(operator: Operator, k: int, start: Any, tol: float, max_iter: int) 
     basis = xp.linalg.qr(xp.hstack([start, xp.roll(start, 1, axis=0)]))[0]
     images = operator(basis)
     state = _State(xp.int32(0), (basis * images).sum(0)[:m], basis, images)
-    if xp is np:
-        while unfinished(state):
-            state = improve(state)
-    else:
-        state = jax.lax.while_loop(unfinished, improve, state)
+    state = repeat(xp, unfinished, improve, state)
     return state.values, state.basis[:, :m]
 
 

@@ -165,8 +165,9 @@ class Matrix:
             if seen.size:
                 with np.errstate(invalid="ignore", over="ignore"):
                     mean = seen.mean(dtype=np.float64)
-                    spread = np.square(seen - mean).mean()
-                row[3:] = mean, spread, seen.min(), seen.max(), (seen == np.rint(seen)).all()
+                    spread = np.vdot(centred := seen - mean, centred) / seen.size
+                whole = table[-1][-1] and (seen == np.rint(seen)).all()
+                row[3:] = mean, spread, seen.min(), seen.max(), whole
             table.append(row)
         count, nonzero, gaps, mean, spread, low, high, whole = self.gather(np.array(table, float)).T
         if not count.any():

@@ -1,6 +1,6 @@
 """Cells over time as one block-diagonal matrix, whose items are rows or columns in a period."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from lbmx.data import memory
 from lbmx.data.arrays import libraries, pytree
 from lbmx.data.matrix import Matrix
-from lbmx.data.operators import Operator, multiply
+from lbmx.data.operators import Layer, Operator, multiply
 
 
 @pytree
@@ -49,37 +49,23 @@ class Grid:
 
 
 @pytree
-class Sliced:
+class Sliced(Layer):
     """Matrix m is `inner[m]`, plus `background[m] * outer(*sizes)` within each period."""
 
-    inner: Operator
     grids: tuple[Grid, Grid]
     sizes: tuple[Any, Any]
     background: Float[np.ndarray, " M"]
-
-    @property
-    def depth(self) -> int:
-        return self.inner.depth
-
-    @property
-    def entries(self) -> int:
-        return self.inner.entries
 
     def product(self, axis: int, other: Any) -> Any:
         totals = self.grids[1 - axis].spread(other * self.sizes[1 - axis][:, None]).sum(1)
         common = totals[self.grids[axis].periods] * self.sizes[axis][:, None]
         return multiply(self.inner, axis, other) + self.background[:, None] * common[:, None]
 
-    host_product = product
-
     def line(self, axis: int, index: Any, other: Any) -> Any:
         own, grid = self.grids[axis], self.grids[1 - axis]
         met = grid.numbers[own.places[index] // own.numbers.shape[1]]
         total = self.sizes[axis][index] * (self.sizes[1 - axis][met] * (met >= 0)) @ other[met]
         return self.inner.line(axis, index, other) + self.background[:, None] * total
-
-    def signs(self) -> "Sliced":
-        return replace(self, inner=self.inner.signs())
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,9 @@ def _compare(cells: CellSample, replicates: pd.DataFrame) -> pd.DataFrame:
     """A fit follows its own data more closely than it does a replicate, so low values get a margin.
 
     With one fitted number for each row and column, Pearson's statistic loses that many of its
-    degrees of freedom, and the totals lose all their noise.
+    degrees of freedom, and the totals lose all their noise. Among sparse counts a cell also raises
+    its own variance, so that each degree counts for the variance of a squared residual, less 1.
+    For normal cells that variance is 2.
     """
     fitted, count = cells.fitted, len(cells.values)
     solution, side = fitted.solution, fitted.sides[cells.part]
@@ -58,11 +60,12 @@ def _compare(cells: CellSample, replicates: pd.DataFrame) -> pd.DataFrame:
     columns = fitted.parts[cells.part].encoding.effects.columns
     free += sum(x.size for name, x in columns.items() if name != "column")
     expected, smooth = replicates.mean(), _spreads(cells, cells.moments[0])
+    spread = max(count * replicates["dispersion"].var(), 2) if cells.family.discrete else 2
+    lost = min(free / cells.observed, 1) * (spread - 1) * np.sqrt(count / spread)  # in deviations
     lines = {}
     for name, observed in _statistics(cells, cells.values).items():
         own = replicates[name].to_numpy()
-        margin = min(free / cells.observed, 1) * np.sqrt(count / 2) * own.std()
-        margin = max(expected[name] - smooth[name], 0) if name in smooth else margin
+        margin = max(expected[name] - smooth[name], 0) if name in smooth else lost * own.std()
         grain = 1 / cells.values.size if name in ("zeros", "tails") else 1e-6 * own.max() + 1e-12
         tails = _above(observed, own, grain), _above(-observed, margin - own, grain)
         lines[fitted.prefix(fitted.parts[cells.part]) + name] = {
@@ -183,12 +186,8 @@ def residuals(
     for cells in sample_cells(model, X, covariates, _MOST_RESIDUALS, as_generator(random_state)):
         fitted, (mean, variance) = cells.fitted, cells.moments
         labels, side = fitted.solution.partition.labels, fitted.sides[cells.part]
-        i, j, own, gaps = (
-            cells.rows,
-            cells.columns,
-            cells.pearson(cells.values),
-            cells.values - mean,
-        )
+        i, j = cells.rows, cells.columns
+        own, gaps = cells.pearson(cells.values), cells.values - mean
         if fitted.symmetric:  # each pair counts for both its nodes
             i, j = np.r_[i, j], np.r_[j, i]
             own, gaps, variance = (np.r_[x, x] for x in (own, gaps, variance))
@@ -200,9 +199,8 @@ def residuals(
         for name, items in ("row_dispersion", i), ("column_dispersion", j):
             totals = pd.DataFrame(np.c_[gaps, variance]).groupby([*place.values(), items]).sum()
             gap, noise = np.hsplit(totals.to_numpy(), 2)
-            ratios = pd.Series(
-                (gap**2 / np.maximum(noise, 1e-12 * noise.max() + 1e-200)).mean(1), totals.index
-            )
+            noise = np.maximum(noise, 1e-12 * noise.max() + 1e-200)
+            ratios = pd.Series((gap**2 / noise).mean(1), totals.index)
             frame[name] = ratios.groupby(level=[0, 1]).mean().to_numpy()
         frame = frame.reset_index()
         if fitted.symmetric:

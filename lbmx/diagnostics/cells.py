@@ -16,7 +16,7 @@ from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.families import cellwise
 from lbmx.families.family import Family, Params, per_block
 from lbmx.results.cell_features import level_features
-from lbmx.results.prediction import at_cells
+from lbmx.results.prediction import Standing
 from lbmx.results.result import FitResult
 
 _BATCH = 20  # replicates at a time
@@ -83,11 +83,8 @@ class CellSample:
         return self.fitted.parts[self.part].family
 
     def _at(self, function: Callable, **own: Any) -> np.ndarray:
-        fitted, i, cells = self.fitted, self.part, (self.rows, self.columns)
-        memberships = fitted.solution.memberships[0]
-        return at_cells(
-            function, fitted, i, fitted.parts[i], memberships, cells, self.covariates, **own
-        )
+        cells = self.rows, self.columns
+        return Standing.of(self.fitted).at_cells(function, self.part, cells, self.covariates, **own)
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -154,9 +151,8 @@ def _some(
         for size, own in zip((n, d), shares, strict=True)
     )
     columns = rows if graph else columns
-    own = Matrix(
-        values[rows][:, columns] if matrix.sparse else values[np.ix_(rows, columns)], matrix.fill
-    )
+    values = values[rows][:, columns] if matrix.sparse else values[np.ix_(rows, columns)]
+    own = Matrix(values, matrix.fill)
     own = own.to_dense() if own.fill == 0 else own
     i, j = (axis.ravel() for axis in np.broadcast_arrays(*own.positions()))
     found = own.stored.reshape(len(i), -1).astype(float)

@@ -66,15 +66,10 @@ def typical(
     with model._precision():
         problem = model._task(X, covariates).problem
         for side, labels in enumerate(solution.partition.labels):
-            score: Any = sum(
-                np.asarray(
-                    item_scores(
-                        problem.parts[i], axis, solution.memberships[other], solution.params[i]
-                    ),
-                    float,
-                )
-                for i, axis, other in problem.contacts(side)
-            )
+            score: Any = 0.0
+            for i, axis, other in problem.contacts(side):
+                given = solution.memberships[other], solution.params[i]
+                score += np.asarray(item_scores(problem.parts[i], axis, *given), float)
             mine = labels[:, None] == np.arange(score.shape[1])
             rival = np.where(mine, -np.inf, score).max(1) if score.shape[1] > 1 else score[:, 0]
             frame = fitted.items(side).assign(margin=score[mine] - rival)
@@ -207,9 +202,8 @@ def separation(model: BlockModel, X: Any) -> pd.DataFrame:
     table = pd.concat(frames)
     between, within = table.pop("between"), table.pop("within")
     table.insert(3, "separation", (between / (between + within)).fillna(0))
-    table = table.astype({"highest": "Int64", "lowest": "Int64"}).sort_values(
-        "separation", ascending=False, kind="stable"
-    )
+    table = table.astype({"highest": "Int64", "lowest": "Int64"})
+    table = table.sort_values("separation", ascending=False, kind="stable")
     return table.drop(columns=[] if model._fitted.mixed else "set").reset_index(drop=True)
 
 

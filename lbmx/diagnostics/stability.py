@@ -108,9 +108,8 @@ def merge_tree(model: BlockModel, X: Any, *, covariates: Covariates = None) -> p
         absorbed = int(np.argmax(old.groups[side] != new.groups[side]))
         kept = int(np.argmax(new.groups[side] == new.groups[side][absorbed]))
         gain, icl = scores[step + 1] - scores[step], scores[step + 1] if task.exact else np.nan
-        lines.append(
-            (fitted.side_names[side][:-1] or "node", kept, absorbed, gain, *new.sizes, icl)
-        )
+        name = fitted.side_names[side][:-1] or "node"
+        lines.append((name, kept, absorbed, gain, *new.sizes, icl))
     return pd.DataFrame(lines, columns=["side", "kept", "absorbed", "gain", *sizes, "icl"])
 
 
@@ -137,11 +136,11 @@ def _priors(model: BlockModel) -> tuple:
     """Each label set's own prior, as the fit had it."""
     result, given, priors = model._fitted, model.proportions, []
     for side in range(len(result.solution.sizes)):
-        own = given
+        own = None if side else given
         if isinstance(given, Mapping):
             own = given.get(result.sets[side][0])
-        elif isinstance(given, tuple | list) or side:
-            own = given[min(side, 1)] if isinstance(given, tuple | list) else None
+        elif isinstance(given, tuple | list):
+            own = given[min(side, 1)]
         if design := result.designs.get(side):
             own = None if design.values is None else Logit(design.values)
         if not isinstance(own, LabelPrior) and side in result.solution.coefficients:
@@ -219,7 +218,7 @@ def stability(
     check_is_fitted(model)
     result, rng = model._fitted, as_generator(random_state)
     solution, labels = result.solution, result.solution.partition.labels
-    if result.tables[0].parts:
+    if keeps_items := bool(result.tables[0].parts):
         within, lengths = _resampler(model, X, covariates), list(map(len, labels))
     else:  # its cells have no family, and it leaves whole rows and columns out itself
         within, lengths = model._resampler(X), result.shape
@@ -234,13 +233,9 @@ def stability(
             report("Refitting subsamples", done, n_resamples)
             task, rows = within(picks)
             run = Explorer(task, rng, lambda: False).explore(solution.sizes, None)[0]
-            own = run.partition.labels[0]
-            own = own if len(own) == len(rows) else own[rows]
+            own = run.partition.labels[0][rows] if keeps_items else run.partition.labels[0]
             kept[rows] += best_match(confusion(own, labels[0][rows], size))[own] == labels[0][rows]
             seen[rows] += 1
-    table = (
-        result.items(0)
-        .filter(["name", "time"])
-        .assign(cluster=labels[0], probability=solution.proba(0).max(1))
-    )
+    table = result.items(0).filter(["name", "time"])
+    table = table.assign(cluster=labels[0], probability=solution.proba(0).max(1))
     return table.assign(stability=kept / np.where(seen, seen, np.nan))

@@ -9,32 +9,85 @@ import pandas as pd
 from scipy.special import logsumexp
 from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import as_generator
 from lbmx.estimators.given import Given
 from lbmx.estimators.label_sets import LabelSet
-from lbmx.estimators.reading import Reading, read_table
+from lbmx.estimators.reading import read_table
 from lbmx.estimators.searched import SearchedModel
+from lbmx.estimators.settings import Settings, sizes_by_side
 from lbmx.results import parameters, placing, prediction, tables, together
 from lbmx.results.recommending import recommend
-from lbmx.results.result import FitResult
+from lbmx.results.result import FitResult, Table
 from lbmx.results.simulation import Simulation, replicate
 
 Covariates = Mapping[str, Any] | None
 
 
-class BlockModel(ClusterMixin, SearchedModel):
-    _graph: ClassVar[bool]
-    _fitted: FitResult
+class OneTableModel(SearchedModel):
+    """Its items are the rows and the columns of one table, whose cells may have a third axis."""
 
-    unstored: str
+    def _table(self, axis: int) -> pd.DataFrame:
+        return tables.items(self._fitted, axis)
+
+    def row_table(self) -> pd.DataFrame:
+        """Each row's name, cluster, and probability of being in it, in input order.
+
+        Returns
+        -------
+        DataFrame
+            A line for each item, with the columns `name`, `cluster` and `probability`. Over time,
+            a line for each item at each `time`, and whether it was `present`, unless all were.
+        """
+        return self._table(0)
+
+    def column_table(self) -> pd.DataFrame:
+        """The same for the columns; in a mixed table, with their `set`.
+
+        Returns
+        -------
+        DataFrame
+            As `row_table`.
+        """
+        return self._table(1)
+
+    def co_assignment(self, rows: Any = None) -> np.ndarray:
+        """The chance that two rows share a cluster, over a sampler's draws.
+
+        It does not depend on how clusters are numbered, nor on how many there are in a draw.
+
+        Parameters
+        ----------
+        rows : positions or names, optional
+            Rows, or nodes, of the fit. By default, all of them.
+
+        Returns
+        -------
+        (rows, rows) ndarray; over time, (rows, rows, T)
+            A probability for each pair, in the order of `rows`; NaN at a time when either has no
+            label.
+
+        Examples
+        --------
+        >>> import lbmx, networkx as nx
+        >>> model = lbmx.StochasticBlockModel(3, engine="gibbs", random_state=0)
+        >>> model.fit(nx.caveman_graph(3, 6)).co_assignment([0, 1, 6])[0].round().tolist()
+        [1.0, 1.0, 0.0]
+        """
+        return together.co_assignment(self._fitted, rows)
+
+
+class BlockModel(ClusterMixin, Settings, OneTableModel):
+    _graph: ClassVar[bool]
+
     feature_names_in_: np.ndarray
 
     @abstractmethod
-    def _label_sets(
-        self, reading: Reading, known_labels: Any, *features: Any
-    ) -> list[LabelSet]: ...
+    def _label_sets(self, table: Table, known_labels: Any, *features: Any) -> list[LabelSet]: ...
+
+    def _wanted(self, n_clusters: Any) -> tuple:
+        sets = [part.name for part in self._fitted.parts]
+        return (n_clusters,) if self._graph else sizes_by_side(n_clusters, sets)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -45,9 +98,8 @@ class BlockModel(ClusterMixin, SearchedModel):
         """`beside` are the covariates, the batches and the offset."""
         reading = read_table(self, X, self._graph, *beside)
         extras = {"batch_column": beside[1]} if isinstance(beside[1], str) else {}
-        return Given(
-            (reading,), tuple(self._label_sets(reading, known_labels, *features)), extras=extras
-        )
+        sets = self._label_sets(reading.table, known_labels, *features)
+        return Given((reading,), tuple(sets), extras=extras)
 
     def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
@@ -66,7 +118,6 @@ class BlockModel(ClusterMixin, SearchedModel):
 
     def _placed(self, X: Any, features: Any, *beside: Any) -> tuple[Any, np.ndarray]:
         """New rows, if they have cells; and their scores, with the prior."""
-        check_is_fitted(self)
         if X is None and features is not None:
             return None, placing.log_prior(self._fitted, 0, features, None, None)
         rows = self._rows(X, *beside)
@@ -125,7 +176,6 @@ class BlockModel(ClusterMixin, SearchedModel):
         ndarray
             A value for each cell.
         """
-        check_is_fitted(self)
         return prediction.predict_cells(self._fitted, rows, columns, covariates)
 
     def score_cells(
@@ -147,7 +197,6 @@ class BlockModel(ClusterMixin, SearchedModel):
         ndarray
             A log-likelihood for each cell, in nats.
         """
-        check_is_fitted(self)
         return prediction.score_cells(self._fitted, rows, columns, values, covariates)
 
     def impute(
@@ -204,11 +253,10 @@ class BlockModel(ClusterMixin, SearchedModel):
         >>> model.recommend([0], n=1, exclude=graph)["column"].tolist()
         [1]
         """
-        check_is_fitted(self)
-        taken = None
+        fitted, taken = self._fitted, None
         if exclude is not None:
             taken = self._rows(exclude, None, whole=True, values_only=True).matrices[0]
-        return recommend(self._fitted, rows, n, taken, covariates)
+        return recommend(fitted, rows, n, taken, covariates)
 
     def sample(
         self, shape: Any = None, *, covariates: Covariates = None, random_state: Any = None
@@ -231,55 +279,7 @@ class BlockModel(ClusterMixin, SearchedModel):
         Simulation
             The `data`, with the labels and the parameters that they were drawn from.
         """
-        check_is_fitted(self)
         return replicate(self._fitted, shape, covariates, as_generator(random_state))
-
-    def co_assignment(self, rows: Any = None) -> np.ndarray:
-        """The chance that two rows share a cluster, over a sampler's draws.
-
-        It does not depend on how clusters are numbered, nor on how many there are in a draw.
-
-        Parameters
-        ----------
-        rows : positions or names, optional
-            Rows, or nodes, of the fit. By default, all of them.
-
-        Returns
-        -------
-        (rows, rows) ndarray
-            A probability for each pair, in the order of `rows`.
-
-        Examples
-        --------
-        >>> import lbmx, networkx as nx
-        >>> model = lbmx.StochasticBlockModel(3, engine="gibbs", random_state=0)
-        >>> model.fit(nx.caveman_graph(3, 6)).co_assignment([0, 1, 6])[0].round().tolist()
-        [1.0, 1.0, 0.0]
-        """
-        check_is_fitted(self)
-        return together.co_assignment(self._fitted, rows)
-
-    def row_table(self) -> pd.DataFrame:
-        """Each row's name, cluster, and probability of being in it, in input order.
-
-        Returns
-        -------
-        DataFrame
-            A line for each item, with the columns `name`, `cluster` and `probability`.
-        """
-        check_is_fitted(self)
-        return tables.items(self._fitted, 0)
-
-    def column_table(self) -> pd.DataFrame:
-        """The same for the columns; in a mixed table, with their `set`.
-
-        Returns
-        -------
-        DataFrame
-            A line for each item, with the columns `name`, `cluster` and `probability`.
-        """
-        check_is_fitted(self)
-        return tables.items(self._fitted, 1)
 
     def summary(self, level: float = 0.95, *, weights: bool = False) -> pd.DataFrame:
         """A line for each parameter of each block; with `weights`, for each proportion too.
@@ -300,11 +300,4 @@ class BlockModel(ClusterMixin, SearchedModel):
             A line for each parameter and block, with its `estimate`. Where the engine gives them,
             also `std_error`, `lower`, `upper`, `r_hat` and `ess`.
         """
-        check_is_fitted(self)
         return tables.summary(self._fitted, level, weights)
-
-    def _wanted(self, n_clusters: Any) -> tuple:
-        return tuple(self._sizes_by_side(n_clusters, [part.name for part in self._fitted.parts]))
-
-    @abstractmethod
-    def _sizes_by_side(self, n_clusters: Any, sets: list) -> list: ...

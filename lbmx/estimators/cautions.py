@@ -1,6 +1,7 @@
 """What a user should be told about a fit, and the fits that must be refused."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from lbmx.data import memory
 from lbmx.data.intake import name_cell
 from lbmx.estimators.reading import Reading
 from lbmx.families import cellwise
+from lbmx.inference.engine import Engine
 from lbmx.model.column_sets import levels_of
 from lbmx.model.effects.values import BATCHES
 from lbmx.model.gaps import has_slope
@@ -29,11 +31,8 @@ def check_memory(terms: Sequence[Observed], sizes: Sequence[int], dtype: Any) ->
     n = terms[0].matrix.shape[0]
     numbers = n * rows * _ITEM_COPIES
     for term in terms:
-        matrix, size, depth = (
-            term.matrix,
-            sizes[term.ends[1]],
-            len(levels_of(term.asked.family) or "01"),
-        )
+        matrix, size = term.matrix, sizes[term.ends[1]]
+        depth = len(levels_of(term.asked.family) or "01")
         numbers += 0 if graph else matrix.shape[1] * size * _ITEM_COPIES
         numbers += (n * size + matrix.shape[1] * rows) * (depth - 1)
         numbers += 0 if matrix.sparse else matrix.size * (depth - 2)  # a layer a level
@@ -70,20 +69,31 @@ def check_support(view: FitResult, reading: Reading) -> None:
             )
 
 
+def with_unestimated(result: FitResult, last: Engine) -> FitResult:
+    """With the sites that no cell reads among its extras, unless the engine reads their priors."""
+    uses_priors = getattr(last, "bayesian", False) or type(last).posterior is not Engine.posterior
+    families = (part.family for table in result.tables for part in table.parts)
+    unread = tuple(x for family in families for x in cellwise.unread_sites(family, uses_priors))
+    return replace(result, extras=result.extras | {"unestimated": unread}) if unread else result
+
+
 def about_search(result: FitResult) -> Iterator[Warning]:
-    solution = result.solution
-    for name, asked, size in zip(
-        result.side_names, result.outcome.asked, solution.sizes, strict=True
-    ):
+    solution, outcome = result.solution, result.outcome
+    if unread := result.extras.get("unestimated"):
+        yield UserWarning(
+            f"No cell reads {', '.join(map(repr, unread))}, so `params_` has NaN there. A site "
+            "that shapes other sites' priors is estimated by engine='gibbs'."
+        )
+    for name, asked, size in zip(result.side_names, outcome.asked, solution.sizes, strict=True):
         if size < asked:
             yield UserWarning(
                 f"Only {size} of the {asked} {name.replace('_', ' ')}clusters have members: "
                 f"clusters {list(range(size, asked))} were left empty, and are dropped."
             )
-    if result.outcome.interrupted or result.outcome.late:
-        cause = "was interrupted" if result.outcome.interrupted else "reached `max_time`"
+    if outcome.interrupted or outcome.late:
+        cause = "was interrupted" if outcome.interrupted else "reached `max_time`"
         yield ConvergenceWarning(f"The fit {cause}: this is the best model that it had found.")
-    elif not result.outcome.sizes_agree:
+    elif not outcome.sizes_agree:
         yield ConvergenceWarning(
             "The chains differ by over 0.1 on the probability of some numbers of clusters: give "
             "the engine more `n_sweeps`."

@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import at_least, one_of
 from lbmx.data.curves import as_times, unit_times
@@ -29,7 +28,7 @@ from lbmx.model.cells.inflated import InflatedCells
 from lbmx.model.chains import ByPeriod, Chain
 from lbmx.model.proportions import Proportions
 from lbmx.model.solvers.updates import item_scores
-from lbmx.results import parameters, placing, tables, together
+from lbmx.results import parameters, placing, tables
 from lbmx.results.result import FitResult
 from lbmx.results.rows import read_rows
 from lbmx.selection.dataset import Dataset
@@ -39,9 +38,10 @@ from lbmx.selection.judging.judge import Verdict
 from lbmx.selection.judging.trials import Trial
 from lbmx.selection.spec import ModelSpec
 from lbmx.selection.starting.periods import Timeline, explored, guided
-from lbmx.selection.task import Task, make_task
+from lbmx.selection.task import Task, Term, make_task
 
 
+@dataclass(eq=False, repr=False)
 class DynamicBlockModel(ThreeWayModel):
     """Cluster a matrix or a graph over time, with items that are free to change cluster.
 
@@ -120,28 +120,20 @@ class DynamicBlockModel(ThreeWayModel):
 
     _usual_iterations = 100
 
-    def __init__(
-        self,
-        n_clusters: Any = "auto",
-        *,
-        transitions: str = "independent",
-        graph: bool = False,
-        directed: bool | None = None,
-        family: Any = None,
-        effects: Any = "auto",
-        engine: Any = "vem",
-        width: int = 16,
-        concentration: float = 1.0,
-        max_iter: int = 100,
-        tol: float = 1e-4,
-        verbose: int | bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters, self.transitions, self.graph = n_clusters, transitions, graph
-        self.directed, self.family, self.effects = directed, family, effects
-        self.engine, self.width = engine, width
-        self.concentration, self.max_iter, self.tol = concentration, max_iter, tol
-        self.verbose, self.random_state = verbose, random_state
+    n_clusters: Any = "auto"
+    _: KW_ONLY
+    transitions: str = "independent"
+    graph: bool = False
+    directed: bool | None = None
+    family: Any = None
+    effects: Any = "auto"
+    engine: Any = "vem"
+    width: int = 16
+    concentration: float = 1.0
+    max_iter: int = 100
+    tol: float = 1e-4
+    verbose: int | bool | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None, *, times: Any = None) -> Self:
         """Find the labels at each time, the blocks' parameters, and how the labels change.
@@ -234,9 +226,8 @@ class DynamicBlockModel(ThreeWayModel):
         given = replace(given, extras=extras | {"visited": visited})
         if counts is not None:
             return given.result(fit)
-        result = given.chosen(
-            Choice(fit, replace(spec, cells=winner.cells), verdict, trials), "float32"
-        )
+        choice = Choice(fit, replace(spec, cells=winner.cells), verdict, trials)
+        result = given.chosen(choice, "float32")
         check_support(result, given.readings[0])
         own = {name: getattr(result.table, name) for name in ("sides", "parts", "symmetric")}
         return replace(result, tables=(replace(table, **own),))
@@ -255,9 +246,9 @@ class DynamicBlockModel(ThreeWayModel):
         totals, weights = prior.restricted(totals), fitted.solution.coefficients.get(side)
         if not prior.linked:
             return totals if weights is None else weights, None
-        return totals, prior.restricted(
-            prior.tally(shares) + prior.spare
-        ) if weights is None else weights
+        if weights is None:
+            weights = prior.restricted(prior.tally(shares) + prior.spare)
+        return totals, weights
 
     def _over_time(self, side: int, mask: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """From the memberships of the items that a mask marks to (n, T, K), with the absent."""
@@ -277,13 +268,11 @@ class DynamicBlockModel(ThreeWayModel):
     def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
         self.times_, sides = fitted.extras["times"], fitted.table.sides
-        self.row_present_, self.column_present_ = (
-            x.T for x in fitted.extras.get("present", fitted.masks)
-        )
+        present = fitted.extras.get("present", fitted.masks)
+        self.row_present_, self.column_present_ = (x.T for x in present)
         chains = (self._label_prior(side)[1] for side in sides)
-        self.row_transitions_, self.column_transitions_ = (
-            x if x is None else x[1:] for x in chains
-        )
+        steps = (None if chain is None else chain[1:] for chain in chains)
+        self.row_transitions_, self.column_transitions_ = steps
         self.family_ = self.effects_ = None
         if fitted.table.parts:
             self.params_, self.family_, effects = parameters.described(flat := fitted.unrolled)
@@ -298,27 +287,21 @@ class DynamicBlockModel(ThreeWayModel):
                 draws |= {name + "weights": both[:, :, 0], name + "transitions": both[:, :, 1:]}
 
     def _table(self, side: int) -> pd.DataFrame:
-        check_is_fitted(self)
-        own = ("row", "column")[side]
+        names, own = self._fitted.names(side), ("row", "column")[side]
         proba, present = getattr(self, own + "_proba_"), getattr(self, own + "_present_")
-        frame = pd.DataFrame({"name": self._fitted.names(side)}).merge(
-            pd.DataFrame({"time": self.times_}), "cross"
-        )
+        frame = pd.DataFrame({"name": names}).merge(pd.DataFrame({"time": self.times_}), "cross")
         frame = frame.assign(cluster=proba.argmax(2).ravel(), probability=proba.max(2).ravel())
         return frame if present.all() else frame.assign(present=present.ravel())
 
     def _slices(self, X: Any, new: bool = False) -> tuple[Slices, tuple[np.ndarray, ...]]:
         """Cells with the fit's times, columns and, unless they are `new`, rows; and their items."""
-        check_is_fitted(self)
         fitted, count = self._fitted, len(self.times_)
         known = list[Any](zip((fitted.row_names, fitted.column_names), fitted.shape, strict=True))
         data = as_slices(X, fitted.graph and not new, [None, known[1]] if new else known)
         if len(data.steps) != count:
             raise ValueError(f"The fit had {count} times; got {len(data.steps)}.")
-        own = (
-            items(data.present, fitted.extras.get("chained", False))[0] if new else fitted.masks[0]
-        )
-        return data, (own, fitted.masks[1])
+        masks = items(data.present, fitted.extras.get("chained", False)) if new else fitted.masks
+        return data, (masks[0], fitted.masks[1])
 
     def _flat(self) -> BlockModel:
         """Its rows and columns are items in a period."""
@@ -353,13 +336,13 @@ class DynamicBlockModel(ThreeWayModel):
         priors = self._priors(fitted.extras, fitted.masks[: len(data.priors)])
         return Timeline(data.terms, Proportions(self.concentration), priors, data.known)
 
+    def _inflated(self, data: Slices, masks: tuple[np.ndarray, ...]) -> Term:
+        return timed_cells.inflated_term(timed_cells.counts(data, data.joined(masks)), self.times_)
+
     def _task(self, X: Any, covariates: Any) -> Task:
         (data, masks), fitted = self._slices(X), self._fitted
         if not fitted.table.parts:
-            term = timed_cells.inflated_term(
-                timed_cells.counts(data, data.joined(masks)), self.times_
-            )
-            return make_task([term], Proportions(self.concentration))
+            return make_task([self._inflated(data, masks)], Proportions(self.concentration))
         cells = timed_cells.as_stored(data.joined(masks), self.family_)
         return self._flat()._task(cells, covariates)
 
@@ -371,30 +354,11 @@ class DynamicBlockModel(ThreeWayModel):
             own = tuple(
                 x & np.isin(np.arange(x.shape[1]), at) for x, at in zip(masks, picks, strict=True)
             )
-            cells, priors = (
-                timed_cells.counts(data, data.joined(own)),
-                self._priors(self._fitted.extras, own),
-            )
-            task = make_task([timed_cells.inflated_term(cells, self.times_)], plain, priors)
+            priors = self._priors(self._fitted.extras, own)
+            task = make_task([self._inflated(data, own)], plain, priors)
             return guided(task, priors), np.flatnonzero(own[0][masks[0]])
 
         return within
-
-    def co_assignment(self, rows: Any = None) -> np.ndarray:
-        """The chance that two rows share a cluster at each time, over a sampler's draws.
-
-        Parameters
-        ----------
-        rows : positions or names, optional
-            Rows, or nodes, of the fit. By default, all of them.
-
-        Returns
-        -------
-        (rows, rows, T) ndarray
-            A probability for each pair; NaN at a time when either has no label.
-        """
-        check_is_fitted(self)
-        return together.co_assignment(self._fitted, rows)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The memberships of new rows at each time. In a chain, each draws on all the times.

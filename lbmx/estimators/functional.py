@@ -5,7 +5,6 @@ from dataclasses import asdict, fields, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import at_least, one_of
 from lbmx.data.curves import BASES, Smoother, as_times, make_basis
@@ -87,8 +86,7 @@ class FunctionalBlockModel(LatentBlockModel):
     (2, 2, 24)
     """
 
-    unstored, degree_corrected, mesh, effects = "zero", None, None, None
-    irrelevant_columns, n_factors = False, 0
+    effects, irrelevant_columns, n_factors = None, False, 0
 
     def __init__(
         self,
@@ -184,9 +182,8 @@ class FunctionalBlockModel(LatentBlockModel):
         self.mean_curves_ = self.params_["mean"] @ self.basis_.T
 
     def _rows(self, X: Any, covariates: Covariates, *known: Any, **options: bool) -> Rows:
-        check_is_fitted(self)
-        named = _as_curves(X)
-        named = replace(named, data=self._smoother.coefficients(named.data))
+        smoother, named = self._smoother, _as_curves(X)
+        named = replace(named, data=smoother.coefficients(named.data))
         return super()._rows(named, covariates, *known, **options)
 
     def predict_cells(self, rows: Any, columns: Any, **options: Any) -> np.ndarray:
@@ -224,7 +221,6 @@ class FunctionalBlockModel(LatentBlockModel):
         ndarray
             A log-likelihood for each cell, in nats.
         """
-        check_is_fitted(self)
         coefficients = self._smoother.coefficients(np.asarray(values, float))
         return super().score_cells(rows, columns, coefficients, **options)
 

@@ -66,19 +66,15 @@ class Given:
         for reading, view in zip(self.readings, result.views, strict=True):
             key = reading.table.key
             for part, term in zip(view.parts, reading.terms, strict=False):
-                names.append(
-                    " ".join(filter(None, [key_text(key or ()), part.name and repr(part.name)]))
-                )
+                words = key_text(key or ()), part.name and repr(part.name)
+                names.append(" ".join(filter(None, words)))
                 if (bounds := part.encoding.bounds) is not None:
                     rows, columns = term.places()
                     i, j, values = stray_cells(term.matrix, bounds[:, columns]).T
-                    at = rows[i.astype(int)], view.columns(part)[columns[j.astype(int)]]
-                    found = {
-                        "row": view.names(0)[at[0]],
-                        "column": view.names(1)[at[1]],
-                        "value": values,
-                    }
-                    strays.append(pd.DataFrame(({"table": key_text(key)} if key else {}) | found))
+                    found = {"table": key_text(key)} if key else {}
+                    found["row"] = view.names(0)[rows[i.astype(int)]]
+                    found["column"] = view.names(1)[view.columns(part)[columns[j.astype(int)]]]
+                    strays.append(pd.DataFrame(found | {"value": values}))
             names += [None] * len(reading.table.masks)
         extras = self.extras | {"candidates": candidates_table(choice, names)}
         extras["cell_means"] = tuple(float(term.matrix.profile.mean) for term in self.terms)

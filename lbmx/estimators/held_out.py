@@ -56,9 +56,8 @@ def by_held_out(
         allowed = allowed or [outcome.solution.sizes]
         for sizes in set(allowed) - set(scores):
             solutions[sizes] = visited(trial)[sizes] if spec.grid else solution_at(trial, sizes)
-            scores[sizes] = np.concatenate(
-                list(_scores(moved(trial, solutions[sizes]), data, hidden))
-            )
+            level = moved(trial, solutions[sizes])
+            scores[sizes] = np.concatenate(list(_scores(level, data, hidden)))
         top = scores[max(allowed, key=lambda sizes: scores[sizes].mean())]
         gaps = {sizes: top - scores[sizes] for sizes in allowed}
         close = (s for s, gap in gaps.items() if gap.mean() <= gap.std() / np.sqrt(len(gap)))
@@ -71,14 +70,5 @@ def by_held_out(
     means = dict(sorted((sizes[0], float(x.mean())) for sizes, x in scores.items()))
     found = replace(outcome, solution=solutions[sizes], criterion="held_out", scores=means)
     task = data.task(data.learn(choice.spec.cells, found.solution.memberships))
-    return replace(
-        choice,
-        fit=finished(
-            data,
-            choice.spec.cells,
-            task,
-            fitting.refit(task, spec, found, rng, report),
-            rng,
-            spec.tol,
-        ),
-    )
+    found = fitting.refit(task, spec, found, rng, report)
+    return replace(choice, fit=finished(data, choice.spec.cells, task, found, rng, spec.tol))

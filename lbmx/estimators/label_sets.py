@@ -31,29 +31,31 @@ class LabelSet:
     design: Design | None = None
     argument: str = ""  # the one that gave the features
 
-    def checked(self, names: Any = None) -> "LabelSet":
+    def checked(self, names: Any, features: Any, argument: str, kept: Any = None) -> "LabelSet":
+        """With its labels in the order of `names`, and a logit prior on any `features`.
+
+        The length, the names and the features may be those of a mixed table's columns, of which
+        this set has only `kept`.
+        """
+        at = np.arange(self.length) if kept is None else kept
+        own_names = names if names is None or kept is None else names[kept]
+
         def labels(given: Any, name: str, least: int) -> np.ndarray | None:
             if given is None:
                 return None
-            given = by_name(given, names, f"`{name}`")
-            return settings.as_labels(given, self.length, self.items, name, least)
+            given = by_name(given, own_names, f"`{name}`")
+            return settings.as_labels(given, len(at), self.items, name, least)
 
         own = isinstance(self.prior, LabelPrior)
-        prior = with_updates(self.prior, self.length, self.items) if own else None
+        prior = with_updates(self.prior, len(at), self.items) if own else None
         init, known = labels(self.init, "init", 0), labels(self.known, "known_labels", -1)
-        return replace(self, init=init, known=known, prior=prior)
-
-    def explained(
-        self, features: Any, argument: str, names: Any, length: int, kept: Any = None
-    ) -> "LabelSet":
-        """With a logit prior on the features of `length` items, of which the set has `kept`."""
+        found = replace(self, length=len(at), init=init, known=known, prior=prior)
         if features is None:
-            return self
-        if self.prior is not None:
+            return found
+        if own:
             raise ValueError(f"`{argument}` and `proportions` both give the {self.items} a prior.")
-        kept = slice(None) if kept is None else kept
-        design = Design.learn(features, names, length, argument, kept)
-        return replace(self, prior=Logit(design.values), design=design, argument=argument)
+        design = Design.learn(features, names, self.length, argument, at)
+        return replace(found, prior=Logit(design.values), design=design, argument=argument)
 
     def assessed(self, solution: Solution, side: int) -> Design | None:
         if self.design is None or side not in solution.coefficients:
@@ -62,8 +64,13 @@ class LabelSet:
         return self.design.assessed(*own, self.argument)
 
 
-def make_dataset(model: Any, terms: Sequence[Observed], sets: Sequence[LabelSet]) -> Dataset:
+def plain_prior(model: Any) -> Proportions:
+    """That of the label sets which have none of their own."""
     equal = isinstance(model.proportions, str) and model.proportions == "equal"
+    return Proportions(model.concentration, equal)
+
+
+def make_dataset(model: Any, terms: Sequence[Observed], sets: Sequence[LabelSet]) -> Dataset:
     priors, known = tuple(each.prior for each in sets), tuple(each.known for each in sets)
     if collapses(model.engine):
         if any(priors):
@@ -84,7 +91,7 @@ def make_dataset(model: Any, terms: Sequence[Observed], sets: Sequence[LabelSet]
             raise ValueError(
                 "Exact ICL needs a conjugate built-in family: use criterion='icl_bic'."
             )
-    return Dataset(tuple(terms), Proportions(model.concentration, equal), priors, known, model.mesh)
+    return Dataset(tuple(terms), plain_prior(model), priors, known, model.mesh)
 
 
 def make_spec(model: Any, sets: Sequence[LabelSet]) -> ModelSpec:

@@ -1,22 +1,23 @@
 """The latent block model."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BiclusterMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import by_side
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.estimators.label_sets import LabelSet
-from lbmx.estimators.reading import Reading
+from lbmx.estimators.settings import sizes_by_side
 from lbmx.results import parameters, placing, prediction
 from lbmx.results.cell_features import relative_means
-from lbmx.results.result import FitResult
+from lbmx.results.result import FitResult, Table
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
     """Cluster a matrix's rows and columns at once: given the labels, a block's cells share a law.
 
@@ -143,67 +144,14 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
 
     _graph = False
 
-    def __init__(
-        self,
-        n_clusters: Any = "auto",
-        *,
-        family: Any = "auto",
-        engine: Any = "vem",
-        effects: Any = "auto",
-        degree_corrected: bool | None = None,
-        irrelevant_columns: Any = "auto",
-        n_factors: Any = "auto",
-        missing: str = "at_random",
-        init: Any = "auto",
-        n_init: Any = "auto",
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        tol: float = 1e-5,
-        criterion: str = "auto",
-        search: str = "greedy",
-        proportions: Any = "free",
-        concentration: float = 4.0,
-        unstored: str = "zero",
-        dtype: Any = "float32",
-        mesh: Any = None,
-        verbose: int | bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.family = family
-        self.engine = engine
-        self.effects = effects
-        self.degree_corrected = degree_corrected
-        self.irrelevant_columns = irrelevant_columns
-        self.n_factors = n_factors
-        self.missing = missing
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.tol = tol
-        self.criterion = criterion
-        self.search = search
-        self.proportions = proportions
-        self.concentration = concentration
-        self.unstored = unstored
-        self.dtype = dtype
-        self.mesh = mesh
-        self.verbose = verbose
-        self.random_state = random_state
+    irrelevant_columns: Any = "auto"
+    n_factors: Any = "auto"
+    mesh: Any = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
-
-    def _sizes_by_side(self, n_clusters: Any, sets: list) -> list:
-        pair = (
-            tuple(n_clusters)
-            if isinstance(n_clusters, tuple | list | np.ndarray)
-            else (n_clusters,) * 2
-        )
-        return by_side(pair, sets, "n_clusters")
 
     def fit(
         self,
@@ -250,40 +198,31 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
             X, known_labels, (row_features, column_features), covariates, batch, offset
         )
 
-    def _label_sets(self, reading: Reading, known_labels: Any, *features: Any) -> list[LabelSet]:
-        table, named = reading.table, reading.named
+    def _label_sets(self, table: Table, known_labels: Any, *features: Any) -> list[LabelSet]:
         sets = [part.name for part in table.parts]
-        if not (
-            isinstance(known_labels, tuple | list)
-            and len(known_labels) == 2
-            and not np.isscalar(known_labels[0])
-        ):
+        pair = isinstance(known_labels, tuple | list) and len(known_labels) == 2
+        if not pair or np.isscalar(known_labels[0]):
             known_labels = known_labels, None
         if isinstance(known_labels[1], Mapping):
             known_labels = known_labels[0], dict.fromkeys(sets) | dict(known_labels[1])
         priors = self.proportions
+        priors = priors if isinstance(priors, tuple | list) else (priors, None)
         arguments = zip(
-            self._sizes_by_side(self.n_clusters, sets),
+            sizes_by_side(self.n_clusters, sets),
             by_side((None, None) if isinstance(self.init, str) else self.init, sets, "init"),
             by_side(known_labels, sets, "known_labels"),
-            by_side(
-                priors if isinstance(priors, tuple | list) else (priors, None), sets, "proportions"
-            ),
+            by_side(priors, sets, "proportions"),
             strict=True,
         )
         (n, d), (by_row, by_column) = table.shape, features
-        rows = LabelSet("rows (n_samples)", n, *next(arguments)).checked(named.row_names)
-        found, names = (
-            [rows.explained(by_row, "row_features", named.row_names, n)],
-            named.column_names,
-        )
+        rows = LabelSet("rows (n_samples)", n, *next(arguments))
+        found = [rows.checked(table.row_names, by_row, "row_features")]
         for part, own in zip(table.parts, arguments, strict=True):
             items = "(n_features)" if part.name is None else f"in the set {part.name!r}"
-            at = np.arange(d) if part.columns is None else part.columns
-            each = LabelSet("columns " + items, len(at), *own).checked(
-                None if names is None else names[at]
+            columns = LabelSet("columns " + items, d, *own)
+            found.append(
+                columns.checked(table.column_names, by_column, "column_features", part.columns)
             )
-            found.append(each.explained(by_column, "column_features", names, d, at))
         return found
 
     def predict_proba(
@@ -446,7 +385,7 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
         ndarray of str
             A name for each column that `transform` gives.
         """
-        check_is_fitted(self)
+        names = prediction.feature_names(self._fitted)
         if input_features is not None:
             given = np.asarray(input_features, object)
             if not np.array_equal(given, getattr(self, "feature_names_in_", given)):
@@ -456,4 +395,4 @@ class LatentBlockModel(TransformerMixin, BiclusterMixin, BlockModel):
                     f"input_features should have length equal to number of features "
                     f"({self.n_features_in_}), got {len(given)}"
                 )
-        return np.array(prediction.feature_names(self._fitted), object)
+        return np.array(names, object)

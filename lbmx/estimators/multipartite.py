@@ -3,12 +3,11 @@
 import copy
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data.alignment import find_names, join_names
 from lbmx.data.intake import as_named
@@ -17,15 +16,11 @@ from lbmx.estimators.base import BlockModel
 from lbmx.estimators.given import Given
 from lbmx.estimators.label_sets import LabelSet
 from lbmx.estimators.lbm import LatentBlockModel
-from lbmx.estimators.linked import (
-    Alignment,
-    check_keys,
-    rearranged,
-)
+from lbmx.estimators.linked import Alignment, check_keys, rearranged
 from lbmx.estimators.reading import read_table
 from lbmx.estimators.sbm import StochasticBlockModel
 from lbmx.estimators.searched import SearchedModel
-from lbmx.estimators.settings import check_settings
+from lbmx.estimators.settings import Settings, check_settings
 from lbmx.results import parameters, placing, tables
 from lbmx.results.result import FitResult, Key, key_text
 from lbmx.results.rows import Rows, read_columns
@@ -60,7 +55,8 @@ def _about(key: Key) -> Iterator[None]:
         raise ValueError(f"In the table {key!r}: {error}") from None
 
 
-class MultipartiteBlockModel(SearchedModel):
+@dataclass(eq=False, repr=False, kw_only=True)
+class MultipartiteBlockModel(Settings, SearchedModel):
     """Cluster several sets of items at once, from any tables and graphs that link them.
 
     Each set has one clustering, which all its tables share, and each table has its own family and
@@ -114,41 +110,7 @@ class MultipartiteBlockModel(SearchedModel):
     {'people': 4}
     """
 
-    def __init__(
-        self,
-        n_clusters: Any = "auto",
-        *,
-        family: Any = "auto",
-        engine: Any = "vem",
-        effects: Any = "auto",
-        degree_corrected: Any = None,
-        directed: Any = None,
-        missing: Any = "at_random",
-        init: Any = "auto",
-        n_init: Any = "auto",
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        tol: float = 1e-5,
-        criterion: str = "auto",
-        search: str = "greedy",
-        proportions: Any = "free",
-        concentration: float = 4.0,
-        unstored: Any = "zero",
-        dtype: Any = "float32",
-        verbose: int | bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters, self.family, self.engine, self.effects = (
-            n_clusters,
-            family,
-            engine,
-            effects,
-        )
-        self.degree_corrected, self.directed, self.missing = degree_corrected, directed, missing
-        self.init, self.n_init, self.max_iter, self.max_time = init, n_init, max_iter, max_time
-        self.tol, self.criterion, self.search = tol, criterion, search
-        self.proportions, self.concentration, self.unstored = proportions, concentration, unstored
-        self.dtype, self.verbose, self.random_state = dtype, verbose, random_state
+    directed: Any = None
 
     def _plain(self, key: Key) -> BlockModel:
         """The estimator that has one table's settings."""
@@ -207,10 +169,8 @@ class MultipartiteBlockModel(SearchedModel):
         # The columns of a table of mixed types are a label set for each type.
         members: dict[tuple, Any] = {(name, None): None for name in aligned.names}
         for key, reading in own.items():
-            table, arguments = (
-                reading.table,
-                getattr(reading.terms[0].asked.family, "arguments", ()),
-            )
+            table = reading.table
+            arguments = getattr(reading.terms[0].asked.family, "arguments", ())
             if len(X) > 1 and key[0] != key[1] and "diagonal" in arguments:
                 raise ValueError(
                     f"The family of {key!r} takes `diagonal`, so it must be fitted alone."
@@ -236,30 +196,23 @@ class MultipartiteBlockModel(SearchedModel):
             own[key] = replace(reading, table=replace(reading.table, key=key, **named))
         sets = []
         for side, at in members.items():
-            names, length = aligned.names[side[0]], lengths[side[0]]
             each = LabelSet(
                 f"items of {side[0]!r}",
-                length if at is None else len(at),
+                lengths[side[0]],
                 _entry(self.n_clusters, side, "auto", "n_clusters"),
                 None if isinstance(self.init, str) else _entry(self.init, side, None, "init"),
                 _entry(known, side, None, "known_labels"),
                 _entry(self.proportions, side, None, "proportions"),
-            ).checked(names if names is None or at is None else names[at])
+            )
             given = (features or {}).get(side[0])
-            sets.append(each.explained(given, f"features[{side[0]!r}]", names, length, at))
+            sets.append(each.checked(aligned.names[side[0]], given, f"features[{side[0]!r}]", at))
         matched = aligned.report()
-        sentences = (
+        told = " ".join(
             f"The tables share {found['matched'].max():,} of the "
             f"{(found['items'] + found['absent']).max():,} {name}."
             for name, found in matched.groupby("set", sort=False)
         )
-        return Given(
-            tuple(own.values()),
-            tuple(sets),
-            tuple(sides),
-            " ".join(sentences),
-            {"matched": matched},
-        )
+        return Given(tuple(own.values()), tuple(sets), tuple(sides), told, {"matched": matched})
 
     def _adopt(self, fitted: FitResult) -> None:
         super()._adopt(fitted)
@@ -270,17 +223,21 @@ class MultipartiteBlockModel(SearchedModel):
             for side, (name, _) in enumerate(fitted.sets)
             if side in fitted.solution.coefficients
         }
-        self.n_clusters_, self.matched_ = (
-            fitted.by_set(fitted.solution.sizes),
-            fitted.extras["matched"],
-        )
-        views = {t.key or (): view for t, view in zip(fitted.tables, fitted.views, strict=True)}
+        self.n_clusters_ = fitted.by_set(fitted.solution.sizes)
+        self.matched_ = fitted.extras["matched"]
+        views = self._views
         self.names_ = {
             key[axis]: view.names(axis).to_numpy() for key, view in views.items() for axis in (0, 1)
         }
         self.params_, self.family_, self.effects_ = (
             {key: parameters.described(view)[i] for key, view in views.items()} for i in range(3)
         )
+
+    @property
+    def _views(self) -> dict[Any, FitResult]:
+        """The fit as each table sees it, by key."""
+        fitted = self._fitted
+        return {table.key: view for table, view in zip(fitted.tables, fitted.views, strict=True)}
 
     def _wanted(self, n_clusters: Any) -> tuple:
         fitted = self._fitted
@@ -290,7 +247,7 @@ class MultipartiteBlockModel(SearchedModel):
         pairs = zip(fitted.sets, fitted.solution.sizes, strict=True)
         return tuple(_entry(n_clusters, side, size, "n_clusters") for side, size in pairs)
 
-    def _tables(self, X: Any, covariates: Any, values_only: bool = False) -> list[Rows]:
+    def _tables(self, X: Any, covariates: Any) -> list[Rows]:
         tables = self.aligned(X)
         _check_entries(self.params_, tables, "the fit")
         return [self.table(key)._rows(tables[key], None, whole=True) for key in self.params_]
@@ -310,10 +267,9 @@ class MultipartiteBlockModel(SearchedModel):
             items that the table lacked. Its data are `aligned(X)[key]`, and its criteria are the
             whole fit's.
         """
-        check_is_fitted(self)
-        _check_entries({key: None}, self.params_, "key")
+        _check_entries({key: None}, self._views, "key")
         model = self._plain(key)
-        model._adopt(self._fitted.views[list(self.params_).index(key)])
+        model._adopt(self._views[key])
         model.n_clusters = copy.copy(model.n_clusters_)
         return model
 
@@ -330,22 +286,20 @@ class MultipartiteBlockModel(SearchedModel):
         dict
             A `NamedMatrix` for each key.
         """
-        check_is_fitted(self)
-        _check_entries(X, self.params_, "X")
+        _check_entries(X, self._views, "X")
         return {key: self._arranged(key, as_named(table), {}) for key, table in X.items()}
 
     def _arranged(self, key: Key, table: NamedMatrix, new: dict[int, tuple]) -> NamedMatrix:
         """`new` has the names and the sources of an axis that is not the fitted set's."""
-        given, axes = (table.row_names, table.column_names), []
+        view, given = self._views[key], (table.row_names, table.column_names)
+        names, axes = (view.row_names, view.column_names), []
         with _about(key):
             for axis, name in enumerate(key[:2]):
-                own = self._fitted.tables[list(self.params_).index(key)]
-                names, length = (own.row_names, own.column_names)[axis], own.shape[axis]
-                found = new.get(axis) or (
-                    names,
-                    find_names(names, length, given[axis], table.shape[axis], name),
-                )
-                axes.append(found)
+                old = names[axis], view.shape[axis]
+                if axis in new:
+                    axes.append(new[axis])
+                else:
+                    axes.append((old[0], find_names(*old, given[axis], table.shape[axis], name)))
         return rearranged(table, *zip(*axes, strict=True), unstored=self._plain(key).unstored)
 
     def predict_proba(self, X: Any, *, on: Hashable = None, features: Any = None) -> np.ndarray:
@@ -366,7 +320,6 @@ class MultipartiteBlockModel(SearchedModel):
         (new items, clusters) array
             In the order in which the items first come in X.
         """
-        check_is_fitted(self)
         fitted = self._fitted
         on = fitted.sets[0][0] if on is None else on
         _check_entries({on: None}, [name for name, part in fitted.sets if part is None], "on")
@@ -382,15 +335,14 @@ class MultipartiteBlockModel(SearchedModel):
             model = self.table(key)
             table = self._arranged(key, table, {axis: (names, sources[repr(key)])})
             with _about(key):
-                view = model._fitted
-                cells = (
-                    read_columns(view, table, table.shape[1]) if axis else model._rows(table, None)
-                )
-                scores = scores + placing.cell_scores(view, cells)
+                if axis:
+                    cells = read_columns(model._fitted, table, table.shape[1])
+                else:
+                    cells = model._rows(table, None)
+                scores = scores + placing.cell_scores(model._fitted, cells)
         side, length = fitted.sets.index((on, None)), len(scores) if given else None
-        return placing.memberships(
-            fitted, side, scores + placing.log_prior(fitted, side, features, names, length)
-        )
+        scores = scores + placing.log_prior(fitted, side, features, names, length)
+        return placing.memberships(fitted, side, scores)
 
     def predict(self, X: Any, *, on: Hashable = None, features: Any = None) -> np.ndarray:
         """The most probable cluster of each new item.
@@ -415,10 +367,9 @@ class MultipartiteBlockModel(SearchedModel):
         DataFrame
             Each item's `set`, `name`, `cluster`, and `probability` of being in it.
         """
-        check_is_fitted(self)
         frames = {}
-        for table, view in zip(self._fitted.tables, self._fitted.views, strict=True):
-            for axis, name in enumerate((table.key or ())[:2]):
+        for key, view in self._views.items():
+            for axis, name in enumerate(key[:2]):
                 frame = tables.items(view, axis)
                 within = f"{name}." + frame.pop("set") if "set" in frame else name
                 frames[name] = frame.assign(set=within)[["set", *frame]]
@@ -437,6 +388,5 @@ class MultipartiteBlockModel(SearchedModel):
         DataFrame
             The `table`, then the columns of `LatentBlockModel.summary`.
         """
-        check_is_fitted(self)
-        frames = {key_text(key): self.table(key).summary(level) for key in self.params_}
+        frames = {key_text(key): self.table(key).summary(level) for key in self._views}
         return pd.concat(frames, names=["table"]).reset_index(0).reset_index(drop=True)

@@ -34,7 +34,7 @@ from lbmx.model.effects.values import LEVELS, NAMES
 from lbmx.results.result import Part, Table
 from lbmx.selection.dataset import Asked, Observed
 
-_BY_TYPE = "bernoulli", "poisson", "gaussian"
+_BY_TYPE = families.Bernoulli, families.Poisson, families.Gaussian
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,8 @@ def _named_effects(value: Any) -> tuple[str, ...] | None:
 def _possible(family: Family) -> tuple[str, ...]:
     if link(family) is None or (family.held and link(family) != "log"):
         return ()
-    return NAMES if link(family) == "identity" or family.name == "poisson" else LEVELS
+    scaled = link(family) == "identity" or isinstance(family.declaration, families.Poisson)
+    return NAMES if scaled else LEVELS
 
 
 def _effects(model: Any, family: Family | None, mixed: bool, symmetric: bool) -> tuple[Any, bool]:
@@ -139,7 +140,7 @@ def _asked(model: Any, family: Family | None, mixed: bool, symmetric: bool) -> A
     free = (
         not mixed
         and isinstance(model.init, str)
-        and (family is None or (searched and family.name in _BY_TYPE))
+        and (family is None or (searched and isinstance(family.declaration, _BY_TYPE)))
     )
     if count not in ("auto", 0) and (mixed or (family and (family.held or link(family) is None))):
         raise ValueError(
@@ -205,14 +206,10 @@ def read_table(
             raise ValueError(
                 "Every cell is missing" + (f" in the set {each.name!r}." if each.name else ".")
             )
-        if family is None and model.degree_corrected and each.name is None:
-            family = families.poisson()
-        elif (
-            family
-            and model.family == "auto"
-            and family.name in _BY_TYPE
-            and not model.degree_corrected
-        ):
+        if model.degree_corrected:
+            if family is None and each.name is None:
+                family = families.poisson()
+        elif family and model.family == "auto" and isinstance(family.declaration, _BY_TYPE):
             family = None
         family = family and family.bind(given)
         holder = family or families.as_family(family_for(matrix.profile))
@@ -235,9 +232,8 @@ def read_table(
             "`batch` and `offset` need a built-in family of numbers, or one that takes `exposure`. "
             "Any other declared family can take them as covariates."
         )
-    marked, masks = (
-        zip(*map(_mask, terms), strict=True) if model.missing == "informative" else ((), ())
-    )
+    informative = model.missing == "informative"
+    marked, masks = zip(*map(_mask, terms), strict=True) if informative else ((), ())
     table = Table(
         (0, *(term.ends[1] for term in terms)),
         (terms[0].matrix.shape[0], sum(term.matrix.shape[1] for term in terms)),
@@ -254,10 +250,8 @@ def read_table(
 
 def _mask(term: Observed) -> tuple[bool, Observed]:
     """Whether the ones of a term's mask are its missing cells, as the rarer kind; and that mask."""
-    matrix = term.matrix
-    marked = bool(
-        matrix.profile.observed > np.prod(matrix.shape + matrix.cell_shape, dtype=float) / 2
-    )
-    mask = gaps.mask(matrix, marked)
+    cells = np.prod(term.matrix.shape + term.matrix.cell_shape, dtype=float)
+    marked = bool(term.matrix.profile.observed > cells / 2)
+    mask = gaps.mask(term.matrix, marked)
     mask = without_loops(mask)[0] if term.graph else mask
     return marked, Observed(mask, Asked(), term.ends, term.symmetric, mask=True)

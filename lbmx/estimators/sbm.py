@@ -1,6 +1,7 @@
 """The stochastic block model."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +9,12 @@ from sklearn.utils import Tags
 
 from lbmx.estimators.base import BlockModel, Covariates
 from lbmx.estimators.label_sets import LabelSet
-from lbmx.estimators.reading import Reading
 from lbmx.results import placing
-from lbmx.results.result import FitResult
+from lbmx.results.result import FitResult, Table
 from lbmx.results.rows import places_columns, read_columns
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class StochasticBlockModel(BlockModel):
     """Cluster a graph's nodes: a block model with the same labels on both axes, and no diagonal.
 
@@ -54,60 +55,13 @@ class StochasticBlockModel(BlockModel):
 
     _graph = True
 
-    def __init__(
-        self,
-        n_clusters: Any = "auto",
-        *,
-        directed: bool | None = None,
-        family: Any = "auto",
-        engine: Any = "vem",
-        effects: Any = "auto",
-        degree_corrected: bool | None = None,
-        missing: str = "at_random",
-        init: Any = "auto",
-        n_init: Any = "auto",
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        tol: float = 1e-5,
-        criterion: str = "auto",
-        search: str = "greedy",
-        proportions: Any = "free",
-        concentration: float = 4.0,
-        unstored: str = "zero",
-        dtype: Any = "float32",
-        mesh: Any = None,
-        verbose: int | bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.directed = directed
-        self.family = family
-        self.engine = engine
-        self.effects = effects
-        self.degree_corrected = degree_corrected
-        self.missing = missing
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.tol = tol
-        self.criterion = criterion
-        self.search = search
-        self.proportions = proportions
-        self.concentration = concentration
-        self.unstored = unstored
-        self.dtype = dtype
-        self.mesh = mesh
-        self.verbose = verbose
-        self.random_state = random_state
+    directed: bool | None = None
+    mesh: Any = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = True
         return tags
-
-    def _sizes_by_side(self, n_clusters: Any, sets: list) -> list:
-        return [n_clusters]
 
     def fit(
         self,
@@ -147,13 +101,12 @@ class StochasticBlockModel(BlockModel):
         """
         return self._fit(X, known_labels, (features,), covariates, None, offset)
 
-    def _label_sets(self, reading: Reading, known_labels: Any, *features: Any) -> list[LabelSet]:
-        init, names = None if isinstance(self.init, str) else self.init, reading.named.row_names
+    def _label_sets(self, table: Table, known_labels: Any, *features: Any) -> list[LabelSet]:
         if isinstance(self.proportions, tuple | list | dict):
             raise ValueError("A graph has one set of labels, so `proportions` is one prior.")
-        n, (given,) = reading.table.shape[0], features
+        n, init = table.shape[0], None if isinstance(self.init, str) else self.init
         nodes = LabelSet("nodes", n, self.n_clusters, init, known_labels, self.proportions)
-        return [nodes.checked(names).explained(given, "features", names, n)]
+        return [nodes.checked(table.row_names, features[0], "features")]
 
     def predict_proba(
         self,
@@ -186,23 +139,21 @@ class StochasticBlockModel(BlockModel):
             The probability of each cluster. Each row sums to 1.
         """
         (rows, scores), fitted = self._placed(X, features, covariates, None, offset), self._fitted
-        if rows is None and incoming is None:
-            return placing.memberships(fitted, 0, scores)
-        if not self.directed_:
-            if incoming is not None:
-                raise ValueError("The graph is undirected, so X holds the incoming links too.")
-            return placing.memberships(fitted, 0, scores)
-        names, part = rows and rows.named.row_names, fitted.parts[0]
-        same = names is not None and np.array_equal(names, fitted.names(0))
-        if incoming is None and same and places_columns(part):
-            incoming = X
-        if incoming is None:
-            warnings.warn(
-                "The graph is directed, and these nodes are placed by their outgoing links alone. "
-                "Pass the links into them as `incoming`, shaped (fitted nodes, new nodes).",
-                stacklevel=2,
-            )
-        else:
+        if fitted.symmetric and incoming is not None:
+            raise ValueError("The graph is undirected, so X holds the incoming links too.")
+        if not fitted.symmetric and incoming is None and rows is not None:
+            names = rows.named.row_names
+            same = names is not None and np.array_equal(names, fitted.names(0))
+            if same and places_columns(fitted.parts[0]):
+                incoming = X
+            else:
+                warnings.warn(
+                    "The graph is directed, and these nodes are placed by their outgoing links "
+                    "alone. Pass the links into them as `incoming`, shaped (fitted nodes, new "
+                    "nodes).",
+                    stacklevel=2,
+                )
+        if incoming is not None:
             scores += placing.cell_scores(fitted, read_columns(fitted, incoming, len(scores)))
         return placing.memberships(fitted, 0, scores)
 

@@ -7,27 +7,23 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_html_repr
-from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import as_generator
 from lbmx.data.arrays import one_host_thread, own_settings
 from lbmx.data.hosts import exchange, spans_processes
 from lbmx.engines import collapses
-from lbmx.estimators import settings
-from lbmx.estimators.cautions import about_cells, about_search, check_memory, check_support
+from lbmx.estimators import cautions, settings
 from lbmx.estimators.given import Given
 from lbmx.estimators.held_out import by_held_out
-from lbmx.estimators.label_sets import make_dataset, make_spec
-from lbmx.families.cellwise import unread_sites
-from lbmx.inference.engine import Engine
-from lbmx.model.proportions import Proportions
+from lbmx.estimators.label_sets import make_dataset, make_spec, plain_prior
 from lbmx.progress import progress
 from lbmx.results import levels, tables
 from lbmx.results.result import FitResult
@@ -44,8 +40,6 @@ Tick = Callable[[str], object]
 
 class SearchedModel(SavedEstimator, ABC):
     """A subclass says what its fit is given, and which attributes it reads from the result."""
-
-    _fitted: FitResult
 
     # What an estimator has where it does not take the argument.
     init: Any = "auto"
@@ -66,16 +60,20 @@ class SearchedModel(SavedEstimator, ABC):
 
     _given: Callable[..., Given]  # checks the arguments of `fit`
 
+    @cached_property
+    def _fitted(self) -> FitResult:
+        """`_adopt` sets it. Until then, every method that reads it is refused."""
+        raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
+
     @abstractmethod
     def _wanted(self, n_clusters: Any) -> tuple:
         """A fitted model's `n_clusters`, with an entry for each label set."""
 
-    def _tables(self, X: Any, covariates: Any, values_only: bool = False) -> list[Rows]:
+    def _tables(self, X: Any, covariates: Any) -> list[Rows]:
         """The fitted cells of each of the result's views."""
-        return [self._rows(X, covariates, whole=True, values_only=values_only)]
+        return [self._rows(X, covariates, whole=True)]
 
     def _rows(self, X: Any, covariates: Any, *known: Any, **options: bool) -> Rows:
-        check_is_fitted(self)
         if self._fitted.table.kind != "cells":
             raise TypeError(
                 f"This has no meaning for a {type(self).__name__}, whose cells have a third axis."
@@ -84,29 +82,18 @@ class SearchedModel(SavedEstimator, ABC):
 
     def _dataset(self, X: Any, covariates: Any) -> Dataset:
         """That of the data that the model was fitted on, with plain proportions."""
-        result, count = self._fitted, len(self._fitted.solution.sizes)
+        result, unset = self._fitted, (None,) * len(self._fitted.solution.sizes)
         each = zip(self._tables(X, covariates), result.views, result.tables, strict=True)
         terms = tuple(x for rows, view, table in each for x in rows.observed(view, table.sides))
-        equal = isinstance(self.proportions, str) and self.proportions == "equal"
-        return Dataset(
-            terms,
-            Proportions(self.concentration, equal),
-            (None,) * count,
-            (None,) * count,
-            self.mesh,
-        )
+        return Dataset(terms, plain_prior(self), unset, unset, self.mesh)
 
     def _task(self, X: Any, covariates: Any) -> Task:
         """The same under the model that found the clusters, with its effects held."""
-        found = self._fitted.seen or self._fitted
-        parts = (
-            x
-            for view in found.views
-            for x in (*view.parts, *(view.mask.parts if view.mask else ()))
+        views = (self._fitted.seen or self._fitted).views
+        own = (
+            part.encoding for x in views for table in (x, x.mask) if table for part in table.parts
         )
-        encodings = [
-            replace(x.encoding, effects=replace(x.encoding.effects, spreads={})) for x in parts
-        ]
+        encodings = [replace(x, effects=replace(x.effects, spreads={})) for x in own]
         return self._dataset(X, covariates).task(encodings)
 
     def _learn(
@@ -116,29 +103,16 @@ class SearchedModel(SavedEstimator, ABC):
         # A label's score is then a small difference between large totals.
         dtype = "float64" if collapses(spec.chain) else dtype
         for reading in given.readings:
-            check_memory(reading.terms, [sizes[0] for sizes in spec.allowed], dtype)
+            cautions.check_memory(reading.terms, [sizes[0] for sizes in spec.allowed], dtype)
         with own_settings(dtype):
             if spec.criterion == "held_out" and not spec.fixed:
                 choice = by_held_out(data, spec, rng, tick, partial(given.result, dtype=dtype))
             else:
                 choice = choose(data, spec, rng, tick)
-        result, last = given.chosen(choice, dtype), spec.chain[-1]
+        result = given.chosen(choice, dtype)
         for view, reading in zip(result.views, given.readings, strict=True):
-            check_support(view, reading)
-        uses_priors = (
-            getattr(last, "bayesian", False) or type(last).posterior is not Engine.posterior
-        )
-        families = (part.family for view in result.views for part in view.parts)
-        unread = [site for family in families for site in unread_sites(family, uses_priors)]
-        if unread:
-            warnings.warn(
-                f"No cell reads {', '.join(map(repr, unread))}, so `params_` has NaN there. A site "
-                "that shapes other sites' priors is estimated by engine='gibbs'.",
-                stacklevel=2,
-            )
-        return replace(
-            result, extras=result.extras | ({"unestimated": tuple(unread)} if unread else {})
-        )
+            cautions.check_support(view, reading)
+        return result
 
     def _html_repr(self) -> str:
         """What a notebook shows: the fit, above scikit-learn's diagram."""
@@ -173,13 +147,15 @@ class SearchedModel(SavedEstimator, ABC):
                 return late()
 
             given = self._given(*data)
-            result = self._learn(given, make_spec(self, given.label_sets), rng, tick)
-        cautions = list(about_search(result))
+            spec = make_spec(self, given.label_sets)
+            result = self._learn(given, spec, rng, tick)
+            result = cautions.with_unestimated(result, spec.chain[-1])
+        told = list(cautions.about_search(result))
         for view, reading in zip(result.views, given.readings, strict=False):
             where = f"In the table {reading.table.key!r}: " if reading.table.key else ""
-            cautions += [UserWarning(where + text) for text in about_cells(view, reading)]
+            told += [UserWarning(where + text) for text in cautions.about_cells(view, reading)]
         self._adopt(result)
-        for caution in cautions:
+        for caution in told:
             warnings.warn(caution, stacklevel=3)
         if result.outcome.interrupted:
             raise KeyboardInterrupt
@@ -226,7 +202,6 @@ class SearchedModel(SavedEstimator, ABC):
         estimator
             A fitted copy.
         """
-        check_is_fitted(self)
         fitted, wanted = self._fitted, self._wanted(n_clusters)
         visited = levels.visited(fitted)
         if wanted in visited:
@@ -260,12 +235,11 @@ class SearchedModel(SavedEstimator, ABC):
         >>> model.n_clusters_, np.bincount(model.cut(2).labels_).tolist()
         (3, [12, 6])
         """
-        check_is_fitted(self)
-        sizes = self._wanted(n_clusters)
+        fitted, sizes = self._fitted, self._wanted(n_clusters)
         if not all(isinstance(size, Integral) and not isinstance(size, bool) for size in sizes):
             raise ValueError(f"`cut` takes whole numbers of clusters; got {n_clusters!r}.")
         if isinstance(n_clusters, Integral):
-            sizes = levels.level_sizes(self._fitted, int(n_clusters))
+            sizes = levels.level_sizes(fitted, int(n_clusters))
         return self._cut(sizes)
 
     def _cut(self, sizes: tuple) -> Self:

@@ -1,18 +1,45 @@
 """An estimator's arguments, checked and turned into a plan."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from lbmx.arguments import at_least, one_of
+from lbmx.arguments import at_least, by_side, one_of
 from lbmx.engines import as_chain
 from lbmx.model.label_priors import LabelPrior
 from lbmx.selection.criteria import NAMES
 from lbmx.selection.starting.starts import KINDS
 
 _NUMBER = int | float | np.floating | np.integer
+
+
+@dataclass(eq=False, repr=False)
+class Settings:
+    """The arguments that matrices, graphs and linked tables share: see `LatentBlockModel`."""
+
+    n_clusters: Any = "auto"
+    _: KW_ONLY
+    family: Any = "auto"
+    engine: Any = "vem"
+    effects: Any = "auto"
+    degree_corrected: Any = None
+    missing: Any = "at_random"
+    init: Any = "auto"
+    n_init: Any = "auto"
+    max_iter: int | None = None
+    max_time: float | None = None
+    tol: float = 1e-5
+    criterion: str = "auto"
+    search: str = "greedy"
+    proportions: Any = "free"
+    concentration: float = 4.0
+    unstored: Any = "zero"
+    dtype: Any = "float32"
+    verbose: int | bool | None = None
+    random_state: Any = None
 
 
 def check_settings(model: Any) -> None:
@@ -78,6 +105,12 @@ def as_labels(given: Any, length: int, items: str, name: str, least: int) -> np.
             f"`{name}` has the label {labels.max()}, but there are only {length} {items}."
         )
     return labels.astype(np.int32)
+
+
+def sizes_by_side(n_clusters: Any, sets: Sequence[str | None] = (None,)) -> tuple:
+    """An entry for the rows, and one for each set of columns. One value serves them all."""
+    pair = isinstance(n_clusters, tuple | list | np.ndarray)
+    return tuple(by_side(tuple(n_clusters) if pair else (n_clusters,) * 2, sets, "n_clusters"))
 
 
 def allowed_sizes(

@@ -17,7 +17,6 @@ from lbmx.model.cells.words import WordCells, grouped_words
 from lbmx.model.effects.values import BATCHES, Effects
 from lbmx.model.encoding import Encoded, Encoding, encode
 from lbmx.results.result import FitResult, Part, Table
-from lbmx.selection.fitting import Outcome
 from lbmx.selection.solution import Solution
 from lbmx.selection.task import Task, Term
 
@@ -67,8 +66,7 @@ def links_fit(fitted: FitResult) -> FitResult:
     """The fit of the links alone."""
     solution = fitted.solution.restricted((0, 1), slice(1))
     part = Part(None, None, fitted.terms[0].encoding)
-    table = replace(fitted.table, parts=(part,), kind="cells")
-    return FitResult((table,), Outcome(solution, solution.sizes))
+    return FitResult.of(replace(fitted.table, parts=(part,), kind="cells"), solution)
 
 
 def words_fit(fitted: FitResult, corpus: Corpus, params: dict) -> FitResult:
@@ -96,7 +94,6 @@ def words_fit(fitted: FitResult, corpus: Corpus, params: dict) -> FitResult:
     weights = tuple(x.mean(0) for x in marks)
     rates = {"rate": np.ones(tuple(map(len, weights)))}
     solution = Solution(marks, weights, (rates,), fitted.solution.criteria, np.zeros(0), True, "")
-    table = Table(
-        (0, 1), corpus.counts.shape, None, corpus.vocabulary, (Part(None, None, encoding),)
-    )
-    return FitResult((table,), Outcome(solution, solution.sizes))
+    parts = (Part(None, None, encoding),)
+    table = Table((0, 1), corpus.counts.shape, None, corpus.vocabulary, parts)
+    return FitResult.of(table, solution)

@@ -6,17 +6,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from lbmx.data import memory
 from lbmx.data.named import NamedMatrix
 from lbmx.engines import as_chain, collapses
 from lbmx.engines.collapsed_gibbs import NotConjugateError
-from lbmx.estimators.base import BlockModel
+from lbmx.estimators.base import BlockModel, OneTableModel
 from lbmx.estimators.given import Given
 from lbmx.estimators.label_sets import LabelSet, make_spec
 from lbmx.estimators.reading import Reading
-from lbmx.estimators.searched import SearchedModel, Tick
+from lbmx.estimators.searched import Tick
+from lbmx.estimators.settings import sizes_by_side
 from lbmx.inference.engine import Sampler
 from lbmx.results.result import FitResult, Table
 from lbmx.selection.spec import ModelSpec
@@ -29,7 +29,7 @@ def rough(spec: ModelSpec) -> ModelSpec:
     return replace(spec, chain=as_chain("vem"), max_iter=None, tol=max(spec.tol, 1e-4))
 
 
-class ThreeWayModel(SearchedModel):
+class ThreeWayModel(OneTableModel):
     _usual_iterations: ClassVar[int]
 
     engine: Any
@@ -48,10 +48,7 @@ class ThreeWayModel(SearchedModel):
         """The fit and its cells as matrices, by name, which have a distribution for each cell."""
 
     def _wanted(self, n_clusters: Any) -> tuple:
-        pair = n_clusters if isinstance(n_clusters, tuple | list | np.ndarray) else [n_clusters] * 2
-        if len(pair) != 2:
-            raise ValueError("`n_clusters` must be a pair: one entry for rows, one for columns.")
-        return tuple(pair)
+        return sizes_by_side(n_clusters)
 
     def _given_cells(self, data: Any, kind: str, extras: dict, numbers: Any) -> Given:
         """`numbers(K, L)` is how many numbers the largest tables of a fit hold."""
@@ -95,39 +92,11 @@ class ThreeWayModel(SearchedModel):
         self.params_ = self._params(solution.params)
         if self.draws_ and (draws := solution.draws or solution.spread):
             self.draws_ |= self._params(draws.params)
-        own = solution.sizes + tuple(
-            len(x) for x in [fitted.extras.get("topic_order")] if x is not None
-        )
+        topics = fitted.extras.get("topic_order")
+        own = solution.sizes if topics is None else (*solution.sizes, len(topics))
         lines = [
             dict(zip(("row_clusters", "column_clusters", "topics"), sizes, strict=False))
             | {"icl": icl, "chosen": sizes == own}
             for sizes, icl in sorted(fitted.extras["visited"].items())
         ]
         self.search_ = pd.DataFrame(lines) if len(lines) > 1 else None
-
-    def _table(self, side: int) -> pd.DataFrame:
-        check_is_fitted(self)
-        proba, frame = self._fitted.solution.proba(side), self._fitted.items(side)
-        frame = frame.assign(cluster=proba.argmax(1), probability=proba.max(1))
-        return frame.drop(columns="position")
-
-    def row_table(self) -> pd.DataFrame:
-        """The rows and their clusters.
-
-        Returns
-        -------
-        DataFrame
-            Each row's `name`, `cluster`, and its `probability`; over time, at each `time`, and
-            whether it was `present`, unless all were.
-        """
-        return self._table(0)
-
-    def column_table(self) -> pd.DataFrame:
-        """The columns and their clusters.
-
-        Returns
-        -------
-        DataFrame
-            As `row_table`.
-        """
-        return self._table(1)

@@ -29,7 +29,6 @@ from lbmx.model.encoding import Encoded, Encoding
 from lbmx.model.spec import CellSpec
 from lbmx.results.result import FitResult, Part
 from lbmx.selection.dataset import Observed
-from lbmx.selection.fitting import Outcome
 from lbmx.selection.judging.candidates import candidates
 from lbmx.selection.task import Term
 
@@ -71,7 +70,7 @@ def unrolled(fitted: FitResult, params: dict[str, np.ndarray]) -> FitResult:
     effects = Effects({"sparsity": params["sparsity"][fitted.masks[0].nonzero()[0]]})
     part = Part(None, None, Encoding(_zero_inflated, Units(), effects=effects))
     solution = replace(flat.solution, params=({"rate": params["rate"]},), draws=None, spread=None)
-    return FitResult((replace(flat.table, parts=(part,)),), Outcome(solution, solution.sizes))
+    return FitResult.of(replace(flat.table, parts=(part,)), solution)
 
 
 def as_stored(cells: Matrix, family: Family | None) -> NamedMatrix:

@@ -1,12 +1,11 @@
 """The latent topic block model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from lbmx.arguments import at_least, one_of, positive
 from lbmx.data.corpus import Corpus, as_corpus
@@ -51,6 +50,7 @@ def _candidates(scores: dict, outcome: fitting.Outcome, topics: int, judged: boo
     )
 
 
+@dataclass(eq=False, repr=False)
 class TopicBlockModel(ThreeWayModel):
     """Co-cluster by who writes about what, and in which words.
 
@@ -111,27 +111,19 @@ class TopicBlockModel(ThreeWayModel):
 
     _usual_iterations = 500
 
-    def __init__(
-        self,
-        n_clusters: Any = "auto",
-        n_topics: Any = "auto",
-        *,
-        vectorizer: Any = None,
-        engine: Any = "vem",
-        criterion: str = "auto",
-        concentration: float = 4.0,
-        topic_prior: float = 0.5,
-        word_prior: float = 0.5,
-        max_iter: int = 500,
-        tol: float = 1e-4,
-        verbose: int | bool | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters, self.n_topics, self.vectorizer = n_clusters, n_topics, vectorizer
-        self.engine, self.criterion, self.concentration = engine, criterion, concentration
-        self.topic_prior, self.word_prior = topic_prior, word_prior
-        self.max_iter, self.tol = max_iter, tol
-        self.verbose, self.random_state = verbose, random_state
+    n_clusters: Any = "auto"
+    n_topics: Any = "auto"
+    _: KW_ONLY
+    vectorizer: Any = None
+    engine: Any = "vem"
+    criterion: str = "auto"
+    concentration: float = 4.0
+    topic_prior: float = 0.5
+    word_prior: float = 0.5
+    max_iter: int = 500
+    tol: float = 1e-4
+    verbose: int | bool | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None, *, unobserved: Any = None) -> Self:
         """Find the clusters and the topics.
@@ -178,10 +170,8 @@ class TopicBlockModel(ThreeWayModel):
         allowed, cells = self._allowed_topics(given.data), task.problem.parts[1]
         scores: dict[tuple[int, ...], float] = {}
         assert isinstance(cells, WordCells)
-        found, count = (
-            fitting.fit(texts.on_trial(task, given.data, groups), rough(spec), rng, tick),
-            0,
-        )
+        found = fitting.fit(texts.on_trial(task, given.data, groups), rough(spec), rng, tick)
+        count = 0
         spec, by_icl = replace(spec, criterion="icl"), found.criterion in ("icl", None)
         for turn in range(_ROUNDS + 1):
             fits = choose_topics(cells, found.solution.partition, allowed, rng)
@@ -193,11 +183,10 @@ class TopicBlockModel(ThreeWayModel):
                 break
             count, trial = best, texts.with_words(task, cells.starting(fits[best].words))
             if not found.interrupted:
-                found = (
-                    fitting.fit(trial, rough(spec), rng, tick)
-                    if by_icl
-                    else fitting.refit(trial, rough(spec), found, rng, tick)
-                )
+                if by_icl:
+                    found = fitting.fit(trial, rough(spec), rng, tick)
+                else:
+                    found = fitting.refit(trial, rough(spec), found, rng, tick)
                 scores |= {(*x.sizes, count): x.criteria["icl"] for x in found.visited}
         outcome, settled = found, best == count and not found.interrupted
         if not (settled and spec == replace(rough(spec), max_iter=self._usual_iterations)):
@@ -214,10 +203,8 @@ class TopicBlockModel(ThreeWayModel):
             "word_frequencies": frequencies,
             "candidates": _candidates(scores, outcome, best, self.criterion == "auto"),
         }
-        given = replace(
-            given, extras=given.extras | extras, explanation=about_level(outcome.criterion)
-        )
-        return given.result(Fit((), outcome))
+        given = replace(given, extras=given.extras | extras)
+        return replace(given.result(Fit((), outcome)), explanation=about_level(outcome.criterion))
 
     def _params(self, params: tuple[dict, ...]) -> dict[str, np.ndarray]:
         order, own = self._fitted.extras["topic_order"], params[1]
@@ -241,15 +228,10 @@ class TopicBlockModel(ThreeWayModel):
 
     def _corpus(self, X: Any) -> Corpus:
         """The fitted records."""
-        check_is_fitted(self)
         names = self._fitted.row_names, self._fitted.column_names
-        hidden = (
-            own[at]
-            for own, at in zip(names, self._fitted.extras.get("unobserved", ()), strict=False)
-        )
-        return as_corpus(
-            X, list(zip(*hidden, strict=True)), self.vectorizer, names, self.vocabulary_
-        )
+        places = self._fitted.extras.get("unobserved", ())
+        hidden = zip(*(own[at] for own, at in zip(names, places, strict=False)), strict=True)
+        return as_corpus(X, list(hidden), self.vectorizer, names, self.vocabulary_)
 
     def _task(self, X: Any, covariates: Any) -> Task:
         return self._words_task(self._corpus(X))
@@ -287,16 +269,14 @@ class TopicBlockModel(ThreeWayModel):
         (new rows, K) array
             In the order in which the rows first come in X, or that of their categories.
         """
-        check_is_fitted(self)
         fitted, solution = self._fitted, self._fitted.solution
         names = None, fitted.column_names
         corpus = as_corpus(X, unobserved, self.vectorizer, names, self.vocabulary_)
         with self._precision():
+            pairs = zip(texts.terms(corpus, self._priors, None), solution.params, strict=True)
             scores = [
                 np.asarray(item_scores(term.encoded.cells, 0, solution.memberships[1], own), float)
-                for term, own in zip(
-                    texts.terms(corpus, self._priors, None), solution.params, strict=True
-                )
+                for term, own in pairs
             ]
         return memberships(fitted, 0, sum(scores) + np.log(self.row_weights_))
 
@@ -331,20 +311,12 @@ class TopicBlockModel(ThreeWayModel):
         DataFrame
             A line for each `topic` and `word`, with the word's `probability` in that topic.
         """
-        check_is_fitted(self)
+        overall = np.asarray(self._fitted.extras["word_frequencies"])
         at_least(1, count=count)
         if not 0 <= relevance <= 1:
             raise ValueError(f"`relevance` must be from 0 to 1; got {relevance!r}.")
-        topics, overall = (
-            self.params_["topics"],
-            np.asarray(self._fitted.extras["word_frequencies"]),
-        )
+        topics = self.params_["topics"]
         words = np.argsort(-topics / overall ** (1 - relevance), kind="stable")[:, :count]
-        topic = np.indices(words.shape)[0].ravel()
-        return pd.DataFrame(
-            {
-                "topic": topic,
-                "word": self.vocabulary_[words.ravel()],
-                "probability": topics[topic, words.ravel()],
-            }
-        )
+        topic, word = np.indices(words.shape)[0].ravel(), words.ravel()
+        found = {"topic": topic, "word": self.vocabulary_[word], "probability": topics[topic, word]}
+        return pd.DataFrame(found)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from lbmx.data.arrays import cast
+from lbmx.data.arrays import by_item, cast
 from lbmx.data.compiling import jit
 from lbmx.inference.driver import Driver
 from lbmx.inference.partitions import best_match
@@ -45,7 +45,7 @@ _compiled_sweep = jit()(_sweep)
 
 def _best(visits: np.ndarray, memberships: np.ndarray) -> float:
     """The temperature at which some memberships best predict a chain's visits."""
-    logs = np.log(np.maximum(memberships, 1e-37), dtype=float)
+    logs, visits = by_item(np.log(np.maximum(memberships, 1e-37), dtype=float)), by_item(visits)
 
     def fit(place: int) -> float:
         return (visits * log_softmax(logs / _TEMPERATURES[place], 1)).sum()

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from lbmx.data.arrays import cast, one_hot
+from lbmx.data.arrays import cast, float_type, one_hot
 from lbmx.data.compiling import jit, on_cpu
 from lbmx.data.operators.sparse import Sparse
 from lbmx.inference.engine import Engine, Sampler
@@ -111,7 +111,7 @@ def _settled(problem: Problem, gain: Any, terms: Any, tolerance: Any) -> Any:
     That rounding grows with the items. Random effects never come to rest exactly, so on large
     data it would keep a run going.
     """
-    rounding = np.finfo(jnp.result_type(float)).eps * abs(terms).sum()
+    rounding = np.finfo(float_type()).eps * abs(terms).sum()
     noise = rounding * sum(problem.lengths) ** 0.5 / 16
     small = (abs(gain) <= tolerance) | (abs(gain) <= rounding)
     return (tolerance > 0) & (small | ((-noise <= gain) & (gain <= 0)))
@@ -222,6 +222,9 @@ class Driver:
         # A subclass of an engine may use JAX, so each must say for itself that it needs none.
         return self.on_host and vars(type(engine)).get("eager", False)
 
+    def _chunk(self, width: int, capacity: tuple[int, ...]) -> int:
+        return int(np.clip(_CHUNK_WORK / (width * self.work(capacity)), 1, CHUNK))
+
     def _width(self, count: int, capacity: tuple[int, ...]) -> int:
         """How many of `count` starts go side by side."""
         operators = [cells.operator for cells in self.problem.parts]
@@ -273,7 +276,7 @@ class Driver:
         if self.on_host:
             for (labels, live), each in zip(inputs, partitions, strict=True):
                 marks: Any = (
-                    one_hot(z, k).astype(jnp.result_type(float))
+                    one_hot(z, k).astype(float_type())
                     for z, k in zip(labels, capacity, strict=True)
                 )
                 with np.errstate(all="ignore"):
@@ -319,11 +322,12 @@ class Driver:
         `sink(number, records)` is given each run's records, a chunk of iterations at a time.
         """
         finished = list(runs)
-        tolerance = np.asarray(tol * sum(self.problem.lengths), jnp.result_type(float))
+        tolerance = np.asarray(tol * sum(self.problem.lengths), float_type())
         if self._eager(engine):
             for i in range(len(runs)):
-                for done in range(0, steps, CHUNK):
-                    count = min(CHUNK, steps - done)
+                chunk = self._chunk(1, runs[i].capacity)
+                for done in range(0, steps, chunk):
+                    count = min(chunk, steps - done)
                     finished[i] = _advance_on_host(
                         engine, self.problem, finished[i], count, float(tolerance)
                     )
@@ -336,7 +340,7 @@ class Driver:
             active = np.isin(np.arange(width), list(numbers))
             seeds, last = np.zeros(width, np.uint32), np.full(width, np.nan, tolerance.dtype)
             seeds[list(numbers)] = all_seeds[list(numbers.values())]
-            chunk = int(np.clip(_CHUNK_WORK / (width * self.work(runs[0].capacity)), 1, CHUNK))
+            chunk = self._chunk(width, runs[0].capacity)
             histories = {place: list(runs[i].history) for place, i in numbers.items()}
             for done in range(0, steps, chunk):
                 last = last.copy()  # the device may have adopted it

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from lbmx.data.arrays import einsum, libraries
+from lbmx.data.arrays import by_item, einsum, libraries
 from lbmx.inference.state import State
 from lbmx.model.chains import Chain
 from lbmx.model.label_priors import BARRED
@@ -37,7 +36,7 @@ def soften(scores: Array) -> tuple[Array, Array]:
     """The softmax of each row, and its logarithm."""
     # With a few clusters on the last axis, a CPU's vector units would be nearly idle.
     xp, _ = libraries(scores)
-    scores = np.ascontiguousarray(scores.T) if xp is np else scores.T  # type: ignore[assignment]
+    scores = by_item(scores).T
     shifted = scores - scores.max(0)
     mass = xp.exp(xp.maximum(shifted, _LEAST)) * (shifted > _LEAST)
     total = mass.sum(0)

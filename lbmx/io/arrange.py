@@ -57,7 +57,16 @@ def without_columns(matrix: NamedMatrix, options: Options) -> NamedMatrix:
     return taken(matrix, np.delete(range(len(names)), gone), 1, options) if gone else matrix
 
 
-def transposed(matrix: NamedMatrix) -> NamedMatrix:
+def as_told(matrix: NamedMatrix, options: Options) -> NamedMatrix:
+    """The options that act last, on a matrix from any format."""
+    if options.transpose:
+        matrix = _transposed(matrix)
+    if options.graph and not matrix.graph:
+        matrix = _as_graph(matrix, options.directed)
+    return replace(matrix, unstored=options.unstored or matrix.unstored)
+
+
+def _transposed(matrix: NamedMatrix) -> NamedMatrix:
     if isinstance(matrix.data, pd.DataFrame):
         raise ValueError("a table with columns of categories cannot be transposed; --drop them")
     data = matrix.data.T.tocsr() if sparse.issparse(matrix.data) else matrix.data.T.copy()
@@ -75,7 +84,7 @@ def one_kind(matrix: NamedMatrix, kinds: np.ndarray, axis: int, options: Options
     return taken(replace(matrix, source=note), np.flatnonzero(kinds == chosen), axis, options)
 
 
-def as_graph(matrix: NamedMatrix, directed: bool | None) -> NamedMatrix:
+def _as_graph(matrix: NamedMatrix, directed: bool | None) -> NamedMatrix:
     """An adjacency matrix, with its columns in the order of its rows."""
     (n, d), data, rows, columns = matrix.shape, matrix.data, matrix.row_names, matrix.column_names
     if n != d or isinstance(data, pd.DataFrame):

@@ -11,6 +11,7 @@ from lbmx.io import limits
 from lbmx.io.options import Options, joined, quoted
 from lbmx.io.tables import vocabulary
 
+TWO_MODES = "two modes"
 _RULES = {"sum": "added", "mean": "averaged", "last": "taken once"}
 
 
@@ -100,13 +101,15 @@ def declared_direction(directed: bool, options: Options) -> Options:
     return replace(options, directed=directed and options.directed is not False)
 
 
-def between_modes(graph: NamedMatrix, first: np.ndarray) -> NamedMatrix:
+def between_modes(graph: NamedMatrix, first: np.ndarray, options: Options) -> NamedMatrix:
     """An undirected two-mode graph as a matrix, whose rows are the nodes that `first` marks."""
     assert graph.row_names is not None
     data = graph.data[first][:, ~first]
     if 2 * data.nnz != graph.data.nnz:
         raise ValueError("it declares two modes, but an edge stays within one; use --graph")
     names = graph.row_names[first], graph.row_names[~first]
-    classes = None if graph.classes is None else graph.classes[first]
-    note = f"{graph.source}, two modes"
+    classes = (
+        None if graph.classes is None else graph.classes[~first if options.transpose else first]
+    )
+    note = f"{graph.source}, {TWO_MODES}"
     return NamedMatrix(data, *names, classes, source=note, unstored=graph.unstored)

@@ -15,21 +15,17 @@ from lbmx.model.column_sets import levels_of
 from lbmx.results.result import FitResult
 
 
-def reading_options(fitted: FitResult, options: dict[str, Any]) -> Options:
-    """Add what the model knows, and a few new rows may not show, to the arguments of `read`."""
-    options = dict(options)
-    if fitted.graph and options.get("layout") != "table":
-        options["graph"] = True
-        if options.get("directed") is None:
-            options["directed"] = not fitted.symmetric
-    if fitted.column_names is not None:
-        worded = [
-            p for p in fitted.parts if any(isinstance(x, str) for x in levels_of(p.family) or ())
-        ]
-        names = [str(name) for part in worded for name in fitted.column_names[fitted.columns(part)]]
-        options["categorical"] = [*options.get("categorical", ()), *names]
-        options["variables"] = frozenset(map(str, () if fitted.graph else fitted.column_names))
-    return Options(**options)
+def reading_options(fitted: FitResult, options: Options) -> Options:
+    """Add what the model knows, and a few new rows may not show, to the options."""
+    if fitted.graph and options.layout != "table":
+        directed = not fitted.symmetric if options.directed is None else options.directed
+        options = replace(options, graph=True, directed=directed)
+    if fitted.column_names is None:
+        return options
+    worded = [p for p in fitted.parts if any(isinstance(x, str) for x in levels_of(p.family) or ())]
+    names = [str(name) for part in worded for name in fitted.column_names[fitted.columns(part)]]
+    variables = frozenset(map(str, () if fitted.graph else fitted.column_names))
+    return replace(options, categorical=[*options.categorical, *names], variables=variables)
 
 
 def new_rows(fitted: FitResult, matrix: NamedMatrix) -> NamedMatrix:

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-import numpy as np
-
 _CHOICES = {
     "layout": ("table", "long", "edges"),
     "blank": ("missing", "zero"),
@@ -17,13 +15,14 @@ _CHOICES = {
     "decimal": (".", ","),
 }
 _SWITCHES = "graph", "directed", "transpose", "header"
+_OF_COMMANDS = {"variables", "explains", "time", "period", "unused"}
 _VALUE = r"""'[^']*'|"[^"]*"|[\d,-]*\d|\w+|\S"""
 _FLAG = re.compile(rf"--(no-|un(?=directed))?([a-z][a-z-]*)(?: ({_VALUE}))?")
 
 
 @dataclass
 class Options:
-    """The arguments of `lbmx.read`, which documents them, and four that only commands give."""
+    """The arguments of `lbmx.read`, which documents them, and five that only commands give."""
 
     transpose: bool = False
     drop: Any = ()
@@ -49,6 +48,7 @@ class Options:
     variables: frozenset[str] = frozenset()  # the columns that a fitted model has
     explains: bool = False  # whether these are features, which may well be years or classes
     time: str | None = None  # the column by which pairs fall into periods
+    period: str | None = None  # the width of those
     # Where several files share the options, those that cannot act on this one are noted here.
     unused: list[str] | None = None
 
@@ -75,12 +75,11 @@ class Options:
     def refuse(self, names: Iterable[str], kind: str) -> None:
         for name in sorted(names):
             if getattr(self, name) != getattr(Options, name):
-                flag = "--" + name.replace("_", "-")
-                self.cannot_act(f"{flag} does not apply to {kind}", flag)
+                self.cannot_act(f"{flag_of(name)} does not apply to {kind}", flag_of(name))
 
     def columns(self, option: str, names: Sequence[str], noun: str = "column") -> list[int]:
         """Positions of the columns given by name, by number from 1 as 3 or #3, or as `a,b,c`."""
-        given, flag, found = getattr(self, option), "--" + option.replace("_", "-"), []
+        given, flag, found = getattr(self, option), flag_of(option), []
         wanted = list(given) if isinstance(given, tuple) else [given] * isinstance(given, str)
         for name in wanted:
             matches = [j for j, other in enumerate(names) if other == name]
@@ -98,7 +97,7 @@ class Options:
 
     def column(self, option: str, names: Sequence[str], noun: str = "column") -> int | None:
         if len(found := self.columns(option, names, noun)) > 1:
-            flag = "--" + option.replace("_", "-")
+            flag = flag_of(option)
             raise ValueError(f"{flag} takes one {noun}, and {len(found)} match; give its number")
         return found[0] if found else None
 
@@ -116,13 +115,18 @@ class Options:
         return likely[0]
 
 
+ARGUMENTS = {field.name for field in fields(Options)} - _OF_COMMANDS
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def name_arguments(message: str) -> str:
     """The message, followed by the arguments of `lbmx.read` for the flags that it names."""
     found = []
     for negated, flag, value in _FLAG.findall(message):
-        if (name := flag.replace("-", "_")) not in {field.name for field in fields(Options)} - {
-            "time"
-        }:
+        if (name := flag.replace("-", "_")) not in ARGUMENTS:
             continue
         if negated or name in _SWITCHES:
             value = not negated
@@ -136,7 +140,7 @@ def name_arguments(message: str) -> str:
     return message + (f" (in Python: {', '.join(dict.fromkeys(found))})" if found else "")
 
 
-def listing(names: Sequence[object] | np.ndarray, most: int = 8) -> str:
+def listing(names: Any, most: int = 8) -> str:
     shown = ", ".join(quoted(name) for name in names[:most]) or "none"
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
 

@@ -28,10 +28,16 @@ def write_csv(table: pd.DataFrame, path: str | Path, float_format: str | None = 
 
 
 def write_json(content: Any, path: str | Path) -> None:
-    """Write strict JSON: NumPy values become plain ones, and NaN and infinity become null."""
-    loose = json.dumps(content, default=lambda value: value.tolist())
+    """Write strict JSON: arrays and tables become lists, and NaN and infinity become null."""
+    loose = json.dumps(content, default=_plain)
     strict = json.loads(loose, parse_constant=lambda _: None)
     Path(path).write_text(json.dumps(strict, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return value.astype(object).where(pd.notna, None).to_dict("records")
+    return value.tolist()
 
 
 def _as_text(values: pd.Series) -> pd.Series:

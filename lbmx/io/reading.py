@@ -1,16 +1,17 @@
 """`lbmx.read`: a matrix and its names from any of the usual files."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lbmx import atomic
 from lbmx.data.named import NamedMatrix
 from lbmx.io import arrange, foreign
+from lbmx.io.entries import TWO_MODES
 from lbmx.io.formats.market import find_matrix
 from lbmx.io.options import Options, name_arguments
 from lbmx.io.source import is_gzip, names_beside, opening
@@ -20,11 +21,9 @@ from lbmx.io.tables.periods import find_periods
 from lbmx.io.tables.roles import without_bookkeeping
 from lbmx.io.tables.table import Table
 from lbmx.io.tables.wide import read_wide
-from lbmx.io.totals import without_totals
+from lbmx.io.totals import without_shared_totals, without_totals
 
 __all__ = ["read"]
-
-_Read = TypeVar("_Read")
 
 
 @dataclass(frozen=True)
@@ -177,24 +176,52 @@ def read(
 
 
 def read_with(path: Path, options: Options) -> NamedMatrix:
-    return _open(path, options, _read)
+    with located(path) as file:
+        found, options = _parse(file, options)
+        if isinstance(found, Table):
+            matrix = arrange.checked(_from_table(found, options))
+            if found.declared.collection == "UCI bag of words" and "docword" in file.name:
+                beside = [file.name.removesuffix(".gz").replace("docword", "vocab")]
+                words = names_beside(file, beside, matrix.shape[1], options.encoding)
+                matrix = matrix if words is None else replace(matrix, column_names=words)
+        else:
+            matrix = arrange.checked(found)
+            if not (matrix.graph or matrix.source.endswith(TWO_MODES)):
+                options.refuse({"layout"} if options.layout != "table" else (), "a matrix")
+                matrix = arrange.without_columns(matrix, options)
+                matrix = without_totals(matrix, options) if options.totals else matrix
+        return arrange.as_told(matrix, options)
 
 
-def read_periods(path: Path, options: Options, width: str | None) -> tuple[list[NamedMatrix], Any]:
+def read_periods(path: Path, options: Options) -> tuple[list[NamedMatrix], Any]:
     """A matrix or a graph for each period that has a pair, and the times at which those begin."""
-    return _open(path, options, partial(_read_periods, width=width))
+    with located(path) as file:
+        found, options = _parse(file, options)
+        if not isinstance(found, Table) or options.layout == "table":
+            raise ValueError("--time needs an edge list or a long table, with a column of times")
+        table, j = _kept(found, options), options.column("time", found.names) or 0
+        table.check_kept(j)
+        times, periods = find_periods(table, j, options.period)
+        pairs = without_counter(replace(table, frame=table.frame.drop(columns=j)))
+        layout = options.layout or ("edges" if options.graph else find_layout(pairs, options))
+        if layout == "table":
+            raise ValueError(
+                "--time needs pairs; use --graph for an edge list, or else --layout long"
+            )
+        steps = read_pairs(pairs, layout, options, periods)
+        steps = without_shared_totals(steps, options) if layout == "long" else steps
+        return [arrange.as_told(arrange.checked(x), options) for x in steps], times
 
 
-def _open(path: Path, options: Options, reader: Callable[[Path, Options], _Read]) -> _Read:
+@contextmanager
+def located(path: Path) -> Iterator[Path]:
+    """Yield the file that a path means. An error in reading it then begins with the path."""
     path = path.expanduser()
-    if options.graph or (options.directed is not None and options.unused is None):
-        layout = "edges" if options.layout == "long" else options.layout
-        options = replace(options, graph=True, layout=layout)
     atomic.restore(path if path.is_dir() else path.parent)
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file or folder")
     try:
-        return reader(find_matrix(path) if path.is_dir() else path, options)
+        yield find_matrix(path) if path.is_dir() else path
     except ValueError as error:
         raise ValueError(f"{path}: {name_arguments(str(error))}") from error
 
@@ -211,8 +238,11 @@ def _format(path: Path, suffix: str, options: Options) -> _Format:
     return next((form for sign, form in _OPENINGS.items() if re.match(sign, start)), _TEXT)
 
 
-def _parse(path: Path, options: Options) -> tuple[Table | NamedMatrix, Options, str]:
-    """What the file holds, the options that are still to act on it, and its format's module."""
+def _parse(path: Path, options: Options) -> tuple[Table | NamedMatrix, Options]:
+    """What the file holds, and the options that are still to act on it."""
+    graph = options.graph or (options.directed is not None and options.unused is None)
+    layout = "edges" if graph and options.layout == "long" else options.layout
+    options = replace(options, graph=graph, layout=layout)
     suffix = (path.with_suffix("") if is_gzip(path) else path).suffix.lower()
     form, kind = _format(path, suffix, options), f"{suffix or 'such'} files"
     if is_gzip(path) and not form.gzip:
@@ -221,43 +251,7 @@ def _parse(path: Path, options: Options) -> tuple[Table | NamedMatrix, Options, 
     module, function = form.reader.split(".")
     found = getattr(import_module(f"lbmx.io.formats.{module}"), function)(path, options)
     # In any other format, `select` has already chosen the table.
-    return found, options if form is _TEXT else replace(options, select=None), module
-
-
-def _read_periods(path: Path, options: Options, width: str | None) -> tuple[list[NamedMatrix], Any]:
-    found, own, _ = _parse(path, options)
-    if not isinstance(found, Table) or options.layout == "table":
-        raise ValueError("--time needs an edge list or a long table, with a column of times")
-    table, j = _kept(found, own), own.column("time", found.names) or 0
-    table.check_kept(j)
-    times, periods = find_periods(table, j, width)
-    pairs = without_counter(replace(table, frame=table.frame.drop(columns=j)))
-    layout = own.layout or ("edges" if own.graph else find_layout(pairs, own))
-    if layout == "table":
-        raise ValueError("--time needs pairs; use --graph for an edge list, or else --layout long")
-    steps = map(arrange.checked, read_pairs(pairs, layout, own, periods))
-    steps = map(arrange.transposed, steps) if options.transpose else steps
-    return [replace(x, unstored=options.unstored or x.unstored) for x in steps], times
-
-
-def _read(path: Path, options: Options) -> NamedMatrix:
-    found, own, module = _parse(path, options)
-    if isinstance(found, Table):
-        matrix = arrange.checked(_from_table(found, own))
-        if found.declared.collection == "UCI bag of words" and "docword" in path.name:
-            beside = [path.name.removesuffix(".gz").replace("docword", "vocab")]
-            words = names_beside(path, beside, matrix.shape[1], options.encoding)
-            matrix = matrix if words is None else replace(matrix, column_names=words)
-    else:
-        matrix = arrange.checked(found)
-        if not (matrix.graph or module in ("networks", "pajek")):
-            options.refuse({"layout"} if options.layout != "table" else (), "a matrix")
-            matrix = arrange.without_columns(matrix, options)
-    if options.transpose:
-        matrix = arrange.transposed(matrix)
-    if options.graph and not matrix.graph:
-        matrix = arrange.as_graph(matrix, options.directed)
-    return replace(matrix, unstored=options.unstored or matrix.unstored)
+    return found, options if form is _TEXT else replace(options, select=None)
 
 
 def _kept(table: Table, options: Options) -> Table:

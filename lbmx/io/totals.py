@@ -40,6 +40,15 @@ def without_totals(matrix: NamedMatrix, options: Options) -> NamedMatrix:
     return matrix
 
 
+def without_shared_totals(steps: list[NamedMatrix], options: Options) -> list[NamedMatrix]:
+    """Periods have the same names, so they lose the lines that are totals of them all together."""
+    whole = without_totals(replace(steps[0], data=sum(x.data for x in steps)), options)
+    for axis, side in enumerate(("row_names", "column_names")):
+        kept = pd.Index(getattr(steps[0], side)).get_indexer(getattr(whole, side))
+        steps = [taken(step, kept, axis, options) for step in steps]
+    return [replace(steps[0], source=whole.source), *steps[1:]]
+
+
 def _find(values: Any, names: np.ndarray, known: frozenset[str]) -> tuple[list[int], list[int]]:
     """The rows that are totals, and those that could be. Those `known` to be data are neither."""
     n, dense = len(names), not sparse.issparse(values)

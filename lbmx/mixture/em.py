@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
+from lbmx.arguments import one_of
 from lbmx.data.compiling import jit
 from lbmx.mixture.starts import starting_labels
 
@@ -178,10 +179,7 @@ def fit_mixture(
     >>> jax.vmap(lambda key, X: fit_mixture(key, X, 2, "diag").labels)(keys, replicates).shape
     (5, 30)
     """
-    if covariance_type not in COVARIANCE_TYPES:
-        raise ValueError(
-            f"covariance_type must be one of {COVARIANCE_TYPES}; got {covariance_type!r}."
-        )
+    one_of("covariance_type", covariance_type, COVARIANCE_TYPES)
     if X.ndim != 2 or not 1 <= n_components <= len(X):
         raise ValueError(f"Cannot find {n_components} clusters in data of shape {X.shape}.")
     X = X.astype(jnp.result_type(X, jnp.float32))

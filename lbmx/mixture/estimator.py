@@ -1,7 +1,7 @@
 """The Gaussian mixture as a scikit-learn estimator."""
 
 import warnings
-from dataclasses import fields
+from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from lbmx.mixture.em import Mixture, fit_mixture
 from lbmx.results.saving import SavedEstimator
 
 
+@dataclass(eq=False, repr=False)
 class GaussianMixture(ClusterMixin, SavedEstimator):
     """A mixture of Gaussians, fitted by EM from several starts.
 
@@ -64,28 +65,16 @@ class GaussianMixture(ClusterMixin, SavedEstimator):
     array([40, 20])
     """
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        covariance_type: str = "full",
-        n_init: int = 9,
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        ridge: float = 1e-6,
-        scale: bool = True,
-        dtype: str = "float32",
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.ridge = ridge
-        self.scale = scale
-        self.dtype = dtype
-        self.random_state = random_state
+    n_components: int = 2
+    _: KW_ONLY
+    covariance_type: str = "full"
+    n_init: int = 9
+    max_iter: int = 300
+    tol: float = 1e-4
+    ridge: float = 1e-6
+    scale: bool = True
+    dtype: str = "float32"
+    random_state: Any = None
 
     def _set_up(self, X: Any, random_state: Any) -> tuple[np.uint32, np.ndarray, np.ndarray, float]:
         """The seed and the rows for `fit_mixture`; and the origin and the unit of those rows."""
@@ -143,11 +132,8 @@ class GaussianMixture(ClusterMixin, SavedEstimator):
             fit = jax.device_get(fit)
 
         order = np.argsort(-fit.weights, kind="stable")
-        self.weights_, self.roots_, self.proba_ = (
-            fit.weights[order],
-            fit.roots[order],
-            fit.proba[:, order],
-        )
+        self.weights_, self.roots_ = fit.weights[order], fit.roots[order]
+        self.proba_ = fit.proba[:, order]
         self.means_ = origin + unit * fit.means[order].astype(float)
         self.scale_ = unit * fit.scale.astype(float)
         self.basis_ = None if fit.basis is None else np.array(fit.basis)

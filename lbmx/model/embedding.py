@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxtyping import Int
 
 from lbmx.data.arrays import libraries, pytree
-from lbmx.data.operators import Operator, multiply
+from lbmx.data.operators import Layer, multiply
 from lbmx.model.cells.chunks import Cells, ChunkedCells
 from lbmx.model.effects.random import EffectCells
 from lbmx.model.encoding import Encoding
@@ -28,28 +28,17 @@ def in_place(sources: Sources) -> bool:
 
 
 @pytree
-class Embedded:
+class Embedded(Layer):
     """An operator with its items moved, and zeros for the absent; in a window, NaN."""
 
-    inner: Operator
     sources: tuple[Int[Array, " n"], Int[Array, " d"]]
     places: tuple[Array, ...]
-
-    @property
-    def depth(self) -> int:
-        return self.inner.depth
-
-    @property
-    def entries(self) -> int:
-        return self.inner.entries
 
     def product(self, axis: int, other: Any) -> Any:
         xp, _ = libraries(other)
         found = multiply(self.inner, axis, other[xp.asarray(self.places[1 - axis])])
         sources = xp.asarray(self.sources[axis])
         return xp.where(sources[:, None, None] < 0, 0, found[sources])
-
-    host_product = product
 
     def line(self, axis: int, index: Array, other: Array) -> Array:
         source = self.sources[axis][index]
@@ -63,9 +52,6 @@ class Embedded:
 
         across = self.sources[1 - axis]
         return lax.map(item, lax.dynamic_slice_in_dim(self.sources[axis], start, count))
-
-    def signs(self) -> "Embedded":
-        return replace(self, inner=self.inner.signs())
 
 
 def embed_cells(cells: Cells, sources: Sources) -> Cells:
@@ -112,7 +98,8 @@ def embed_encoding(encoding: Encoding, sources: Sources) -> Encoding:
     bounds, transform = encoding.bounds, encoding.transform
     if transform and transform.heights is not None and transform.heights.shape[-1] > 1:
         knots, heights = (
-            x if x is None else x[..., sources[1]] for x in (transform.knots, transform.heights)
+            x if x is None else x[..., sources[1]] * (sources[1] >= 0)
+            for x in (transform.knots, transform.heights)
         )
         transform = replace(transform, knots=knots, heights=heights)
     bounds = None if bounds is None else bounds[:, sources[1]]

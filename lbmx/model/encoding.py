@@ -4,10 +4,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-import jax.numpy as jnp
 import numpy as np
 
-from lbmx.data.arrays import cast
+from lbmx.data.arrays import cast, float_type
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators.sharded import MeshPlacement, Sharded
 from lbmx.data.operators.stacking import (
@@ -244,7 +243,7 @@ def encode(
 def _products(matrix: Matrix, encoding: Encoding, placement: Placement) -> tuple[Cells, float]:
     """The cells of a family with closed forms, and the constant of their log-likelihood."""
     forms: Any = encoding.family.closed_forms
-    effects, units, dtype = encoding.effects, encoding.units, jnp.result_type(float)
+    effects, units, dtype = encoding.effects, encoding.units, float_type()
     rows, columns = encoding.smoothed_sizes(matrix.shape)
     if encoding.sizes and not effects.spreads:
         rows, columns = encoding.sizes

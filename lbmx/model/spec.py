@@ -74,9 +74,10 @@ class CellSpec:
     def describe(self) -> str:
         counts, (rows, columns) = link(self.family) == "log", (x in self.effects for x in LEVELS)
         whose = " and ".join(name for name, own in zip(LEVELS, (rows, columns), strict=True) if own)
+        level = "fixed size" if counts and self.held else "size" if counts else "level"
         parts = {
             "one variance": ("variance", "shared") in self.family.scope,
-            f"a {'size' if counts else 'level'} for each {whose}": whose,
+            f"a {level} for each {whose}": whose,
             f"a {'dispersion' if counts else 'scale'} for each column": NAMES[2] in self.effects,
             f"{self.n_factors} factor{'s' * (self.n_factors > 1)}": self.n_factors,
             "a cluster of irrelevant columns": self.blocks == "irrelevant",

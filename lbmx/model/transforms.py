@@ -7,7 +7,7 @@ import numpy as np
 
 from lbmx.constants import NEIGHBOURS, RIDGE, ROWS_IN_A_CLUSTER
 from lbmx.data.eigen import top_left_vectors
-from lbmx.data.matrix import Matrix
+from lbmx.data.matrix import Matrix, runs_of
 from lbmx.model.effects.values import at_cells
 
 _ROWS, _CELLS = 2000, 2**22  # the most that a view is learnt from
@@ -37,9 +37,13 @@ def sample_rows(matrix: Matrix) -> np.ndarray:
 def nearest(points: np.ndarray) -> np.ndarray:
     """The places of each point's nearest neighbours."""
     count = int(np.clip(len(points) // ROWS_IN_A_CLUSTER // 2, 1, NEIGHBOURS))
-    gaps = (points**2).sum(1) / 2 - points @ points.T
-    np.fill_diagonal(gaps, np.inf)
-    return np.argpartition(gaps, count - 1, 1)[:, :count]
+    norms, found = (points**2).sum(1) / 2, np.zeros((len(points), count), int)
+    for rows in runs_of(len(points), len(points) ** 2, short=True):
+        gaps, last = norms - points[rows] @ points.T, np.arange(len(points))[rows]
+        for place in range(count):  # so few passes through the cache are quicker than a partition
+            gaps[np.arange(len(last)), last] = np.inf
+            found[rows, place] = last = gaps.argmin(1)
+    return found
 
 
 def _unit(points: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Self
 
 import jax
@@ -30,6 +30,7 @@ class RankError(ValueError):
         self.rank = rank
 
 
+@dataclass(eq=False, repr=False)
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SavedEstimator):
     """Checks the data, calls `_reduce`, and keeps the result as NumPy attributes."""
 
@@ -37,21 +38,14 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SavedEstima
     # CP alone may have more components than the unfolded data has rank.
     _needs_rank: ClassVar[bool] = True
 
-    scores_: np.ndarray
-    projection_: np.ndarray
+    n_components: int = 2
+    _: KW_ONLY
+    groups: Groups = None
+    scale: bool = True
+    dtype: str = "float32"
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        groups: Groups = None,
-        scale: bool = True,
-        dtype: str = "float32",
-    ) -> None:
-        self.n_components = n_components
-        self.groups = groups
-        self.scale = scale
-        self.dtype = dtype
+    scores_: np.ndarray = field(init=False)
+    projection_: np.ndarray = field(init=False)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of the data.
@@ -83,9 +77,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SavedEstima
             result = jax.device_get(type(self)._reduce(blocks, count, **self._settings()))
         self._check(result)
 
-        values = {field.name: getattr(result, field.name) for field in fields(result)}
-        values |= values.pop("details")
-        del values["rank"]
+        values = vars(result) | result.details
+        del values["rank"], values["details"]
         for name, value in values.items():
             if value is not None:
                 value = np.array(value) if value.ndim else value.item()

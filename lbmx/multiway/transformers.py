@@ -1,5 +1,6 @@
 """The reductions as scikit-learn transformers."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from sklearn.utils import check_random_state
 from lbmx.multiway.base import Transformer
 from lbmx.multiway.deflation import ccswa, gcca, mcia
 from lbmx.multiway.hooi import tucker
-from lbmx.multiway.inputs import Groups
 from lbmx.multiway.parafac import cp
 from lbmx.multiway.weighted import cpca, mfa, statis, unfolded_pca
 
@@ -82,6 +82,7 @@ class UnfoldedPCA(Transformer):
     _reduce = unfolded_pca
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class STATIS(Transformer):
     """PCA of the blocks, each weighted by its agreement with the others.
 
@@ -110,17 +111,7 @@ class STATIS(Transformer):
 
     _reduce = statis
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        cosine: bool = False,
-        groups: Groups = None,
-        scale: bool = True,
-        dtype: str = "float32",
-    ) -> None:
-        super().__init__(n_components, groups=groups, scale=scale, dtype=dtype)
-        self.cosine = cosine
+    cosine: bool = False
 
 
 class CPCA(Transformer):
@@ -227,6 +218,7 @@ class CCSWA(Transformer):
     _reduce = ccswa
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CP(Transformer):
     """The CANDECOMP/PARAFAC decomposition: a sum of outer products, by alternating least squares.
 
@@ -270,25 +262,11 @@ class CP(Transformer):
     _reduce = cp
     _needs_rank = False
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        groups: Groups = None,
-        center: bool = True,
-        scale: bool = True,
-        n_init: int = 6,
-        max_iter: int = 500,
-        tol: float = 1e-6,
-        random_state: Any = 0,
-        dtype: str = "float32",
-    ) -> None:
-        super().__init__(n_components, groups=groups, scale=scale, dtype=dtype)
-        self.center = center
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
+    center: bool = True
+    n_init: int = 6
+    max_iter: int = 500
+    tol: float = 1e-6
+    random_state: Any = 0
 
     def _settings(self) -> dict[str, Any]:
         seed = self.random_state
@@ -297,6 +275,7 @@ class CP(Transformer):
         return super()._settings() | {"random_state": np.uint32(seed)}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Tucker(Transformer):
     """The Tucker decomposition: a core and three orthonormal factors, by orthogonal iteration.
 
@@ -336,22 +315,8 @@ class Tucker(Transformer):
 
     _reduce = tucker
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        block_rank: int | None = None,
-        feature_rank: int | None = None,
-        groups: Groups = None,
-        center: bool = True,
-        scale: bool = True,
-        max_iter: int = 200,
-        tol: float = 1e-7,
-        dtype: str = "float32",
-    ) -> None:
-        super().__init__(n_components, groups=groups, scale=scale, dtype=dtype)
-        self.block_rank = block_rank
-        self.feature_rank = feature_rank
-        self.center = center
-        self.max_iter = max_iter
-        self.tol = tol
+    block_rank: int | None = None
+    feature_rank: int | None = None
+    center: bool = True
+    max_iter: int = 200
+    tol: float = 1e-7

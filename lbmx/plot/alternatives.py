@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from lbmx import diagnostics
-from lbmx.plot.common import CHOSEN, axes, gap_scale, plain_numbers, side_number, whole_numbers
+from lbmx.plot.common import CHOSEN, axes, plain_numbers, scatter_gaps, side_number, whole_numbers
 from lbmx.views.matrices import fitted_of
 from lbmx.views.panel import distinct
 
@@ -95,15 +95,11 @@ def solution_plane(model: Any, *, ax: Axes | None = None) -> Axes:
     groups = diagnostics.solution_plane(model).groupby("partition")
     table = groups[["x", "y", "objective"]].max().assign(count=groups.size())
     table = table.sort_values("objective")  # the best are drawn on top
-    ax, gaps = axes(ax), table["objective"].max() - table["objective"]
+    ax, x, y = axes(ax), table["x"], table["y"]
     areas = 30 + 270 * table["count"] / table["count"].sum()
-    marks = ax.scatter(
-        table["x"], table["y"], areas, gaps, edgecolors="black", linewidths=0.3, **gap_scale(gaps)
-    )
-    ax.figure.colorbar(marks, ax=ax, label="Objective below the best", format="{x:,.0f}")
-    ax.scatter(table["x"].iloc[-1], table["y"].iloc[-1], **CHOSEN | {"s": areas.iloc[-1] + 250})
+    scatter_gaps(ax, x, y, areas, table["objective"], "Objective", edgecolors="black", lw=0.3)
+    ax.scatter(x.iloc[-1], y.iloc[-1], **CHOSEN | {"s": areas.iloc[-1] + 250})
     ax.set(xlabel="Principal axis 1", ylabel="Principal axis 2")
-    ax.margins(0.1)
     return ax
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import NullFormatter
 
 from lbmx import diagnostics
+from lbmx.arguments import one_of
 from lbmx.estimators.base import Covariates
 from lbmx.plot.common import CHOSEN, PLAIN, axes, plain_numbers
 from lbmx.plot.grids import block_grid
-from lbmx.results.result import key_text
 from lbmx.views import matrices
 from lbmx.views.blocks import cluster_edges
 from lbmx.views.panel import Panel, distinct, short
@@ -62,7 +62,7 @@ def check(model: Any, X: Any, *, ax: Axes | None = None, **options: Any) -> Axes
     ax.set(xscale="log", xlim=(1 / reach, reach), ylim=(len(table) - 0.5, -0.5))
     base = 10 if reach > 12 else 2 if reach > 2 else 1.25
     ax.set_xticks([x for x in base ** np.arange(-3.0, 4) if 1 / reach <= x <= reach])
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.3g}"))
+    ax.xaxis.set_major_formatter("{x:.3g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.set_xlabel("Observed over expected")
     names = (" ".join(name[::-1]) if isinstance(name, tuple) else name for name in table.index)
@@ -96,7 +96,7 @@ def residuals(
     statistic : "dispersion", "mean", "tails", "row_dispersion" or "column_dispersion"
         A column of `lbmx.diagnostics.residuals`.
     table : tuple, optional
-        Which of linked tables, by its key. By default, the first.
+        Which of linked tables, by its key. By default, the first. Of texts, the links are drawn.
     covariates : dict, optional
         Those of the fit.
     colorbar : bool
@@ -119,11 +119,9 @@ def residuals(
     1
     """
     fitted = matrices.view(model, i := matrices.number(model, table))
-    if statistic not in _RESIDUALS:
-        raise ValueError(f"`statistic` must be one of {list(_RESIDUALS)}; got {statistic!r}.")
+    one_of("statistic", statistic, _RESIDUALS)
     found = diagnostics.residuals(model, X, covariates=covariates)
-    if key := model._fitted.tables[i].key:
-        found = found[found["table"] == key_text(key)]
+    found = matrices.lines_of(found, matrices.keys(model._fitted)[i])
     (rows, columns), panels = cluster_edges(fitted), []
     for part, edges in zip(fitted.parts, columns, strict=True):
         own = found[found["set"] == part.name] if fitted.mixed else found

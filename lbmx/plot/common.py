@@ -6,15 +6,17 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize, SymLogNorm
+from matplotlib.colors import ListedColormap, Normalize, SymLogNorm
 from matplotlib.ticker import MaxNLocator
 
+from lbmx.arguments import one_of
 from lbmx.results.result import FitResult
 from lbmx.views.panel import Panel, distinct, short
 
 # For every text that comes from the user, in which `$` is a dollar.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 CHOSEN: dict[str, Any] = {"s": 220, "facecolors": "none", "edgecolors": "#c0392b", "linewidths": 2}
+BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
 _MOST_KEYED = 30
 
 
@@ -34,8 +36,7 @@ def side_number(fitted: FitResult, side: str) -> int:
         names = [part.name or "columns" for part in fitted.parts] or ["columns"]
         sides = dict(zip(names, fitted.sides, strict=True))
     sides = {"rows": 0} | sides
-    if side not in sides:
-        raise ValueError(f"`side` must be one of {list(sides)}; got {side!r}.")
+    one_of("side", side, list(sides))
     return sides[side]
 
 
@@ -48,15 +49,13 @@ def plain_numbers(ax: Axes, axis: Literal["x", "y"]) -> None:
     ax.ticklabel_format(axis=axis, style="plain", useOffset=False)
 
 
-def colour_scale(panel: Panel) -> dict[str, Any]:
-    colours = LinearSegmentedColormap.from_list("lbmx", panel.stops)
-    return {"cmap": colours, "vmin": panel.limits[0], "vmax": panel.limits[1]}
-
-
-def gap_scale(gaps: Any) -> dict[str, Any]:
-    """For nats below the best, where 1 matters as well as a million."""
-    widest = max([10, *gaps[np.isfinite(gaps)]])
-    return {"norm": SymLogNorm(1, vmin=0, vmax=widest), "cmap": "viridis_r"}
+def scatter_gaps(ax: Axes, x: Any, y: Any, area: Any, values: Any, name: str, **style: Any) -> None:
+    """Marks coloured by their nats below the best, where 1 matters as well as a million."""
+    gaps = values.max() - values
+    scale = SymLogNorm(1, vmin=0, vmax=max([10, *gaps[np.isfinite(gaps)]]))
+    marks = ax.scatter(x, y, area, gaps, norm=scale, cmap="viridis_r", **style)
+    ax.figure.colorbar(marks, ax=ax, label=f"{name} below the best", format="{x:,.0f}")
+    ax.margins(0.1)
 
 
 def colour_keys(ax: Axes, drawn: list[tuple[Panel, Any]]) -> None:

@@ -7,22 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
-from sklearn.utils.validation import check_is_fitted
 
 import lbmx
 from lbmx.arguments import one_of
-from lbmx.plot.common import PLAIN, axes, whole_numbers
+from lbmx.plot.common import BESIDE, PLAIN, axes, whole_numbers
 from lbmx.views.matrices import fitted_of, topic_names
 from lbmx.views.panel import distinct
 
 _MOST_LINES = 500  # of a picture of labels
-_BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
-
-
-def _require(model: Any, name: str) -> None:
-    if not isinstance(model, getattr(lbmx, name)):
-        raise TypeError(f"The first argument is a fitted {name}; got {type(model).__name__}.")
-    check_is_fitted(model)
 
 
 def _label_times(ax: Axes, times: np.ndarray, most: int = 7) -> None:
@@ -108,7 +100,7 @@ def block_topics(model: Any, *, words: int = 4, ax: Axes | None = None) -> Axes:
     >>> block_topics(model).get_legend().texts[0].get_text()
     '0: ripe, pear'
     """
-    _require(model, "TopicBlockModel")
+    fitted_of(model, lbmx.TopicBlockModel)
     names = topic_names(model, words)
     chances, shares = model.params_["probability"], model.params_["topic_shares"]
     ax, (k, l) = axes(ax, (7.6, 4.2)), np.indices(chances.shape).reshape(2, -1)
@@ -116,7 +108,7 @@ def block_topics(model: Any, *, words: int = 4, ax: Axes | None = None) -> Axes:
     lefts = l[:, None] - 0.45 + widths.cumsum(1) - widths
     for q, (label, colour) in enumerate(zip(names, distinct(len(names)), strict=True)):
         ax.barh(k, widths[:, q], heights, lefts[:, q], color=colour, label=label)
-    for text in ax.legend(title="Topic", alignment="left", fontsize="small", **_BESIDE).texts:
+    for text in ax.legend(title="Topic", alignment="left", fontsize="small", **BESIDE).texts:
         text.set(**PLAIN)
     for axis, labels, form in (
         (ax.yaxis, model.row_labels_, "{} ({:,})"),
@@ -133,7 +125,7 @@ def block_topics(model: Any, *, words: int = 4, ax: Axes | None = None) -> Axes:
 
 def _side(model: Any, side: str) -> tuple[np.ndarray, np.ndarray]:
     """The labels and the proportions."""
-    _require(model, "DynamicBlockModel")
+    fitted_of(model, lbmx.DynamicBlockModel)
     one_of("side", side, ("rows", "columns"))
     return getattr(model, f"{side[:-1]}_labels_"), getattr(model, f"{side[:-1]}_weights_")
 
@@ -167,7 +159,7 @@ def proportions_over_time(model: Any, side: str = "rows", *, ax: Axes | None = N
         ax.plot(model.times_, weights[:, k], color=colour, label=f"{side[:-1].title()} cluster {k}")
     if "sparsity" in model.params_:
         ax.plot(model.times_, model.params_["sparsity"], "k--", label="Sparsity")
-    ax.legend(fontsize="small", **_BESIDE)
+    ax.legend(fontsize="small", **BESIDE)
     ax.set(xlabel="Time", ylabel="Proportion", ylim=(-0.02, 1.02))
     ax.margins(x=0)
     _label_times(ax, model.times_)

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.patches import Rectangle
 
 from lbmx.data.named import NamedMatrix
 from lbmx.diagnostics.markers import irrelevant
-from lbmx.plot.common import CHOSEN, PLAIN, axes, colour_keys, colour_scale, label_clusters, points
-from lbmx.results.result import FitResult, key_text
+from lbmx.plot.common import CHOSEN, PLAIN, axes, colour_keys, label_clusters, points
+from lbmx.results.result import FitResult
 from lbmx.views import matrices
 from lbmx.views.blocks import block_panels, cluster_edges
 from lbmx.views.cells import Picture, block_means, picture
@@ -102,7 +102,8 @@ def matrix(
         extent = left, left + 0.03 * d, strip.row_edges[-1], 0
         ax.imshow(strip.colours(), extent=extent, aspect="auto", interpolation="nearest")
         drawn.append((strip, None))
-    _ring_strays(ax, model._fitted, i, shown)
+    if len(strays := matrices.lines_of(model.stray_cells_, matrices.keys(model._fitted)[i])):
+        _ring_strays(ax, fitted, strays, shown)
     _frame(ax, fitted, line_colour(shown.panels) if ordered else None, columns)
     ax.set_xlim(left, d)
     wanted = names if isinstance(names, tuple) else (names, names)
@@ -131,12 +132,8 @@ def _cells(model: Any, X: Any, i: int) -> NamedMatrix:
     return named
 
 
-def _ring_strays(ax: Axes, whole: FitResult, i: int, shown: Picture) -> None:
-    if (strays := whole.extras.get("stray_cells")) is None:
-        return
-    if key := whole.tables[i].key:
-        strays = strays[strays["table"] == key_text(key)]
-    view, places = whole.views[i], (np.arange(len(shown.rows)) + 0.5, shown.places)
+def _ring_strays(ax: Axes, view: FitResult, strays: pd.DataFrame, shown: Picture) -> None:
+    places = np.arange(len(shown.rows)) + 0.5, shown.places
     for axis, (noun, order) in enumerate((("row", shown.rows), ("column", shown.columns))):
         strays = strays.merge(pd.DataFrame({noun: view.names(axis)[order], axis: places[axis]}))
     ax.scatter(strays[1], strays[0], 60, "none", edgecolors=CHOSEN["edgecolors"])
@@ -205,8 +202,8 @@ def _image(ax: Axes, panel: Panel, style: dict[str, Any], frame: Rectangle) -> A
 
 
 def _scale(panel: Panel, style: dict[str, Any]) -> dict[str, Any]:
-    scale = colour_scale(panel)
-    return ({"cmap": scale["cmap"]} if style.get("norm") else scale) | style
+    limits = {} if style.get("norm") else {"vmin": panel.limits[0], "vmax": panel.limits[1]}
+    return {"cmap": LinearSegmentedColormap.from_list("lbmx", panel.stops)} | limits | style
 
 
 def _noun(fitted: FitResult, side: int) -> str:

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from lbmx.arguments import one_of
 from lbmx.plot.common import (
+    BESIDE,
     CHOSEN,
     PLAIN,
     axes,
-    gap_scale,
     label_clusters,
     plain_numbers,
+    scatter_gaps,
     side_number,
     whole_numbers,
 )
@@ -63,12 +65,10 @@ def criterion(model: Any, name: str | None = None, *, ax: Axes | None = None) ->
         ax.set(xlabel=sizes[0].capitalize(), ylabel=title)
         plain_numbers(ax, "y")
     else:
-        gaps, x, y = y.max() - y, table[sizes[1]], x
+        x, y = table[sizes[1]], x
         area = float(np.clip(200 / max(np.ptp(x), np.ptp(y)), 4, 11)) ** 2
-        marks = ax.scatter(x, y, area, gaps, marker="s", **gap_scale(gaps))
-        ax.figure.colorbar(marks, ax=ax, label=f"{title} below the best", format="{x:,.0f}")
+        scatter_gaps(ax, x, y, area, table["value"], title, marker="s")
         ax.set(xlabel=sizes[1].capitalize(), ylabel=sizes[0].capitalize())
-        ax.margins(0.1)
         whole_numbers(ax.yaxis)
     ax.scatter(x[table["chosen"]], y[table["chosen"]], **CHOSEN, zorder=3)
     whole_numbers(ax.xaxis)
@@ -109,9 +109,8 @@ def convergence(model: Any, parameter: str | None = None, *, ax: Axes | None = N
         plain_numbers(ax, "y")
     elif fitted.solution.draws is None:
         raise ValueError("Only a sampler has traces of parameters, such as engine='gibbs'.")
-    elif parameter not in model.draws_:
-        raise ValueError(f"`parameter` must be one of {list(model.draws_)}; got {parameter!r}.")
     else:
+        one_of("parameter", parameter, list(model.draws_))
         ax, draws = axes(ax), model.draws_[parameter]
         for chain, colour in zip(draws, distinct(len(draws)), strict=True):
             ax.plot(chain.reshape(len(chain), -1), color=colour, linewidth=0.6, alpha=0.7)
@@ -193,6 +192,6 @@ def factors(model: Any, *, ax: Axes | None = None) -> Axes:
     for k, colour in enumerate(distinct(fitted.solution.sizes[0])):
         x, y = np.c_[scores, labels][labels == k, :2].T
         ax.scatter(x, y, 12, colour, label=str(k))
-    ax.legend(title="Cluster", frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    ax.legend(title="Cluster", **BESIDE)
     ax.set(xlabel="Factor 1", ylabel="Factor 2" if several else "Cluster")
     return ax

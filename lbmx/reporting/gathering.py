@@ -17,7 +17,7 @@ from lbmx.model.encoding import Encoding
 from lbmx.reporting import texts
 from lbmx.reporting.contents import Contents, Ladder, Scene, Side
 from lbmx.results import levels, parameters, tables
-from lbmx.results.result import FitResult, Part, Table, key_text
+from lbmx.results.result import FitResult, Part, Table
 from lbmx.selection.fitting import Outcome
 from lbmx.selection.solution import Solution
 from lbmx.views import blocks, cells, matrices
@@ -75,11 +75,12 @@ def _shared_tables(model: Any) -> Iterator[tuple[str, pd.DataFrame | None]]:
     if fitted.tables[0].kind == "texts":
         yield texts.TOPIC_WORDS, model.top_words(_TOPIC_WORDS)
     if fitted.tables[0].kind == "periods":
-        curves = {"time": model.times_, "chance of an extra zero": model.params_.get("sparsity")}
+        curves = {"chance of an extra zero": model.params_.get("sparsity")}
         for x in ("row", "column")[: 2 - fitted.graph]:
             shares = enumerate(getattr(model, x + "_weights_").T)
             curves |= {f"share of {x} cluster {k}": own for k, own in shares}
-        yield "Fitted over time", pd.DataFrame(curves).dropna(axis=1)
+        table = pd.DataFrame(curves, pd.Index(model.times_, name="time")).dropna(axis=1)
+        yield "Fitted over time", table.astype(float).round(6).reset_index()
         yield "Chances of moving from one period to the next", model._transitions()
     yield texts.CANDIDATES, tables.candidates(fitted)
     yield "The chance of each number of clusters", model.size_posterior_
@@ -106,10 +107,10 @@ def _level(view: FitResult) -> Level:
     choices = []
     for i, part in enumerate(view.parts):
         own, effects = blocks.parameters(view, i), part.encoding.effects
-        if blocks.is_adjusted(part):
+        if blocks.is_adjusted(view, part):
             plain = part.family.closed_forms and {"rate", "mean"} & set(own)
             own = {"adjusted " + name: x for name, x in own.items()}
-            if plain and not effects.beyond_levels:
+            if plain and not effects.beyond_levels and "blocks" not in view.extras:
                 own = {"mean": (view.expected(i), None)} | own
         if view.mask:
             shape, gaps = view.block_cells(i).shape, view.selections[i]
@@ -162,10 +163,7 @@ def _tables(whole: FitResult, view: FitResult, key: Any) -> Iterator[tuple[str, 
         if side in view.designs and (own := view.solution.coefficients.get(side)) is not None:
             own = view.designs[side].table(own, not whole.outcome.chosen)
             yield f"Features of the {noun}", own.reset_index()
-    strays = whole.extras.get("stray_cells", ())
-    if len(strays) and key:
-        strays = strays[strays["table"] == key_text(key)].drop(columns="table")
-    if len(strays):
+    if len(strays := matrices.lines_of(whole.extras.get("stray_cells", pd.DataFrame()), key)):
         yield texts.STRAYS, strays
     if (loadings := parameters.factors(view)[1]).size:
         titles = [f"factor {i + 1}" for i in range(loadings.shape[1])]

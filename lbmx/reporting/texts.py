@@ -127,7 +127,7 @@ def _kind(fitted: Any) -> str:
 
 def _families(model: Any) -> str:
     if not model._fitted.sets:
-        return "".join(family(view.parts) for view in model._fitted.views)
+        return family(model._fitted.parts)
     return "; ".join(f"{family(x.parts)} in {title(x.key)}" for x in model._fitted.tables)
 
 
@@ -154,15 +154,18 @@ def _fits(result: FitResult) -> bool | None:
 
 
 def quality(model: Any, contents: Contents) -> Iterator[str]:
-    """How well it fits. Each set of items is described once, in its first scene."""
+    """How well it fits: each linked table or else the first time, and each set of items once."""
     first, ladder = contents.scenes[0], contents.ladder
-    where = f" ({first.title})" if first.title else ""
-    if first.data is not None and len(first.sides[0].counts) > 1:
-        share, chance = measures.explained(first)
-        what = "the links to a node" if first.fitted.graph else "a column"
+    when = f" at {first.title}" if contents.paths else ""
+    for scene in [first] if contents.paths else contents.scenes:
+        if scene.data is None or len(scene.sides[0].counts) == 1:
+            continue
+        share, chance = measures.explained(scene)
+        what = "the links to a node" if scene.fitted.graph else "a column"
+        where = f" in {scene.title}" if scene.title and not contents.paths else when
         if np.isfinite(share):
             yield (
-                f"On average, the clusters of {first.sides[0].noun} account for {_percent(share)} "
+                f"On average, the clusters of {scene.sides[0].noun} account for {_percent(share)} "
                 f"of the variance of {what}{where}. Random groups would get {_percent(chance)}."
             )
     if hasattr(model, "_fitted") and (fits := _fits(model._fitted)) is not None:
@@ -179,7 +182,6 @@ def quality(model: Any, contents: Contents) -> Iterator[str]:
                 f"A score that weighs fit against size (ICL) is {figure(-gain)} lower than at the "
                 "coarsest level, so it does not support these clusters."
             )
-    when = f" at {first.title}" if contents.paths else ""
     sides = [side for scene in contents.scenes for side in scene.sides]
     for side in (next(x for x in sides if x.noun == noun) for noun in {x.noun: 0 for x in sides}):
         if 1 < len(side.counts) < side.size and (side.memberships % 1).any():
@@ -208,7 +210,7 @@ def next_steps(model: Any, contents: Contents) -> Iterator[str]:
     else:
         yield "Fit with other numbers of clusters, and see which groups stay together."
     if hasattr(model, "_fitted") and _fits(model._fitted) is False:
-        yield "Run `lbmx.diagnostics.check` to learn what the model misses."
+        yield "Run `lbmx check` or `lbmx.diagnostics.check` to learn what the model misses."
 
 
 def family(parts: Iterable[Part]) -> str:
@@ -266,6 +268,7 @@ def doubts(model: Any) -> Iterator[str]:
     wanted = model._wanted(model.n_clusters)
     for side, (noun, asked) in enumerate(zip(nouns(fitted), wanted, strict=False)):
         count, size = (shares := solution.proba(side)).shape
+        count = fitted.shape[side] if _kind(fitted) == "dynamic" else count
         if isinstance(asked, range) and len(asked) > 1 and size == max(asked[0], asked[-1]) < count:
             yield (
                 f"The number of clusters of {noun}, {size}, is the most that was allowed. "

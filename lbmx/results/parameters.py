@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lbmx.families.cellwise import unread_sites
 from lbmx.families.family import Params
 from lbmx.model.effects.values import BATCHES, FACTORS, LEVELS
 from lbmx.results.result import FitResult, Part
@@ -40,10 +41,11 @@ def _told(result: FitResult, i: int, name: str, values: np.ndarray) -> np.ndarra
 
 
 def by_block(result: FitResult, i: int) -> Params:
-    params = dict(result.selections[i].whole(result.params[i]))
-    for site in result.parts[i].family.sites:
+    params, family = dict(result.selections[i].whole(result.params[i])), result.parts[i].family
+    unread = result.extras.get("unestimated", ())  # of all the fit's families together
+    for site in family.sites:
         values = params[site.name]
-        if site.name in result.extras.get("unestimated", ()):
+        if site.name in unread and site.name in unread_sites(family, False):
             params[site.name] = values * np.nan
         elif site.scope == "block" and values.dtype.kind == "f":
             params[site.name] = _told(result, i, site.name, values)

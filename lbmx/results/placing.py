@@ -1,6 +1,7 @@
 """The clusters of new items, with the fitted items' memberships held."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -40,10 +41,8 @@ def _scored(result: FitResult, rows: Rows, parts: tuple[Part, ...]) -> Placed:
         else:
             encoding = one_block_rows(rows.matrices[i], encoding, given[0])
             encoded = encode_random(rows.matrices[i], encoding, *given, axis)
-        other, prior = (
-            solution.memberships[0 if axis else side],
-            solution.weights[side if axis else 0],
-        )
+        other = solution.memberships[0 if axis else side]
+        prior = solution.weights[side if axis else 0]
         own, estimate = place_items(encoded.cells, axis, other, solution.params[i], prior)
         scores, constant = scores + np.asarray(own, float), constant + encoded.constant
         found.append(replace(part, encoding=fitted(encoding, [None] * axis + [estimate])))
@@ -53,46 +52,31 @@ def _scored(result: FitResult, rows: Rows, parts: tuple[Part, ...]) -> Placed:
     return Placed(np.asarray(scores), constant, tuple(found))
 
 
+def _batch_step(
+    result: FitResult, rows: Rows, starts: tuple[Part, ...], placed: Placed
+) -> Iterator[Part]:
+    """The parts at which the rows start, after a step for the effects of their new batches."""
+    shares = softmax(placed.scores + np.log(result.solution.weights[0]), 1)
+    for i, start in enumerate(starts):
+        encodings = start.encoding, placed.parts[i].encoding, result.parts[i].encoding
+        labels = result.solution.partition.labels[result.sides[i]]
+        encoding = new_batches(*encodings, rows.matrices[i], result.params[i], shares, labels)
+        yield replace(start, encoding=encoding)
+
+
+def _batch_shapes(parts: tuple[Part, ...]) -> list[tuple[int, ...]]:
+    return [np.shape(part.encoding.effects.columns.get(BATCHES[1], ())) for part in parts]
+
+
 def place(result: FitResult, rows: Rows) -> Placed:
     """Under the result's own family. A new batch's effects take turns with its rows' labels."""
     with own_settings(result.dtype):
         parts = rows.parts(result)
         placed = _scored(result, rows, parts)
-        pairs = zip(parts, result.parts, strict=True)
-        new = any(
-            np.shape(a.encoding.effects.columns.get(BATCHES[1], ()))
-            != np.shape(b.encoding.effects.columns.get(BATCHES[1], ()))
-            for a, b in pairs
-        )
-        for _ in range(_BATCH_ROUNDS * new):
-            shares, labels = (
-                softmax(placed.scores + np.log(result.solution.weights[0]), 1),
-                result.solution.partition.labels,
-            )
-            parts = tuple(
-                replace(
-                    start,
-                    encoding=new_batches(
-                        start.encoding,
-                        own.encoding,
-                        old.encoding,
-                        matrix,
-                        params,
-                        shares,
-                        labels[side],
-                    ),
-                )
-                for start, own, old, matrix, params, side in zip(
-                    parts,
-                    placed.parts,
-                    result.parts,
-                    rows.matrices,
-                    result.params,
-                    result.sides,
-                    strict=True,
-                )
-            )
-            placed = _scored(result, rows, parts)
+        if _batch_shapes(parts) != _batch_shapes(result.parts):
+            for _ in range(_BATCH_ROUNDS):
+                parts = tuple(_batch_step(result, rows, parts, placed))
+                placed = _scored(result, rows, parts)
     return placed
 
 

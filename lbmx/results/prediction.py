@@ -1,7 +1,7 @@
 """What a fitted model says of single cells."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,62 +28,72 @@ from lbmx.results.rows import Rows
 _MOST_IMPUTED = 2**28  # cells of a dense result
 
 
-def at_cells(
-    function: Callable,
-    fitted: FitResult,
-    i: int,
-    part: Part,
-    memberships: np.ndarray,
-    cells: Sequence[np.ndarray],
-    covariates: Mapping,
-    missing: bool = False,
-    **own: np.ndarray,
-) -> np.ndarray:
-    """A function of `cellwise`, at cells given by rows of `memberships` and columns of part i."""
-    other = fitted.solution.memberships[fitted.sides[i]]
-    sizes = part.encoding.smoothed_sizes((len(memberships), len(other)))
+class Standing(NamedTuple):
+    """Some rows under a fit: their memberships, and the parts with their effects."""
 
-    inputs = dict(covariates) | part.encoding.effects.inputs
+    fitted: FitResult
+    memberships: np.ndarray
+    parts: tuple[Part, ...]
 
-    def take(at: np.ndarray) -> dict:
-        rows, columns = cells[0][at], cells[1][at]
-        shares = (
-            x / x.sum(1, keepdims=True, dtype=float) for x in (memberships[rows], other[columns])
-        )
-        given = dict(zip(("rows", "columns"), shares, strict=True)) | {
-            k: x[at] for k, x in own.items()
-        }
-        return given | {"inputs": cellwise.inputs_at(rows, columns, sizes, inputs)}
+    @classmethod
+    def of(cls, fitted: FitResult, rows: Rows | None = None) -> "Standing":
+        """By default, the fitted rows."""
+        if rows is None or rows.axis is None:
+            return cls(fitted, fitted.solution.memberships[0], fitted.parts)
+        placed = place(fitted, rows)
+        scores = cell_scores(fitted, rows) if fitted.seen else placed.scores
+        return cls(fitted, softmax(scores + np.log(fitted.solution.weights[0]), 1), placed.parts)
 
-    params = fitted.selections[i].missing(fitted.params[i]) if missing else fitted.params[i]
-    width = sum(x.size for x in params.values())
-    return cellwise.over_cells(
-        function, part.encoding.distribution, params, len(cells[0]), take, width
-    )
+    def at_cells(
+        self,
+        function: Callable,
+        i: int,
+        cells: Sequence[np.ndarray],
+        covariates: Mapping,
+        missing: bool = False,
+        **own: np.ndarray,
+    ) -> np.ndarray:
+        """A function of `cellwise`, at cells given by these rows and by columns of part i."""
+        fitted, encoding = self.fitted, self.parts[i].encoding
+        other = fitted.solution.memberships[fitted.sides[i]]
+        sizes = encoding.smoothed_sizes((len(self.memberships), len(other)))
+        inputs = dict(covariates) | encoding.effects.inputs
+
+        def take(at: np.ndarray) -> dict:
+            rows, columns = cells[0][at], cells[1][at]
+            shares = {"rows": self.memberships[rows], "columns": other[columns]}
+            given = {name: x / x.sum(1, keepdims=True, dtype=float) for name, x in shares.items()}
+            given |= {name: x[at] for name, x in own.items()}
+            return given | {"inputs": cellwise.inputs_at(rows, columns, sizes, inputs)}
+
+        params = fitted.selections[i].missing(fitted.params[i]) if missing else fitted.params[i]
+        count, width = len(cells[0]), sum(x.size for x in params.values())
+        return cellwise.over_cells(function, encoding.distribution, params, count, take, width)
+
+    def expected(self, i: int, *where: Any, nearest: bool = False) -> np.ndarray:
+        """Means; but the most probable level where levels have no mean, or `nearest` wants one."""
+        found, family = self.at_cells(cellwise.expectation, i, *where), self.parts[i].family
+        if not (levels := levels_of(family)) or not len(found):
+            return found
+        if is_numeric(levels) and is_ordered(family) and not nearest:
+            return found @ np.array(levels)
+        return np.array(levels, None if is_numeric(levels) else object)[found.argmax(1)]
 
 
-def _expected(
-    fitted: FitResult, i: int, part: Part, *where: Any, nearest: bool = False
-) -> np.ndarray:
-    """Means; but the most probable level where levels have no mean, or `nearest` wants one."""
-    found, levels = at_cells(cellwise.expectation, fitted, i, part, *where), levels_of(part.family)
-    if not levels or not len(found):
-        return found
-    if is_numeric(levels) and is_ordered(part.family) and not nearest:
-        return found @ np.array(levels)
-    return np.array(levels, None if is_numeric(levels) else object)[found.argmax(1)]
+def _mean(found: list[np.ndarray]) -> np.ndarray:
+    """Over an ensemble. One fit alone may give levels, which have no mean."""
+    return found[0] if len(found) == 1 else np.mean(found, 0)
 
 
 def _positions(fitted: FitResult, rows: Any, columns: Any) -> tuple[np.ndarray, np.ndarray]:
-    return positions(fitted.names(0), rows, "`rows`"), positions(
-        fitted.names(1), columns, "`columns`"
-    )
+    rows = positions(fitted.names(0), rows, "`rows`")
+    return rows, positions(fitted.names(1), columns, "`columns`")
 
 
 def _by_part(
     fitted: FitResult, rows: np.ndarray, columns: np.ndarray, covariates: Any, find: Callable
 ) -> np.ndarray:
-    """Put together `find(i, cells, covariates, chosen)` over the parts, in the cells' own shape."""
+    """Put together `find(i, cells, covariates, chosen, shape)` over the parts, in that shape."""
     try:
         rows, columns = np.broadcast_arrays(rows, columns)
     except ValueError:
@@ -96,15 +106,9 @@ def _by_part(
     for i, part in enumerate(fitted.parts):
         own = pd.Index(fitted.columns(part)).get_indexer(columns.ravel())
         if len(chosen := np.flatnonzero(own >= 0)):
-            found.append(
-                find(
-                    i,
-                    (rows.ravel()[chosen], own[chosen]),
-                    own_covariates(part.family.bind(given), part.columns, given),
-                    chosen,
-                    rows.shape,
-                )
-            )
+            cells = rows.ravel()[chosen], own[chosen]
+            taken = own_covariates(part.family.bind(given), part.columns, given)
+            found.append(find(i, cells, taken, chosen, rows.shape))
             places.append(chosen)
     if not found:
         return np.zeros(rows.shape)
@@ -120,11 +124,7 @@ def predict_positions(
     fitted: FitResult, rows: np.ndarray, columns: np.ndarray, covariates: Any
 ) -> np.ndarray:
     def find(i: int, cells: tuple, given: Mapping, *_: Any) -> np.ndarray:
-        found = [
-            _expected(each, i, each.parts[i], each.solution.memberships[0], cells, given)
-            for each in fitted.ensemble
-        ]
-        return found[0] if len(found) == 1 else np.mean(found, 0)
+        return _mean([Standing.of(each).expected(i, cells, given) for each in fitted.ensemble])
 
     return _by_part(fitted, rows, columns, covariates, find)
 
@@ -133,17 +133,9 @@ def log_predictive(
     fitted: FitResult, i: int, cells: Sequence[np.ndarray], values: np.ndarray, covariates: Mapping
 ) -> np.ndarray:
     """The log-likelihood of checked values of part i, with levels as their positions."""
+    value = values.astype(float)
     found = [
-        at_cells(
-            cellwise.log_predictive,
-            each,
-            i,
-            each.parts[i],
-            each.solution.memberships[0],
-            cells,
-            covariates,
-            value=values.astype(float),
-        )
+        Standing.of(each).at_cells(cellwise.log_predictive, i, cells, covariates, value=value)
         for each in fitted.ensemble
     ]
     return logsumexp(found, 0) - np.log(len(found))
@@ -172,17 +164,8 @@ def score_cells(
     return _by_part(fitted, *_positions(fitted, rows, columns), covariates, find)
 
 
-def _memberships(fitted: FitResult, rows: Rows) -> tuple[np.ndarray, tuple[Part, ...]]:
-    """Those of some rows, and the parts with those rows' effects."""
-    if rows.axis is None:
-        return fitted.solution.memberships[0], fitted.parts
-    placed = place(fitted, rows)
-    scores = cell_scores(fitted, rows) if fitted.seen else placed.scores
-    return softmax(scores + np.log(fitted.solution.weights[0]), 1), placed.parts
-
-
 def impute(fitted: FitResult, rows: Rows) -> Any:
-    ensemble = [(each, *_memberships(each, rows)) for each in fitted.ensemble]
+    ensemble = [Standing.of(each, rows) for each in fitted.ensemble]
     data = in_memory(rows.named.data)
     if isinstance(data, pd.DataFrame):
         filled: Any = data.copy()
@@ -200,9 +183,8 @@ def impute(fitted: FitResult, rows: Rows) -> Any:
         if matrix.sparse and matrix.fill == 0:
             cells = [axis[np.isnan(matrix.stored)] for axis in matrix.positions()]
         else:
-            cells = list(
-                np.isnan(matrix.to_dense().values).reshape(*matrix.shape, -1).any(2).nonzero()
-            )
+            gaps = np.isnan(matrix.to_dense().values).reshape(*matrix.shape, -1)
+            cells = list(gaps.any(2).nonzero())
         if fitted.graph:
             cells = [axis[cells[0] != cells[1]] for axis in cells]
         if not len(cells[0]):
@@ -211,11 +193,8 @@ def impute(fitted: FitResult, rows: Rows) -> Any:
         nearest = frame and any(
             isinstance(t, pd.CategoricalDtype) for t in filled.dtypes.iloc[fitted.columns(part)]
         )
-        found = [
-            _expected(each, i, parts[i], own, cells, rows.covariates[i], True, nearest=nearest)
-            for each, own, parts in ensemble
-        ]
-        values = found[0] if len(found) == 1 else np.mean(found, 0)
+        where = cells, rows.covariates[i], True
+        values = _mean([each.expected(i, *where, nearest=nearest) for each in ensemble])
         at, columns = cells[0], fitted.columns(part)[cells[1]]
         if frame:
             for j in np.unique(columns):
@@ -262,10 +241,8 @@ def group_means(fitted: FitResult, rows: Rows, whole: Callable[[], Rows]) -> np.
         if len((gaps := np.isnan(means).any(2).nonzero())[0]):
             # The surest column of the group stands for it.
             cells = gaps[0], solution.memberships[side].argmax(0)[gaps[1]]
-            shares, parts = _memberships(fitted, given := whole())
-            model = at_cells(
-                cellwise.expectation, fitted, i, parts[i], shares, cells, given.covariates[i]
-            )
+            standing = Standing.of(fitted, given := whole())
+            model = standing.at_cells(cellwise.expectation, i, cells, given.covariates[i])
             table = level_features(part.family)
             means[gaps] = model.reshape(len(model), -1) if table is None else model @ table
         blocks.append(means.reshape(len(means), -1))

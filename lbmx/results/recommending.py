@@ -27,11 +27,8 @@ def recommend(
     at_least(1, n=n)
     family, d = fitted.parts[0].family, fitted.shape[1]
     levels = levels_of(family)
-    if (
-        fitted.mixed
-        or family.cell_shape
-        or (levels and not (is_numeric(levels) and is_ordered(family)))
-    ):
+    unordered = levels and not (is_numeric(levels) and is_ordered(family))
+    if fitted.mixed or family.cell_shape or unordered:
         raise ValueError(
             "`recommend` ranks columns by their expected value, so the cells must be numbers on "
             "one scale: not categories, vectors or a mixed table."
@@ -54,14 +51,11 @@ def recommend(
         best = np.argsort(-scores, 1, kind="stable")[:, :n]
         found = np.take_along_axis(scores, best, 1)
         line, rank = np.nonzero(found > -np.inf)
-        frames.append(
-            pd.DataFrame(
-                {
-                    "row": fitted.names(0)[own[line]].to_numpy(),
-                    "rank": rank + 1,
-                    "column": fitted.names(1)[best[line, rank]].to_numpy(),
-                    "score": found[line, rank],
-                }
-            )
-        )
+        table = {
+            "row": fitted.names(0)[own[line]].to_numpy(),
+            "rank": rank + 1,
+            "column": fitted.names(1)[best[line, rank]].to_numpy(),
+            "score": found[line, rank],
+        }
+        frames.append(pd.DataFrame(table))
     return pd.concat(frames, ignore_index=True)

@@ -106,6 +106,11 @@ class FitResult:
     extras: dict[str, Any] = field(default_factory=dict)
     dtype: str = "float32"
 
+    @classmethod
+    def of(cls, table: Table, solution: Solution) -> "FitResult":
+        """That of one table at one solution, with no search behind it."""
+        return cls((table,), Outcome(solution, solution.sizes))
+
     @property
     def solution(self) -> Solution:
         return self.outcome.solution
@@ -187,6 +192,7 @@ class FitResult:
                     self.outcome if len(self.tables) == 1 else outcome,
                     designs={i: self.designs[s] for i, s in enumerate(sides) if s in self.designs},
                     seen=self.seen and self.seen.views[i],
+                    extras={"unestimated": self.extras.get("unestimated", ())},
                     dtype=self.dtype,
                 )
             )
@@ -225,11 +231,8 @@ class FitResult:
     def keyed(self, values: Any) -> Any:
         """One value for each part: by name in a mixed table, else the only one."""
         values = list(values)
-        return (
-            dict(zip((x.name for x in self.parts), values, strict=True))
-            if self.mixed
-            else values[0]
-        )
+        names = (part.name for part in self.parts)
+        return dict(zip(names, values, strict=True)) if self.mixed else values[0]
 
     def names(self, axis: int) -> pd.Index:
         return _names(self.table, axis)
@@ -254,12 +257,9 @@ class FitResult:
         """The masks of informative gaps, as a table of their own."""
         if not (table := self.table).masks:
             return None
-        solution = self.solution.restricted(
-            range(len(self.solution.sizes)), slice(len(table.parts), None)
-        )
-        return FitResult(
-            (replace(table, parts=table.masks, masks=()),), Outcome(solution, solution.sizes)
-        )
+        sides, terms = range(len(self.solution.sizes)), slice(len(table.parts), None)
+        masks = replace(table, parts=table.masks, masks=())
+        return FitResult.of(masks, self.solution.restricted(sides, terms))
 
     def cluster_means(self, i: int, axis: int, values: Any) -> np.ndarray:
         """The mean, in each of a part's clusters, of a value for each row or column."""

@@ -1,7 +1,7 @@
 """Data that are given to a fitted model: new rows, new columns, or the fitted cells again."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,18 +30,16 @@ class Rows:
     matrices: tuple[Matrix, ...]
     covariates: tuple[dict[str, np.ndarray], ...]
     axis: int | None = None
-    known: tuple[Effects, ...] = field(default=())
+    known: tuple[Effects, ...] = ()
 
     def parts(self, result: FitResult) -> tuple[Part, ...]:
         """A result's parts, with the effects at which these items start."""
         if self.axis is None:
             return result.parts
-        each = zip(
-            result.parts, self.matrices, self.known or [Effects()] * len(self.matrices), strict=True
-        )
+        known = self.known or [Effects()] * len(self.matrices)
         return tuple(
-            replace(part, encoding=for_new(part.encoding, matrix, self.axis, known))
-            for part, matrix, known in each
+            replace(part, encoding=for_new(part.encoding, matrix, self.axis, own))
+            for part, matrix, own in zip(result.parts, self.matrices, known, strict=True)
         )
 
     def masks(self, result: FitResult) -> "Rows":
@@ -51,54 +49,40 @@ class Rows:
             masks = (without_loops(mask)[0] for mask in masks)  # type: ignore[assignment]
         return Rows(self.named, tuple(masks), ({},) * len(self.matrices), self.axis)
 
-    def observed(self, result: FitResult, sides: tuple[int, ...]) -> list[Observed]:
+    def observed(
+        self, result: FitResult, sides: Sequence[int], mask: bool = False
+    ) -> list[Observed]:
         """The fitted cells as the terms of a dataset, whose label sets are `sides`."""
-        terms = []
-        for own, rows in (
-            (result, self),
-            *([(result.mask, self.masks(result))] if result.mask else []),
-        ):
-            for part, side, matrix, given in zip(
-                own.parts, sides[1:], rows.matrices, rows.covariates, strict=True
-            ):
-                effects = part.encoding.effects
-                batch = {name: x for name, x in effects.rows.items() if name in BATCHES}
-                known = Effects(batch, offset=effects.offset)
-                terms.append(
-                    Observed(
-                        matrix,
-                        Asked(),
-                        (sides[0], side),
-                        result.symmetric,
-                        given,
-                        known,
-                        mask=own is not result,
-                    )
-                )
+        terms, symmetric = [], result.symmetric
+        each = zip(result.parts, sides[1:], self.matrices, self.covariates, strict=True)
+        for part, side, matrix, given in each:
+            effects, ends = part.encoding.effects, (sides[0], side)
+            batch = {name: x for name, x in effects.rows.items() if name in BATCHES}
+            known = Effects(batch, offset=effects.offset)
+            terms.append(Observed(matrix, Asked(), ends, symmetric, given, known, mask=mask))
+        if result.mask:
+            terms += self.masks(result).observed(result.mask, sides, mask=True)
         return terms
 
 
+def _had(part: Part, name: str) -> bool:
+    effects = part.encoding.effects
+    return effects.offset is not None if name == "offset" else BATCHES[0] in effects.rows
+
+
 def _known(result: FitResult, part: Part, named: NamedMatrix, batch: Any, offset: Any) -> Effects:
-    effects, scale = part.encoding.effects, link(part.family)
-    for name, given, had in (
-        ("batch", batch, BATCHES[0] in effects.rows),
-        ("offset", offset, effects.offset is not None),
-    ):
-        fitted = any(
-            (name == "offset" and x.encoding.effects.offset is not None)
-            or name in x.encoding.effects.rows
-            for x in result.parts
-        )
-        if given is not None and not fitted:
+    effects = part.encoding.effects
+    by_column = effects.offset is not None and len(effects.offset) == 1  # it serves any rows
+    for name, given in ("batch", batch), ("offset", offset):
+        if given is not None and not any(_had(each, name) for each in result.parts):
             raise ValueError(
                 f"The model was fitted with no `{name}`, so this one would be ignored."
             )
-        if given is None and had and not (name == "offset" and len(effects.offset) == 1):  # type: ignore[arg-type]
+        if given is None and _had(part, name) and not (name == "offset" and by_column):
             raise ValueError(f"The model was fitted with `{name}`, so new rows need theirs.")
     marks = None if batch is None else as_batches(batch, named, effects.pooled.get("batches", ()))
-    found = known_effects(
-        marks, offset if offset is None else as_offset(offset, named), scale, part.columns
-    )
+    own = None if offset is None else as_offset(offset, named)
+    found = known_effects(marks, own, link(part.family), part.columns)
     return found if offset is not None else replace(found, offset=effects.offset)
 
 
@@ -141,20 +125,13 @@ def read_rows(
         taken: dict[str, np.ndarray] = {}
         if not (values_only and part.family.covariates):
             given = as_covariates(covariates, (matrix.shape[0], result.shape[1]))
-            taken = finite_covariates(
-                own_covariates(part.family.bind(given), part.columns, given), matrix
-            )
-            bounds = part.encoding.bounds
-            check_cells(
-                cells,
-                matrix if bounds is None else without_strays(matrix, bounds),
-                part.family,
-                taken,
-            )
+            given = own_covariates(part.family.bind(given), part.columns, given)
+            taken, bounds = finite_covariates(given, matrix), part.encoding.bounds
+            usual = matrix if bounds is None else without_strays(matrix, bounds)
+            check_cells(cells, usual, part.family, taken)
         unasked = whole or (values_only and batch is None and offset is None)
-        entries.append(
-            (matrix, taken, Effects() if unasked else _known(result, part, named, batch, offset))
-        )
+        effects = Effects() if unasked else _known(result, part, named, batch, offset)
+        entries.append((matrix, taken, effects))
     matrices, taken_by_part, known = zip(*entries, strict=True)
     return Rows(named, matrices, taken_by_part, None if whole else 0, known)
 
@@ -181,9 +158,7 @@ def read_columns(result: FitResult, links: Any, count: int) -> Rows:
 def places_columns(part: Part) -> bool:
     """Whether a new column needs nothing that only a fit could give it."""
     effects = part.encoding.effects
-    fixed = (
-        set(effects.columns) - set(effects.spreads) - {"column_scale"}
-        if part.encoding.sizes
-        else set(effects.columns) - set(effects.spreads)
-    )
+    fixed = set(effects.columns) - set(effects.spreads)
+    if part.encoding.sizes:
+        fixed.discard("column_scale")
     return not (part.family.covariates or fixed or effects.offset is not None)

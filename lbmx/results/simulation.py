@@ -85,21 +85,16 @@ class _Blocks:
             i, j = place(at)
             seeds = rng.integers(2**32, size=(len(at), 2), dtype=np.uint32)
             inputs = cellwise.inputs_at(i, j, self.sizes, self.covariates)
-            return {
-                "row": self.labels[0][i],
-                "column": self.labels[1][j],
-                "inputs": inputs,
-                "seed": seeds,
-            }
+            row, column = self.labels[0][i], self.labels[1][j]
+            return {"row": row, "column": column, "inputs": inputs, "seed": seeds}
 
         width = 4 * int(np.prod(self.family.cell_shape)) ** 2
         values = cellwise.over_cells(cellwise.draw, self.family, self.params, count, take, width)
         levels = levels_of(self.family)
         if not levels:
             return values.astype(float, copy=False)
-        return np.array(levels, object if any(isinstance(x, str) for x in levels) else float)[
-            values.astype(int)
-        ]
+        dtype = object if any(isinstance(x, str) for x in levels) else float
+        return np.array(levels, dtype)[values.astype(int)]
 
     def _some(self, rng: np.random.Generator, groups: Any, chances: np.ndarray) -> sp.csr_array:
         """Draw only the cells that are picked, with a chance for each pair of groups."""
@@ -135,9 +130,8 @@ class _Blocks:
                 drawn = scatter(rng, self.labels, table, sizes, self.graph, self.symmetric)
                 # A law that differs from its Poisson family is that of links.
                 return drawn if type(self.family) is Family else drawn.sign()
-        values = self.at(rng, n * d, lambda at: np.divmod(at, d)).reshape(
-            n, d, *self.family.cell_shape
-        )
+        values = self.at(rng, n * d, lambda at: np.divmod(at, d))
+        values = values.reshape(n, d, *self.family.cell_shape)
         if missing:
             values[rng.random((n, d)) < missing] = np.nan
         if self.symmetric:
@@ -274,11 +268,8 @@ def simulate(
         family = as_family(family or ("bernoulli" if graph else "gaussian"))
     sets = column_sets(NamedMatrix(sp.coo_array((n, d))), family)
     names, given = [each.name for each in sets], as_covariates(covariates, (n, d))
-    K, *groups = by_side(
-        n_clusters if isinstance(n_clusters, tuple | list) else (n_clusters,) * 2,
-        names,
-        "n_clusters",
-    )
+    pair = n_clusters if isinstance(n_clusters, tuple | list) else (n_clusters,) * 2
+    K, *groups = by_side(pair, names, "n_clusters")
     for size in K, *groups:
         at_least(1, n_clusters=size)
     if graph and (groups != [K] or names != [None]):
@@ -291,46 +282,29 @@ def simulate(
     rows = side(row_weights, K, n, "row_weights")
     column_sizes = row_sizes if graph and (column_sizes is None or symmetric) else column_sizes
     sizes = _weights(row_sizes, n, "row_sizes"), _weights(column_sizes, d, "column_sizes")
-    found = []
-    for each, L, weights in zip(
-        sets, groups, by_side((None, column_weights), names, "column_weights")[1:], strict=True
-    ):
-        own, places = (
-            as_family(each.family).bind(given),
-            np.arange(d) if each.columns is None else each.columns,
-        )
+    found, shares = [], by_side((None, column_weights), names, "column_weights")[1:]
+    for each, L, weights in zip(sets, groups, shares, strict=True):
+        own = as_family(each.family).bind(given)
+        places = np.arange(d) if each.columns is None else each.columns
         check_structure(own, graph)
         if symmetric:
             check_undirected(own, given)
         columns = rows if graph else side(weights, L, len(places), "column_weights")
         asked = params if each.name is None else (params or {}).get(each.name)
         effects = _true_effects(own, asked or {}, (n, len(places)))
-        true = _true_params(
-            own,
-            asked and {name: x for name, x in asked.items() if name not in own.held},
-            (K, L),
-            symmetric,
-            rng,
-        )
-        blocks = _Blocks(
-            own,
-            true,
-            (rows[0], columns[0]),
-            (sizes[0], sizes[1][places]),
-            own_covariates(own, each.columns, given) | effects,
-            graph,
-            symmetric,
-        )
-        found.append(
-            (blocks.draw(rng, missing, sparse), columns[0], own.by_scope(true), columns[1])
-        )
+        asked = asked and {name: x for name, x in asked.items() if name not in own.held}
+        true = _true_params(own, asked, (K, L), symmetric, rng)
+        ends, exposures = (rows[0], columns[0]), (sizes[0], sizes[1][places])
+        inputs = own_covariates(own, each.columns, given) | effects
+        blocks = _Blocks(own, true, ends, exposures, inputs, graph, symmetric)
+        cells = blocks.draw(rng, missing, sparse)
+        found.append((cells, columns[0], own.by_scope(true), columns[1]))
     data, *keyed = zip(*found, strict=True)
     labels, truth, weights = (
         x[0] if names == [None] else dict(zip(names, x, strict=True)) for x in keyed
     )
-    return Simulation(
-        _join(list(data), [each.columns for each in sets]), rows[0], labels, truth, rows[1], weights
-    )
+    joined = _join(list(data), [each.columns for each in sets])
+    return Simulation(joined, rows[0], labels, truth, rows[1], weights)
 
 
 def _shape(shape: Any, graph: bool) -> tuple[int, int]:
@@ -356,11 +330,8 @@ def replicate(
     picks, labels = [], []
     for side, memberships in enumerate(solution.memberships):
         length = len(memberships) if side and fitted.mixed else d if side else n
-        picks.append(
-            np.arange(length)
-            if length == len(memberships)
-            else rng.integers(len(memberships), size=length)
-        )
+        same = length == len(memberships)
+        picks.append(np.arange(length) if same else rng.integers(len(memberships), size=length))
         labels.append((memberships[picks[-1]].cumsum(1)[:, :-1] < rng.random((length, 1))).sum(1))
     given, data = as_covariates(covariates, (n, d)), []
     for part, params, side in zip(fitted.parts, fitted.params, fitted.sides, strict=True):

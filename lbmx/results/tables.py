@@ -75,9 +75,8 @@ def summary(fitted: FitResult, level: float, weights: bool) -> pd.DataFrame:
             if site.paired:  # a line for each cluster
                 kept = (k == l) & (np.indices(estimate.shape)[2].ravel() == 0)
             elements = [",".join(map(str, at)) for at in np.ndindex(site.shape[site.paired :])]
-            elements = (
-                list(map(str, levels)) if levels and site.shape == (len(levels),) else elements
-            )
+            if levels and site.shape == (len(levels),):
+                elements = list(map(str, levels))
             names = [f"{site.name}[{element}]" if element else site.name for element in elements]
             frame = pd.DataFrame(
                 ({"set": part.name} if fitted.mixed else {})
@@ -90,18 +89,11 @@ def summary(fitted: FitResult, level: float, weights: bool) -> pd.DataFrame:
         place, size = ("column_cluster", "columns") if side else ("row_cluster", "rows")
         own = [None if side in solution.coefficients else x and x.weights[side] for x in samples]
         found = _estimates(solution.weights[side], own, level)
-        frames.append(
-            pd.DataFrame(
-                {"parameter": name + "weights", place: range(len(counts[side])), size: counts[side]}
-                | found
-            )
-        )
+        known = {"parameter": name + "weights", place: range(len(counts[side])), size: counts[side]}
+        frames.append(pd.DataFrame(known | found))
     table = pd.concat(frames, ignore_index=True)
-    return (
-        table.astype(dict.fromkeys(["row_cluster", "column_cluster", "rows", "columns"], "Int64"))
-        if weights
-        else table
-    )
+    whole = dict.fromkeys(["row_cluster", "column_cluster", "rows", "columns"], "Int64")
+    return table.astype(whole) if weights else table
 
 
 def search(fitted: FitResult) -> pd.DataFrame | None:

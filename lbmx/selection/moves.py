@@ -186,6 +186,14 @@ class Explorer:
             )
         return moves
 
+    def at_peak(self, partition: Partition) -> bool:
+        """Whether every cluster is filled, and ICL would fall with any merge and any split."""
+        table = self.table(partition)
+        return not partition.empty and all(
+            (table.gains(side)[0] < 0).all() and (self.split(partition, side).gains < 0).all()
+            for side in range(len(partition.sizes))
+        )
+
     def race(
         self, driver: Driver, runs: list[Run], steps: int, rival: float = -np.inf
     ) -> list[Run]:
@@ -275,7 +283,9 @@ class Explorer:
         runs = self._climb(proposal, [self.starts.mixed(i, sizes) for i in range(direct)], sizes)
 
         # More starts would be wasted where these agree, unless they cost nothing.
-        wanted = n_init or small or not self.agreed(runs)
+        # Where they are costly, a peak is enough: any cluster that was missed would show.
+        peak = heavy and not n_init and self.at_peak(ranked(runs)[0].partition)
+        wanted = n_init or small or not (peak or self.agreed(runs))
         if merged and max(sizes) > 1 and wanted and not self.tick():
             twice = self.doubled(sizes)
             wide = [self.starts.mixed(i, twice, rank=max(sizes)) for i in range(merged)]
@@ -289,7 +299,7 @@ class Explorer:
             or (not (small or n_init) and self._rough(best))
         ):
             patience = 0
-        best = self.polish(proposal, best, patience)
+        best = best if peak else self.polish(proposal, best, patience)
         seeds = [seed for seed in seeds if seed.signature() != best.partition.signature()]
         if self.task.exact:
             return ranked([best, *self._climb(proposal, seeds, sizes, best.merit)])[0], runs

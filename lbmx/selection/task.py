@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from lbmx.data.arrays import cast
+from lbmx.data.arrays import cast, float_type
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators.stacking import Placement
 from lbmx.inference.problem import Problem
@@ -121,7 +120,7 @@ def make_task(
 ) -> Task:
     """A label set has its entry of `priors`, or else `proportions`."""
     count = 1 + max(max(term.ends) for term in terms)
-    concentration = np.asarray(proportions.concentration, jnp.result_type(float))
+    concentration = np.asarray(proportions.concentration, float_type())
     plain = replace(proportions, concentration=concentration)
     own = [
         cast(Differentiated(prior) if isinstance(prior, LabelPrior) else prior)

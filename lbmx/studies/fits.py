@@ -144,10 +144,8 @@ def each_fit(
 def fit_replicates(method: Any, matrices: Sequence[Any], seeds: Sequence[int]) -> list[Fit]:
     """Cluster the rows of each matrix, as a loop over `fit_predict` would.
 
-    Dense matrices of one shape run as one batch on the device for `lbmx.mixture.GaussianMixture`,
-    and for a `LatentBlockModel` of a fixed size with `init="random"`, `"kmeans"` or `"spectral"`
-    and one engine that is not a sampler. The rest go one by one, as does a replicate whose best
-    start ends with an empty cluster.
+    For `lbmx.mixture.GaussianMixture`, dense matrices of one shape run as one batch on the device.
+    The rest go one by one.
 
     Parameters
     ----------

@@ -143,7 +143,7 @@ def _plain(value: Any) -> Any:
         )
         if then and str(settings.get("criterion")) == "auto":
             settings["criterion"] = "icl"  # the default then
-        return _plain([kind, list(settings.values()) if is_dataclass(value) else settings])
+        return _plain([kind, settings if hasattr(value, "get_params") else [*settings.values()]])
     if isinstance(value, partial):
         return _plain([value.func, value.args, value.keywords])
     if isinstance(value, Mapping):

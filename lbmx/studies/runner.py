@@ -65,9 +65,8 @@ def _finish(job: _Job, measure: Measure | None) -> list[tuple[Row, Row, str]]:
 
     def inspect(number: int, model: Any, labels: np.ndarray) -> dict[str, float]:
         sample = job.samples[number]
-        return recovery(model, labels, sample.truth) | dict(
-            measure(model, sample) if measure else {}
-        )
+        errors = recovery(model, labels, sample.truth)
+        return errors | dict(measure(model, sample)) if measure else errors
 
     data, seeds = [sample.data for sample in job.samples], [row["seed"] for row in job.rows]
     fits = each_fit(job.method, data, seeds, inspect if job.inspected else None)

@@ -48,10 +48,8 @@ def _lines(means: pd.DataFrame, places: list[str], across: str, digits: int) -> 
     """The head and the body as text, and how many of their columns are labels."""
     others = [name for name in places if name != across]
     down = [name for name in others if means[name].nunique(dropna=False) > 1] or others[:1]
-    labels, rows = (
-        means[places].astype(object).where(means[places].notna(), ""),
-        dict[tuple, dict](),
-    )
+    labels = means[places].astype(object).where(means[places].notna(), "")
+    rows: dict[tuple, dict] = {}
     for at, line in means.iterrows():
         rows.setdefault(tuple(labels.loc[at, down]), {})[labels[across][at]] = _cell(line, digits)
     heads = labels[across].unique()

@@ -1,5 +1,6 @@
 """K-means that also says how sure each assignment is."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,13 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.cluster import KMeans
 
 
+@dataclass(eq=False, repr=False)
 class SoftKMeans(ClusterMixin, BaseEstimator):
     """K-means, with the memberships of equally likely spherical Gaussians at its centres."""
 
-    def __init__(self, n_clusters: int, n_init: int = 30, random_state: Any = None) -> None:
-        self.n_clusters = n_clusters
-        self.n_init = n_init
-        self.random_state = random_state
+    n_clusters: int
+    n_init: int = 30
+    random_state: Any = None
 
     def fit(self, X: np.ndarray, y: Any = None) -> Self:
         return self.adopt(KMeans(**self.get_params()).fit(X))

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -73,6 +73,7 @@ RECIPES = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class WordClusterer(ClusterMixin, SavedEstimator):
     """Cluster words in context: embed them, reduce all layers at once, and cluster the scores.
 
@@ -131,30 +132,17 @@ class WordClusterer(ClusterMixin, SavedEstimator):
     array([ True])
     """
 
-    def __init__(
-        self,
-        n_clusters: int | str | None = "auto",
-        *,
-        model: Model = DEFAULT_MODEL,
-        recipe: str | Recipe = "default",
-        reduction: Any = "mfa",
-        n_components: int | None = None,
-        clusterer: Any = None,
-        pooling: str = "mean",
-        window: int | None = None,
-        random_state: Any = None,
-        verbose: bool | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.model = model
-        self.recipe = recipe
-        self.reduction = reduction
-        self.n_components = n_components
-        self.clusterer = clusterer
-        self.pooling = pooling
-        self.window = window
-        self.random_state = random_state
-        self.verbose = verbose
+    n_clusters: int | str | None = "auto"
+    _: KW_ONLY
+    model: Model = DEFAULT_MODEL
+    recipe: str | Recipe = "default"
+    reduction: Any = "mfa"
+    n_components: int | None = None
+    clusterer: Any = None
+    pooling: str = "mean"
+    window: int | None = None
+    random_state: Any = None
+    verbose: bool | None = None
 
     def fit(self, X: Any, spans: Any = None) -> Self:
         """Cluster the words.

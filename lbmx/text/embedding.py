@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from lbmx.arguments import one_of
 from lbmx.data.compiling import jit
 from lbmx.progress import progress
 from lbmx.text.batching import cut_passages, pack_batches
@@ -140,8 +141,7 @@ def encode(
     >>> encode(["The river bank."], ["bank"]).states.shape  # doctest: +SKIP
     (1, 13, 768)
     """
-    if pooling not in POOLINGS:
-        raise ValueError(f"pooling must be one of {POOLINGS}; got {pooling!r}.")
+    one_of("pooling", pooling, POOLINGS)
     sentences, spans = locate(sentences, spans)
     if not isinstance(model, Checkpoint) and is_fasttext(model):
         words = [text[start:end] for text, (start, end) in zip(sentences, spans, strict=True)]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lbmx.arguments import one_of
 from lbmx.diagnostics.markers import irrelevant
 from lbmx.model.column_sets import levels_of
 from lbmx.results.parameters import by_block
@@ -27,9 +28,10 @@ def cluster_edges(fitted: FitResult, equal: bool = False) -> tuple[np.ndarray, l
     return edges(partition.counts[0]), columns[1:]
 
 
-def is_adjusted(part: Part) -> bool:
+def is_adjusted(fitted: FitResult, part: Part) -> bool:
     """Whether the blocks' parameters are what is left once effects are taken out."""
-    return bool(part.encoding.sizes or part.encoding.effects.inputs or part.family.covariates)
+    effects = part.encoding.sizes or part.encoding.effects.inputs or part.family.covariates
+    return bool(effects or fitted.extras.get("adjusted"))
 
 
 def _own(fitted: FitResult, i: int) -> Choices:
@@ -59,13 +61,12 @@ def parameters(fitted: FitResult, i: int) -> Choices:
 def block_panels(fitted: FitResult, parameter: str | None = None) -> list[Panel]:
     """A parameter, named as in `summary()`. A set that lacks it shows its own first one."""
     choices = [parameters(fitted, i) for i in range(len(fitted.parts))]
-    if parameter is not None and not any(parameter in each for each in choices):
-        names = list(dict.fromkeys(name for each in choices for name in each))
-        raise ValueError(f"`parameter` must be one of {names}; got {parameter!r}.")
+    if parameter is not None:
+        one_of("parameter", parameter, list(dict.fromkeys(x for each in choices for x in each)))
     (rows, columns), panels = cluster_edges(fitted), []
     for part, own, column_edges in zip(fitted.parts, choices, columns, strict=True):
         name = parameter if parameter in own else next(iter(own))
-        title = f"{part.name}: " * fitted.mixed + "adjusted " * is_adjusted(part) + name
+        title = f"{part.name}: " * fitted.mixed + "adjusted " * is_adjusted(fitted, part) + name
         panels.append(Panel(title, own[name][0], rows, column_edges, own[name][1]))
     return panels
 
@@ -87,8 +88,7 @@ def visited(model: Any, criterion: str) -> tuple[pd.DataFrame, list[str]]:
         size, scores = rows.replace("_", " "), sorted(fitted.outcome.scores.items())
         table = pd.DataFrame(scores, columns=[size, "value"]).dropna()
         return table.assign(chosen=table[size] == fitted.solution.sizes[0]), [size]
-    if criterion not in (known := [name for name in model.criteria_ if name in search]):
-        raise ValueError(f"`criterion` must be one of {known}; got {criterion!r}.")
+    one_of("criterion", criterion, [name for name in model.criteria_ if name in search])
     table = pd.DataFrame({rows.replace("_", " "): search[rows]})
     if columns:
         name = "column clusters" if rows == "row_clusters" else "other clusters"

@@ -20,14 +20,16 @@ from lbmx.families import poisson
 from lbmx.families.closed_forms import Units
 from lbmx.model.effects.known import take_batches
 from lbmx.model.encoding import Encoding
-from lbmx.results.result import FitResult, Part
+from lbmx.results.result import FitResult, Part, key_text
 from lbmx.selection.fitting import Outcome
+from lbmx.views.blocks import is_adjusted
 from lbmx.views.panel import as_text
 
 
-def fitted_of(model: Any) -> FitResult:
-    if not isinstance(model, SearchedModel):
-        raise TypeError(f"The first argument is a fitted block model; got {type(model).__name__}.")
+def fitted_of(model: Any, kind: type[SearchedModel] = SearchedModel) -> FitResult:
+    if not isinstance(model, kind):
+        wanted = "block model" if kind is SearchedModel else kind.__name__
+        raise TypeError(f"The first argument is a fitted {wanted}; got {type(model).__name__}.")
     check_is_fitted(model)
     return model._fitted
 
@@ -54,6 +56,13 @@ def number(model: Any, table: Any) -> int:
     return 0 if wanted is None else known.index(wanted)
 
 
+def lines_of(frame: pd.DataFrame, key: Any) -> pd.DataFrame:
+    """Those about one matrix, if the frame is about several. That of texts has their links."""
+    if "table" not in frame:
+        return frame
+    return frame[frame["table"] == (key_text(key) if key else "links")].drop(columns="table")
+
+
 def topic_names(model: Any, words: int = 3) -> tuple[str, ...]:
     leading = model.top_words(words).groupby("topic")["word"]
     return tuple(f"{q}: {', '.join(map(str, own))}" for q, own in leading)
@@ -74,7 +83,8 @@ def view(model: Any, i: int) -> FitResult:
         own["probability"] = model.params_["probability"], None
     part = Part(None, None, Encoding(poisson(), Units()))
     table = replace(fitted.table, parts=(part,), kind="cells")
-    return FitResult((table,), Outcome(solution, solution.sizes), extras={"blocks": own})
+    extras = {"blocks": own, "adjusted": any(is_adjusted(fitted, x) for x in fitted.parts)}
+    return FitResult((table,), Outcome(solution, solution.sizes), extras=extras)
 
 
 def _records(fitted: FitResult, X: Any) -> NamedMatrix:

@@ -20,5 +20,8 @@ def test_another_level_is_written(run, tmp_path):
     assert "--data" in (tmp_path / "out/report.html").read_text()
     assert "<img" in (tmp_path / "drawn/report.html").read_text().replace("<image", "<img")
 
+    assert "--transpose does not" in run(
+        "cut", tmp_path / "fit", "--rows", 2, "--transpose", status=1
+    )
     assert "goes from 1 to" in run("cut", tmp_path / "fit", "--rows", 99, status=1)
     assert "would be lost" in run("cut", tmp_path / "fit", "--rows", 2, status=1, out="fit")

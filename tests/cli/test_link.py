@@ -9,6 +9,7 @@ import pytest
 
 import lbmx
 from lbmx.cli.linked import read_tables
+from lbmx.io.options import Options
 from lbmx.metrics import ari
 
 NAMES = [f"n{i}" for i in range(18)]
@@ -58,12 +59,15 @@ def test_files_are_matched_by_name_with_features(run, tmp_path):
     )
     files = tmp_path / "ties.csv", f"nodes:films={tmp_path / 'likes.csv'}"
     sizes = "--clusters", "nodes=3", "--clusters", "films=2", "--undirected"
+    both = "--data", files[0], "--data", files[1]
     said = run("link", *files, *sizes, "--features", f"nodes={tmp_path / 'ages.csv'}")
     assert "has 17 of the 18 nodes" in said
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert summary["n_clusters"] == {"nodes": 3, "films": 2}
     table = pd.read_csv(tmp_path / "out/coefficients.csv")
     assert table["feature"].tolist() == ["intercept"] * 2 + ["age"] * 2
+    run("cut", tmp_path / "out", "--rows", 2, "--undirected", *both, out="two")
+    assert "<h1>ties.csv, likes.csv</h1>" in (tmp_path / "two/report.html").read_text("utf-8")
     assert "takes SET=K" in run("link", *files, "--clusters", "3", status=1)
     assert "not among" in run("link", *files, "--undirected", "--clusters", "node=3", status=1)
 
@@ -72,10 +76,10 @@ def test_a_flag_holds_for_the_files_that_it_can_act_on(layered, tmp_path):
     table = pd.DataFrame({"a": 1.5, "b": np.arange(18) % 4, "zip": 75000, "c": 0.5}, NAMES)
     table.to_csv(tmp_path / "people.csv")
     files = [(None, layered), (None, tmp_path / "people.csv")]
-    found = read_tables(files, {"directed": False, "drop": ["zip"], "blank": "zero"})
+    found = read_tables(files, Options(directed=False, drop=["zip"], blank="zero"))
     assert [matrix.shape for _, matrix in found.values()] == [(18, 18), (18, 18), (18, 3)]
     with pytest.raises(ValueError, match="--drop zap applies to none"):
-        read_tables(files, {"directed": False, "drop": ["zip", "zap"]})
+        read_tables(files, Options(directed=False, drop=["zip", "zap"]))
 
 
 def test_each_table_says_what_its_absent_cells_are(run, tmp_path):

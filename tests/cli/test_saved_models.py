@@ -56,6 +56,8 @@ def test_models_are_ranked_on_hidden_cells(run, tmp_path):
         "poisson 1",
     ]
     assert "two models at least" in run("compare-models", tmp_path / "counts.csv", status=1)
+    both = "--families", "gaussian,student_t", "--shared-variance"
+    assert "--shared-variance" in run("compare-models", tmp_path / "counts.csv", *both, status=1)
 
 
 def test_batches_come_from_a_column(run, tmp_path):
@@ -76,6 +78,13 @@ def test_rates_are_per_unit_of_an_offset(run, tmp_path):
     run("fit", file, "--offset", "years", "--rows", 3, "--columns", 1)
     rates = lbmx.load(tmp_path / "out/model.lbmx").params_["rate"]
     np.testing.assert_allclose(np.sort(rates.ravel()), [1, 2, 4], 0.05)
+
+
+def test_a_row_of_offsets_is_not_fitted_as_cells(run, tmp_path):
+    count_table().assign(years=2.5).T.to_csv(file := tmp_path / "events.csv")
+    assert "--offset cannot take a row" in run(
+        "fit", file, "--transpose", "--offset", "years", status=1
+    )
 
 
 @pytest.mark.slow

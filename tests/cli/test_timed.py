@@ -35,7 +35,7 @@ def test_contacts_with_dates(run, tmp_path):
 def test_a_long_table_falls_into_the_periods_that_have_a_line(tmp_path):
     file = tmp_path / "sales.csv"
     file.write_text("shop,item,count,at\nx,a,2,0.3\nx,a,1,0.35\ny,b,4,0\nx,b,5,0.39\n")
-    steps, times = read_periods(file, Options(layout="long", time="at"), "0.1")
+    steps, times = read_periods(file, Options(layout="long", time="at", period="0.1"))
     assert times == pytest.approx([0, 0.3])
     assert [x.data.toarray().tolist() for x in steps] == [[[0, 0], [0, 4]], [[3, 5], [0, 0]]]
 
@@ -44,6 +44,7 @@ def test_a_long_table_falls_into_the_periods_that_have_a_line(tmp_path):
     ("flags", "message"),
     [
         ("--period 2", "--period needs --time"),
+        ("--transitions markov", "--transitions needs --time"),
         ("--time day", "no column is called 'day'"),
         ("--time source", "line 2, column 'source' holds 'n0', which is no time"),
         ("--time at", "150 times; give each period's width with --period"),

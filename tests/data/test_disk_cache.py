@@ -4,14 +4,20 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from lbmx.data import disk_cache
+from lbmx.data.compiling import jit
+from lbmx.data.intake import as_matrix
+from lbmx.data.operators import multiply, streamed
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the cache by XDG's variable")
 SCRIPT = """
 import sys, jax, numpy as np, lbmx
 from lbmx.data.compiling import jit
+from lbmx.data.intake import as_matrix
+from lbmx.data.operators import multiply, streamed
 events, before = [], dict(jax.config.values)
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, _, fun_name="", **__: events.append(event + " " + fun_name)
@@ -58,3 +64,24 @@ def test_what_was_used_last_is_kept(tmp_path, monkeypatch, bound, most):
         os.utime(tmp_path / name, (used, used))
     disk_cache.prune(tmp_path)
     assert sorted(os.listdir(tmp_path)) == ["a", "c"]
+
+
+def test_programs_that_differ_only_in_which_arguments_they_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(disk_cache, "folder", lambda: tmp_path)
+    doubled = jit(0)(lambda place, *values: 2 * values[place])
+    one, three = np.ones(2, np.float32), np.full(2, 3, np.float32)
+    assert doubled(0, one, three).tolist() == [2, 2]
+    assert doubled(1, one, three).tolist() == [6, 6]
+    assert doubled(0, three, np.ones(5)).tolist() == [6, 6]
+    assert len(os.listdir(tmp_path)) == 3
+
+
+def test_a_program_that_reads_a_file_is_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(disk_cache, "folder", lambda: tmp_path)
+    monkeypatch.setattr(streamed, "LEAST_BYTES", 0)
+    monkeypatch.setattr(streamed.StreamedMatrix, "loaded", None)  # nor is the file read for its key
+    for value in 1, 2:
+        np.save(path := tmp_path / f"{value}.npy", np.full((4, 3), value, np.float32))
+        layers = streamed.Layers(as_matrix(np.load(path, mmap_mode="r")), lambda x: [x.values])
+        assert (multiply(streamed.Streamed(layers, 1, 12), 0, np.ones((3, 1))) == 3 * value).all()
+    assert sorted(os.listdir(tmp_path)) == ["1.npy", "2.npy"]

@@ -93,7 +93,7 @@ def test_a_streamed_fit_is_the_fit_in_memory(on_disk, X, kind, size):
             models.append(lbmx.LatentBlockModel(size, n_init=1, random_state=0).fit(each))
         said.append([type(warning.message) for warning in caught])
     read, held = models
-    assert read.effects_
+    assert read.effects_.keys() == held.effects_.keys() >= {"column"}
     assert (read.explanation_, said[0]) == (held.explanation_, said[1])
     np.testing.assert_array_equal(read.row_labels_, held.row_labels_)
     np.testing.assert_array_equal(read.column_labels_, held.column_labels_)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import lbmx
+from experiments.studies import calibration
 from lbmx import diagnostics, plot
 from lbmx.diagnostics import adequacy
 
@@ -25,6 +26,20 @@ def test_poisson_is_flagged_on_overdispersed_counts_and_seldom_on_its_own():
     true = [rng.poisson(RATES) for _ in range(12)]
     assert all(diagnostics.check(fitted(X), X)["flagged"]["dispersion"] for X in wrong)
     assert sum(diagnostics.check(fitted(X), X)["flagged"].any() for X in true) <= 1
+
+
+def test_true_sparse_counts_with_random_sizes_are_seldom_flagged():
+    """Their dispersion is about 0.8, since each count raises its own mean."""
+    draw, _ = calibration.CASES["Poisson, mostly zeros", "Poisson"]
+    tables = [draw(np.random.default_rng(seed)) for seed in range(4)]
+    assert not any(diagnostics.check(fitted(X), X)["flagged"].any() for X in tables)
+
+
+def test_counts_that_vary_too_little_are_flagged():
+    X = np.random.default_rng(0).binomial(8, RATES / 8)
+    line = diagnostics.check(fitted(X), X).loc["dispersion"]
+    assert line["flagged"]
+    assert line["observed"] < line["lower"]
 
 
 def test_statistics_and_residuals_are_those_of_the_fitted_means(counts):

@@ -49,6 +49,38 @@ def test_a_fit_keeps_every_cell_inside_its_block_s_support():
     assert (model.params_["top"][model.row_labels_][:, model.column_labels_] >= X).all()
 
 
+@lbmx.family
+def with_an_idle_mean():
+    numpyro.sample("mean", dist.Normal(0.0, 1.0))
+    return dist.Poisson(numpyro.sample("rate", dist.Gamma(1.0, 1.0)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_site_that_no_cell_reads_is_nan_in_its_own_family_alone(linked):
+    X = np.random.default_rng(0).poisson(3, (12, 8))
+    if linked:
+        family = {("a", "b"): with_an_idle_mean, ("a", "c"): "gaussian"}
+        model = lbmx.MultipartiteBlockModel(1, family=family)
+        X = dict(zip(family, np.hsplit(X, 2), strict=True))
+    else:
+        family = {"b": (range(4), with_an_idle_mean), "c": (range(4, 8), "gaussian")}
+        model = lbmx.LatentBlockModel(1, family=family)
+    with pytest.warns(UserWarning, match="No cell reads 'mean'"):
+        idle, gaussian = model.fit(X).params_.values()
+    assert np.isnan(idle["mean"]).all()
+    assert np.isfinite(gaussian["mean"]).all()
+
+
+@pytest.mark.slow
+def test_a_site_that_no_cell_reads_is_nan_over_time_too():
+    X = np.random.default_rng(0).poisson(3, (8, 6, 2))
+    with pytest.warns(UserWarning, match="No cell reads 'mean'"):
+        model = lbmx.DynamicBlockModel(1, family=with_an_idle_mean).fit(X)
+    assert np.isnan(model.params_["mean"]).all()
+    assert model.params_["rate"] == pytest.approx(X.mean(), rel=0.05)
+
+
 def test_what_cannot_fit_is_refused_with_the_amount(monkeypatch):
     assert memory.available() > 0
     monkeypatch.setattr(memory, "available", lambda: 16e9)

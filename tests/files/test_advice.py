@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import lbmx
 from lbmx.cli import flags
+from lbmx.io.options import Options
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(RNG.poisson(3, (12, 4)), [f"r{i}" for i in range(12)], list("abcd"))
@@ -44,7 +45,7 @@ def as_arguments(flag):
     @app.command()
     @flags.groups(reading=flags.reading)
     def command(*, reading):
-        found.update(reading)
+        found.update(vars(reading).items() - vars(Options()).items())
 
     assert CliRunner().invoke(app, shlex.split(flag)).exit_code == 0
     return {name: value for name, value in found.items() if name in flag.replace("-", "_")}

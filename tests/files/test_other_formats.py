@@ -331,3 +331,15 @@ def test_an_h5ad_from_before_0_7(tmp_path, stored):
 def test_other_fields_formats_are_named(read, name, text, message):
     with pytest.raises(ValueError, match=message):
         read(text, name)
+
+
+def test_classes_are_those_of_the_rows_after_a_transposition(read, tmp_path):
+    graph = nx.complete_bipartite_graph(2, 2)
+    nx.set_node_attributes(graph, dict(enumerate(["oak", "elm", "ant", "bee"])), "kind")
+    nx.write_graphml(graph, path := tmp_path / "web.graphml")
+    found = lbmx.read(path, layout="table", label="kind", transpose=True)
+    assert (list(found.row_names), list(found.classes)) == (["2", "3"], ["ant", "bee"])
+    text = "@attribute a real\n@attribute b real\n@attribute class {p,q}\n@data\n{0 1}\n{1 2,2 q}\n"
+    assert list(read(text, "t.arff", label="class").classes) == ["p", "q"]
+    with pytest.raises(ValueError, match="--transpose does not apply"):
+        read(text, "t.arff", label="class", transpose=True)

@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lbmx
+from lbmx.io.options import Options
+from lbmx.io.reading import read_periods
 
 COUNTS = pd.DataFrame(np.random.default_rng(0).poisson(9, (6, 5)), list("uvwxyz"), list("abcde"))
 
@@ -64,3 +66,19 @@ def test_a_name_or_a_sum_alone_is_a_question(read, name, values):
 @pytest.mark.parametrize("name", ["total", "all", "sum", "total_bill"])
 def test_words_and_variables_are_kept(read, name):
     assert read(with_column(3, name, [0, 1, 0, 2, 0, 0])).shape == (6, 6)
+
+
+def test_an_array_loses_its_totals_when_told_to(tmp_path):
+    table = MARGINS["last"]
+    np.savez(path := tmp_path / "t.npz", cells=table, columns=table.columns.to_numpy(str))
+    assert lbmx.read(path).shape == table.shape
+    assert_array_equal(lbmx.read(path, totals="drop").data, COUNTS)
+
+
+def test_periods_lose_their_totals(tmp_path):
+    long = pd.concat({day: day * MARGINS["pandas"].stack() for day in (1, 2)})
+    long.rename_axis(["day", "site", "taxon"]).rename("count").to_csv(path := tmp_path / "t.csv")
+    steps, _ = read_periods(path, Options(time="day"))
+    assert_array_equal([step.data.toarray() for step in steps], [COUNTS, 2 * COUNTS])
+    assert "left out as totals" in steps[0].source
+    assert read_periods(path, Options(time="day", totals="keep"))[0][1].shape == (7, 6)

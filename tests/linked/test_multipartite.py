@@ -5,7 +5,12 @@ import scipy.sparse as sp
 from scipy.special import entr
 
 import lbmx
+from lbmx.data.matrix import Matrix
 from lbmx.metrics import ari
+from lbmx.model.effects.values import Effects
+from lbmx.model.embedding import embed_encoding
+from lbmx.model.spec import CellSpec
+from lbmx.model.transforms import DESCRIPTIONS
 
 FRIENDS, LIKES = ("people", "people"), ("people", "films")
 GROUP, NAMES = np.arange(48) % 4, np.array([f"p{i}" for i in range(48)])
@@ -140,3 +145,13 @@ def test_the_ecological_web_comes_within_two_nats_of_the_optimum_of_sbm(shared):
     assert model.fit(web).n_clusters_ == {"plants": 7, "visitors": 2, "ants": 2, "birds": 1}
     memberships = model._fitted.solution.memberships  # as variational EM left them, like sbm's
     assert model.criteria_["bic"] - sum(entr(x).sum() for x in memberships) > -2962.1 - 2
+
+
+@pytest.mark.parametrize("view", DESCRIPTIONS)
+def test_a_view_ignores_the_columns_that_its_table_lacks(view):
+    X, sources = np.random.default_rng(0).gamma(2, size=(30, 5)), np.array([3, -1, 0, 1, -1, 4, 2])
+    encoding = CellSpec(lbmx.families.gaussian(), transform=view).learn(Matrix(X), Effects(), False)
+    wider = Matrix(np.where(sources < 0, np.nan, X[:, sources]))
+    found = embed_encoding(encoding, (np.arange(30), sources)).seen(wider).values
+    expected = encoding.seen(Matrix(X)).values[:, sources[sources >= 0]]
+    np.testing.assert_allclose(found[:, sources >= 0], expected, atol=1e-6)

@@ -12,6 +12,7 @@ from scipy import stats
 
 import lbmx
 from lbmx.engines import BY_NAME
+from lbmx.estimators.reading import read_table
 from lbmx.model.cells.products import IndicatorCells
 from tests import tiny
 from tests.recovery import assert_recovered
@@ -219,3 +220,15 @@ def test_a_declared_family_keeps_held_sizes_under_the_name_of_a_built_in_one():
 
     X = np.random.default_rng(0).poisson(5, (8, 6))
     assert not lbmx.LatentBlockModel(1, family=negative_binomial).fit(X).spreads_
+
+
+def test_a_declared_family_gets_no_parts_of_the_built_in_one_whose_name_it_has():
+    @lbmx.family
+    def poisson(exposure):
+        return dist.Poisson(numpyro.sample("rate", dist.Gamma(1.0, 1.0)) * exposure)
+
+    X = np.random.default_rng(0).poisson(5, (6, 8))
+    (term,) = read_table(lbmx.LatentBlockModel(family=poisson), X, False).terms
+    assert (term.asked.n_factors, term.asked.irrelevant) == (0, False)
+    with pytest.raises(ValueError, match="has no effect 'column_scale'"):
+        lbmx.LatentBlockModel(1, family=poisson, effects="column_scale").fit(X)

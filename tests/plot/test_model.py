@@ -10,6 +10,7 @@ from lbmx import diagnostics, plot
 from lbmx.inference.sampling import Draws
 from lbmx.selection.fitting import Start
 from lbmx.views.panel import Panel, edges, written
+from tests import kinds
 from tests.fitted_models import with_outcome, with_search
 
 
@@ -131,3 +132,18 @@ def test_rounding_does_not_fill_the_trace(counts, ax):
     flat = replace(counts.model._fitted.solution, history=np.array([-900.001, -900, -900.002]))
     limits = plot.convergence(with_outcome(counts.model, solution=flat), ax=ax).get_ylim()
     assert np.ptp(limits) == pytest.approx(2)
+
+
+@pytest.mark.slow
+def test_the_residuals_of_texts_are_those_of_their_links(ax):
+    model, X = kinds.fitted(kinds.topics)
+    links = diagnostics.residuals(model, X).query("table == 'links'")
+    drawn = plot.residuals(model, X, ax=ax).collections[0].get_array()
+    assert_allclose(drawn.filled(np.nan).ravel(), links["dispersion"])
+
+
+@pytest.mark.slow
+def test_the_residuals_over_time_are_those_of_every_period(ax):
+    model, X = kinds.fitted(kinds.dynamic)
+    drawn = plot.residuals(model, X, table=model.times_[-1], ax=ax).collections[0].get_array()
+    assert_allclose(drawn.filled(np.nan).ravel(), diagnostics.residuals(model, X)["dispersion"])

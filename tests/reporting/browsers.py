@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 from contextlib import contextmanager
@@ -88,6 +89,7 @@ class Tab:
 
     def search(self, text):
         self.press(".search input")
+        self.wait("() => document.activeElement.matches('.search input')")
         self.run("() => document.activeElement.select()")
         self.keys(text)
         self.wait("() => !document.querySelector('.matches').hidden")
@@ -180,10 +182,11 @@ def firefox(profile, phone):
     (profile / "user.js").write_text("".join(lines))
     flags = "--headless", "--no-remote", "--profile", profile, "--remote-debugging-port", "0"
     command = [program("firefox", "firefox-esr"), *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # In a group of its own, since the command may be a script that the browser would outlive.
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process:
         try:
             address = next(filter(None, (re.search(r"ws://\S+", x) for x in process.stderr)))
             with connect(address[0] + "/session", max_size=None, proxy=None) as socket:
                 yield Firefox(socket)
         finally:
-            process.terminate()
+            os.killpg(process.pid, signal.SIGTERM)

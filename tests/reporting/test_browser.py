@@ -348,6 +348,28 @@ def test_a_small_chance_is_written_out(opening, counts):
         assert not re.search(r"\d[µmk]|\de-", reader.page.locator(".columns").text_content())
 
 
+def test_a_small_block_keeps_its_place_on_the_scale_and_a_row_lists_its_yeses(opening, counts):
+    cells = np.zeros((200, 100), int)
+    cells[:100:4], cells[-2:, -2:] = 1, 1
+    rows, columns = np.digitize(np.arange(200), [100, 198]), np.arange(100) // 98
+    model = imitation(counts.model, rows, columns, lbmx.families.bernoulli())
+    with opening(lbmx.report(model, cells).html) as reader:
+        reader.page.get_by_label("Colour").select_option("The blocks")
+        assert reader.drawn("data[0].zmax") == 1
+        reader.page.evaluate("location.hash = 'item=0,199'")
+        assert list(reader.csv("Where it has a yes")["Name"]) == [98, 99]
+
+
+def test_a_table_shows_no_empty_column_and_downloads_it(opening, counts):
+    tried = pd.DataFrame({"model": ["a"], "clusters": 3, "fits": None, "chosen": True})
+    model = imitation(counts.model, np.arange(42) % 3, np.arange(12) % 2)
+    model._fitted.extras["candidates"] = tried
+    with opening(lbmx.report(model).html) as reader:
+        heads = reader.page.get_by_role("region", name="Models that were tried").locator("th")
+        assert heads.all_text_contents() == ["model", "clusters", "chosen"]
+        assert list(reader.csv("Models that were tried")) == list(tried)
+
+
 def test_linked_tables_share_their_level_and_their_search(opening, linked):
     model, X = linked
     with opening(lbmx.report(model, X).html) as reader:

@@ -123,6 +123,14 @@ class Oracle:
             "commonest value": set(shares.index[shares == shares.max()]),
         }
 
+    def explained(self):
+        cells, by = self.cells, ["column", "feature"]
+        own, overall = (cells.groupby(x)["value"].transform("mean") for x in ([*by, "k"], by))
+        between, total = (
+            np.square(x - overall).groupby(cells["column"]).sum() for x in (own, cells["value"])
+        )
+        return (between / total).mean()
+
     def parameter(self, name, k, l, part):
         model = self.model.table(self.key) if self.key else self.model
         name = name.split(" ", 1)[1]
@@ -295,18 +303,12 @@ def test_every_number_is_that_of_the_cells(kind, tab, tmp_path):
     lbmx.report(model, X, path := tmp_path / "page.html")
     tab.open(path)
 
-    first = Oracle(model, X, 0)
-    cells = first.cells.assign(
-        mean=first.cells.groupby(["column", "feature", "k"])["value"].transform("mean")
-    )
-    overall = cells.groupby(["column", "feature"])["value"].transform("mean")
-    squares = (
-        np.square(cells[["mean", "value"]].sub(overall, axis=0)).groupby(cells["column"]).sum()
-    )
-    said = re.search(r"account for (\S+) of the variance", tab.text("#opening"))[1]
-    assert agrees(said, (squares["mean"] / squares["value"]).mean())
+    said = re.findall(r"account for (\S+) of the variance", tab.text("#opening"))
+    oracles = [Oracle(model, X, scene) for scene in range(len(X) if kind is linked else 1)]
+    for text, oracle in zip(said, oracles, strict=True):
+        assert agrees(text, oracle.explained())
 
-    size = first.rows["cluster"].max() + 1
+    size = oracles[0].rows["cluster"].max() + 1
     levels = [model] if kind is ratings else [model, model.cut(size - 1)]  # it has no hierarchy
     for level, scene in zip(levels, (0, int(kind in (linked, dynamic))), strict=False):
         if level is not model:
@@ -388,6 +390,20 @@ def test_a_move_leads_to_the_mover_at_that_time(tab, tmp_path):
     assert [line[0] for line in fitted_curves[1:]] == [f"2024-01-0{t}" for t in "123"]
     assert all(map(agrees, fitted_curves[1][2:4], model.row_weights_[0]))
     assert lbmx.report(model, [frame[::-1] for frame in X]).html == lbmx.report(model, X).html
+
+
+@pytest.mark.slow
+def test_a_dynamic_fit_with_sizes_calls_its_rates_adjusted(tab, tmp_path):
+    plain, X = fitted(dynamic)
+    sized = lbmx.DynamicBlockModel((2, 2), family="poisson", effects="row", random_state=0).fit(X)
+    for model, name in (plain, "fitted rate"), (sized, "adjusted rate"):
+        lbmx.report(model, X, path := tmp_path / "page.html")
+        tab.open(path)
+        assert dict(tab.tables(".blockTables"))["Table of the blocks"][0][-1] == name
+    assert "poisson" in tab.text("#facts")
+    assert (
+        lbmx.plot.blocks(sized, "rate", ax=Figure().subplots()).figure.axes[1].get_ylabel() == name
+    )
 
 
 @pytest.mark.slow

@@ -102,6 +102,7 @@ def test_bars_and_names_lead_somewhere(reader):
         reader.press("aside .close button")
         reader.says("at a glance")
 
+    reader.says("All", '[aria-label="How the clusters split"] .textpoint')
     reader.press('[aria-label="How the clusters split"] .bars .point path')
     reader.says("30 of the 30 nodes")
     close()

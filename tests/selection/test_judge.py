@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -15,6 +16,7 @@ import lbmx
 from experiments.benchmarks.defaults import misfit_case
 from lbmx import LatentBlockModel, StochasticBlockModel
 from lbmx.metrics import accuracy, ari, nmi
+from lbmx.selection.judging.patterns import Residuals
 
 N, D = 90, 36
 Z = np.arange(N) % 3
@@ -102,6 +104,15 @@ def test_cells_that_follow_a_model_get_it_by_icl(kind, model):
     found, named = fit(table(kind)), fit(table(kind), criterion="icl_bic")
     assert (chosen(found), found.criterion_, found.n_clusters_) == (model, "icl", (3, 3))
     assert chosen(named) == model
+
+
+def test_each_candidate_has_a_description_of_its_own():
+    links = np.random.default_rng(0).poisson(
+        np.random.default_rng(1).gamma(0.3, 3 + 20 * (Z[:, None] == Z))
+    )
+    models = fit(undirected(links), True).candidates_["model"]
+    assert models.is_unique
+    assert models.str.contains("fixed size").any()
 
 
 def test_settings_narrow_the_candidates():
@@ -320,3 +331,20 @@ def test_a_level_does_not_take_the_place_of_the_clusters_that_were_asked_for():
         peer = KMeans(2, n_init=10, random_state=0).fit(X).labels_
         gaps.append(accuracy(z, peer) - accuracy(z, fit(X, n_clusters=(2, "auto")).labels_))
     assert np.mean(gaps) < 0.03
+
+
+def test_large_sparse_counts_that_follow_the_model_pass_its_test():
+    rng, z = np.random.default_rng(0), np.arange(2000) % 8
+    rates = 0.004 + 0.1 * (z[:, None] == np.arange(3000) % 8)
+    model = fit(sp.csr_array(rng.poisson(rates * rng.lognormal(0, 0.5, 3000))))
+    assert (model.criterion_, model.n_clusters_) == ("icl", (8, 8))
+
+
+def test_sparse_residuals_of_many_small_clusters_show_no_pattern():
+    """Each cluster's own means take a tenth of its cells' variance."""
+    z = np.arange(400) % 40
+    cells = np.random.default_rng(0).poisson(0.03 + 0.5 * (z[:, None] == np.arange(6000) % 40))
+    cells, nothing = sp.csr_array(cells, dtype=np.float32), np.zeros((6000, 0))
+    found = Residuals(cells, np.arange(400), np.ones(400), nothing)
+    assert found.standing_out(z) == []
+    assert found.standing_out(z % 2)

@@ -8,7 +8,7 @@ from experiments.studies.errors import METHODS
 from lbmx import LatentBlockModel, studies
 from lbmx.metrics import accuracy
 from lbmx.mixture import GaussianMixture
-from lbmx.studies import fits, stacking
+from lbmx.studies import batches, fits
 
 RANDOM = LatentBlockModel((2, 2), init="random")
 
@@ -32,7 +32,7 @@ def test_a_block_model_is_fitted_as_it_is_alone():
 
 @pytest.mark.parametrize("wide", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_batch_of_mixtures_ends_where_the_loop_does(wide, monkeypatch):
-    monkeypatch.setattr(stacking, "side_by_side", lambda: wide)
+    monkeypatch.setattr(batches, "side_by_side", lambda: wide)
     method = GaussianMixture(2, covariance_type="full", n_init=3)
     assert all(fit.batched for fit in against_the_loop(method, matrices("M3", 4)))
 

@@ -1,16 +1,15 @@
 """A stack of M matrices of one shape, seen only through its products."""
 
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 from weakref import WeakKeyDictionary
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from lbmx.data.arrays import aligned, einsum, pytree, signs
-from lbmx.data.compiling import jit
+from lbmx.data.arrays import aligned, einsum, float_type, libraries, pytree, signs
+from lbmx.data.compiling import jit, on_cpu
 from lbmx.data.operators.sparse import Sparse
 
 SMALL = 2**23  # numbers
@@ -78,12 +77,10 @@ class Dense:
 
 
 @pytree
-class PlusLowRank:
-    """Matrix m is `inner[m] + left @ right[m]`, so that a sparse one can be shifted everywhere."""
+class Layer:
+    """An operator made from another. Its `product` serves the host and the device."""
 
     inner: Operator
-    left: Float[Array, "n R"]
-    right: Float[Array, "M R d"]
 
     @property
     def depth(self) -> int:
@@ -93,33 +90,45 @@ class PlusLowRank:
     def entries(self) -> int:
         return self.inner.entries
 
+    def signs(self) -> Self:
+        return replace(self, inner=self.inner.signs())
+
+
+@pytree
+class PlusLowRank(Layer):
+    """Matrix m is `inner[m] + left @ right[m]`, so that a sparse one can be shifted everywhere."""
+
+    left: Float[Array, "n R"]
+    right: Float[Array, "M R d"]
+
     def _items(self, axis: int, left: Any, right: Any, other: Any) -> Any:
         found = right.swapaxes(1, 2) @ (left.T @ other) if axis else left @ (right @ other)
         return found.swapaxes(0, 1)
 
-    def product(self, axis: int, other: Array) -> Array:
-        return self.inner.product(axis, other) + self._items(axis, self.left, self.right, other)
-
-    def host_product(self, axis: int, other: np.ndarray) -> np.ndarray:
-        factors = np.asarray(self.left), np.asarray(self.right)
-        return multiply(self.inner, axis, other) + self._items(axis, *factors, other)
+    def product(self, axis: int, other: Any) -> Any:
+        left, right = map(libraries(other)[0].asarray, (self.left, self.right))
+        return multiply(self.inner, axis, other) + self._items(axis, left, right, other)
 
     def line(self, axis: int, index: Array, other: Array) -> Array:
         left = self.left if axis else self.left[index][None]
         right = self.right[:, :, index][..., None] if axis else self.right
         return self.inner.line(axis, index, other) + self._items(axis, left, right, other)[0]
 
-    def signs(self) -> "PlusLowRank":
-        return replace(self, inner=self.inner.signs())
+
+def _stored(operator: Any) -> Any:
+    return _stored(operator.inner) if isinstance(operator, Layer) else operator
 
 
 def small(operator: Any) -> bool:
     """Whether a whole fit's products cost less on the host than compiling them would."""
-    if hasattr(operator, "inner") and hasattr(operator, "host_product"):
-        return small(operator.inner)
-    if type(operator) is Sparse:
-        return operator.small
-    return type(operator) is Dense and operator.values.size <= SMALL
+    if type(stored := _stored(operator)) is Sparse:
+        return stored.small
+    return type(stored) is Dense and stored.values.size <= SMALL
+
+
+def in_host_memory(operator: Any) -> bool:
+    """Whether the cells lie whole in the host's memory, so that fetching a product is free."""
+    return on_cpu() and type(_stored(operator)) in (Dense, Sparse)
 
 
 _LAST_PRODUCTS = WeakKeyDictionary[Any, tuple]()
@@ -135,9 +144,9 @@ def multiply(operator: Operator, axis: int, other: Any) -> Any:
 
     For the host, widths are rounded up, so that few are compiled.
     """
-    if not isinstance(other, np.ndarray):
+    if isinstance(operator, Layer) or not isinstance(other, np.ndarray):
         return operator.product(axis, other)
-    width, dtype = other.shape[1], jnp.result_type(float)
+    width, dtype = other.shape[1], float_type()
     if small(operator):
         return operator.host_product(axis, other.astype(dtype, copy=False))  # type: ignore[attr-defined]
     padded = aligned((len(other), width + -width % 8), dtype)

@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Int
 
-from lbmx.data.arrays import pytree, static
+from lbmx.data.arrays import float_type, pytree, static
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import Dense, Operator
 from lbmx.data.operators.sparse import Sparse, interleave, padded_length, to_csr
@@ -145,7 +145,7 @@ class MeshPlacement(Placement):
             for layer in own:
                 layer.resize(height, layer.shape[1])
             sides = own, [layer.T.tocsr() for layer in own]
-            rows, columns = (to_csr(interleave(x), jnp.result_type(float), length) for x in sides)
+            rows, columns = (to_csr(interleave(x), float_type(), length) for x in sides)
             return Sparse((rows, columns), len(layers))
 
         return self._operator(matrix, self._join(map(shard, runs)))

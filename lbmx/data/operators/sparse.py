@@ -22,6 +22,7 @@ _GATHERED = 2**26  # numbers that the portable product holds at once
 _NEIGHBOURS = 32
 _BAND, _RUN = 8192, 32  # columns in a band, and entries of a row in it: at least, on average
 SMALL_SPARSE, _SLAB = 2**20, 2**18  # entries
+FEW_ITEMS = 2**15  # up to which a fit's work between its products takes less than compiling it
 
 
 @pytree
@@ -279,17 +280,19 @@ class Sparse:
 
     @property
     def small(self) -> bool:
-        return self.entries <= SMALL_SPARSE and all(x.rows <= 2**15 for x in self.sides)
+        return self.entries <= SMALL_SPARSE and all(x.rows <= FEW_ITEMS for x in self.sides)
 
     @cached_property
     def _on_host(self) -> list[Any]:
-        return [
+        """Each is walked along its longer side, so that the shorter operand stays in the cache."""
+        found = (
             sp.csr_array(
                 tuple(map(np.asarray, (x.data, x.indices, x.indptr))),
                 (x.rows, other.rows // self.depth),
             )
             for x, other in (self.sides, self.sides[::-1])
-        ]
+        )
+        return [x.tocsc() if x.shape[0] < x.shape[1] else x for x in found]
 
     def host_product(self, axis: int, other: np.ndarray) -> np.ndarray:
         return (self._on_host[axis] @ other).reshape(-1, self.depth, other.shape[1])

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from lbmx.data.arrays import aligned
+from lbmx.data.arrays import aligned, float_type
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import SMALL, Dense, Operator, PlusLowRank, small
 from lbmx.data.operators.sparse import (
@@ -37,7 +36,7 @@ class Placement:
 
     def sparse(self, matrix: Matrix, layers: list[Any], banded: bool = True) -> Operator:
         def side(layers: list[Any]) -> CSR:
-            dtype = jnp.result_type(float)
+            dtype = float_type()
             return to_bands(layers, dtype) if banded else to_csr(interleave(layers), dtype)
 
         rows, entries = side(layers), padded_length(sum(x.nnz for x in layers))
@@ -74,7 +73,7 @@ def stack_values(matrix: Matrix, placement: Placement) -> Operator:
     if matrix.sparse:
         return placement.sparse(matrix, [matrix.values], banded=False)
     stack = matrix.values.reshape(*matrix.values.shape[:2], -1).swapaxes(1, 2)
-    return placement.dense(matrix, stack.astype(jnp.result_type(float), order="C"))
+    return placement.dense(matrix, stack.astype(float_type(), order="C"))
 
 
 def stack_statistics(
@@ -124,14 +123,14 @@ def stack_statistics(
 
 
 def _plus(operator: Operator, *factors: Any) -> Any:
-    return PlusLowRank(operator, *(x.astype(jnp.result_type(float)) for x in factors))
+    return PlusLowRank(operator, *(x.astype(float_type()) for x in factors))
 
 
 def _stack(
     matrix: Matrix, layers: Callable[[Matrix], Iterable], depth: int, placement: Placement
 ) -> Operator:
     """The operator of `layers(rows)`, each of which has a value for every stored cell."""
-    dtype = jnp.result_type(float)
+    dtype = float_type()
 
     def held(piece: Matrix) -> list:
         if piece.sparse:

@@ -6,6 +6,7 @@ by Weka's one rule: commas and blanks part the values, unless they are quoted.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +54,13 @@ def read_arff(path: Path, options: Options) -> Table | NamedMatrix:
             f"{name}, leave it out with --drop {name}, or fit it with --categorical {name}"
         )
     options.refuse({"values", "skip_lines", "missing", "blank"}, "sparse ARFF")
-    known = None if label is None else column(label, data[:, [label]].toarray()[:, 0])
-    classes = None if known is None else cells.as_classes(known, options)
-    options.drop += () if label is None else (options.label,)
-    return NamedMatrix(data, None, cells.texts(names), classes, source="sparse ARFF")
+    matrix = NamedMatrix(data, None, cells.texts(names), source="sparse ARFF")
+    if label is None:
+        return matrix
+    options.refuse({"transpose"}, "a matrix whose --label is one of its columns")
+    options.drop += (options.label,)
+    known = column(label, data[:, [label]].toarray()[:, 0])
+    return replace(matrix, classes=cells.as_classes(known, options))
 
 
 def _binary(levels: dict[str, int]) -> bool:

@@ -33,14 +33,7 @@ def read_delimited(path: Path, options: Options) -> Table:
     declared, text = find_declared(text)
     if declared.collection in ("KONECT", "UCI bag of words") and options.header is None:
         options = replace(options, header=False)
-    separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
-    if stated := re.match(r'"?sep=(.)"?$', text, re.MULTILINE):
-        separator, text = separator or stated[1], text[stated.end() :]
-    if separator is not None and (not separator or re.search(r'[\w"\n]', separator[1:])):
-        raise ValueError(f"--separator takes a mark such as ; or ::, or tab, not {separator!r}")
-    separator = separator or _find_separator(text)
-    if len(separator) > 1 or not separator.isascii():  # both parsers want one byte
-        text, separator = _replace(text, separator, _UNIT), _UNIT
+    text, separator = separated(text, options.separator)
     if separator == " ":
         text = re.sub(r"(?m)^ +| +$", "", _replace(text, "\t", " "))
     # Python's parser and pandas' must see the same bytes: one counts fields, the other converts.
@@ -78,6 +71,19 @@ def read_delimited(path: Path, options: Options) -> Table:
             low_memory=False,
         ).set_axis(lines)[keep]
     return replace(from_grid(frame, start, options), comma_likely=likely, declared=declared)
+
+
+def separated(text: str, given: str | None) -> tuple[str, str]:
+    """The text, and the byte between its fields: the mark that is given, stated or found."""
+    separator = _SEPARATOR_NAMES.get(given or "", given)
+    if stated := re.match(r'"?sep=(.)"?$', text, re.MULTILINE):
+        separator, text = separator or stated[1], text[stated.end() :]
+    if separator is not None and (not separator or re.search(r'[\w"\n]', separator[1:])):
+        raise ValueError(f"--separator takes a mark such as ; or ::, or tab, not {separator!r}")
+    separator = separator or _find_separator(text)
+    if len(separator) > 1 or not separator.isascii():  # both parsers want one byte
+        return _replace(text, separator, _UNIT), _UNIT
+    return text, separator
 
 
 def _groups_thousands(rows: list[list[str]]) -> bool:

@@ -125,7 +125,7 @@ def from_graph(graph: Any, options: Options, kind: str) -> NamedMatrix:
     if (label := options.column("label", on_nodes, "node attribute")) is not None:
         classes = [cells.text(node.get(on_nodes[label], "")) for node in nodes.values()]
         matrix = replace(matrix, classes=cells.as_classes(classes, options))
-    return between_modes(matrix, first) if first is not None and table else matrix
+    return between_modes(matrix, first, options) if first is not None and table else matrix
 
 
 def _first_mode(nodes: dict) -> np.ndarray | None:

@@ -100,9 +100,9 @@ def read_pajek(path: Path, options: Options) -> NamedMatrix:
     bare = options.columns("drop", ["weight"], "edge attribute")
     weighted = not bare and any(link[2] is not None for link in links)
     weights = np.array([1 if x is None else x for *_, x in links], float) if weighted else None
-    if mode and not options.graph:
+    if apart := mode and not options.graph:
         options = replace(options, directed=False)
     elif mode or "matrix" not in kinds:  # a square matrix shows its direction by its cells
         options = declared_direction(arcs, options)
     graph = adjacency((sources, targets), weights, names, options, "Pajek", one_way=True)
-    return between_modes(graph, np.arange(n) < mode) if mode and not options.graph else graph
+    return between_modes(graph, np.arange(n) < mode, options) if apart else graph

@@ -72,7 +72,8 @@ def read_r(path: Path, options: Options) -> NamedMatrix | Table:
     classes = _vector(objects[options.label]) if options.label in objects else ()
     if len(classes) == data.shape[options.transpose]:
         matrix = replace(matrix, classes=cells.as_classes(classes, options))
-    return matrix if sparse.issparse(data) else without_totals(matrix, options)
+    # R's tables have margins as often as spreadsheets do, so they are looked for unasked.
+    return matrix if sparse.issparse(data) or options.totals else without_totals(matrix, options)
 
 
 def _convert(node: Any, encoding: str) -> Any:

@@ -1,6 +1,6 @@
 """Between an encoding, which holds a value for each effect, and cells whose effects are random."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from lbmx.data.arrays import cast, host_precision, libraries
+from lbmx.data.arrays import cast, host_precision, libraries, repeat
 from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators.stacking import Placement
@@ -190,12 +190,7 @@ def for_new(encoding: Encoding, matrix: Matrix, axis: int, known: Effects) -> En
     return encoding.for_items(encoding.seen(matrix), axis)
 
 
-@jit(1)
-def _settled(cells: Any, axis: int, other: Any, params: Params, prior: Any) -> tuple:
-    return _settle(cells, axis, other, params, prior, lax.fori_loop)
-
-
-def _settle(cells: Any, axis: int, other: Any, params: Params, prior: Any, loop: Any) -> tuple:
+def _settle(cells: Any, axis: int, other: Any, params: Params, prior: Any) -> tuple:
     """New items' scores, and their effects, which take turns with their memberships."""
     xp, special = libraries(other)
     law, shares = cells.distribution(params), xp.zeros((len(cells.sizes[axis]), 1)) + prior
@@ -203,24 +198,28 @@ def _settle(cells: Any, axis: int, other: Any, params: Params, prior: Any, loop:
     cells = cells.first((other, shares) if axis else (shares, other))
     projection = cells.project(axis, other)
 
+    def loop(step: Callable, start: Any) -> Any:
+        return repeat(xp, lambda x: x[0] < _STEPS, lambda x: (x[0] + 1, step(x[1])), (0, start))[1]
+
     def within(marks: Any) -> Any:
-        own = loop(
-            0, _STEPS, lambda _, x: x.updated(axis, projection, law, 0 * shares + marks), cells
-        )
+        own = loop(lambda x: x.updated(axis, projection, law, 0 * shares + marks), cells)
         return xp.where(marks > 0, own.scores(axis, projection, law), 0).sum(1)
 
     if not cells.apart:  # an effect that suits one cluster would hold an item there
         each = lax.map(within, xp.eye(len(prior), dtype=other.dtype)).T
         shares = special.softmax(each + xp.log(prior), axis=1).astype(other.dtype)
 
-    def step(_: Any, carry: tuple) -> tuple:
+    def step(carry: tuple) -> tuple:
         cells = carry[0].updated(axis, projection, law, carry[1])
         scores = cells.scores(axis, projection, law)
         found = special.softmax(scores + xp.log(prior), axis=1).astype(other.dtype)
         return cells, found if cells.apart else carry[1], scores if cells.apart else each
 
-    cells, shares, scores = loop(0, _STEPS, step, (cells, shares, shares))
+    cells, shares, scores = loop(step, (cells, shares, shares))
     return scores, cells.folded(params, (other, shares) if axis else (shares, other))[1][axis]
+
+
+_compiled_settle = jit(1)(_settle)
 
 
 def place_items(
@@ -229,12 +228,5 @@ def place_items(
     """The scores of new items in each cluster, less a constant; and their effects."""
     if not isinstance(cells, EffectCells):
         return item_scores(cells, axis, other, params), None
-    if not on_host(cells):
-        return jax.device_get(_settled(cells, axis, other, params, cast(prior)))
-
-    def loop(first: int, last: int, step: Any, carry: tuple) -> tuple:
-        for number in range(first, last):
-            carry = step(number, carry)
-        return carry
-
-    return _settle(cells, axis, other, cast(params), cast(prior), loop)
+    settle = _settle if on_host(cells) else _compiled_settle
+    return jax.device_get(settle(cells, axis, other, cast(params), cast(prior)))

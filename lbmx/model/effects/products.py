@@ -15,7 +15,7 @@ from jax import Array
 from jaxtyping import Float
 from scipy import special
 
-from lbmx.data.arrays import libraries, pytree
+from lbmx.data.arrays import by_item, libraries, outer, pytree
 from lbmx.data.operators import multiply
 from lbmx.families.family import Family, Params
 from lbmx.model.cells.products import Projection, without_nan
@@ -30,17 +30,28 @@ _LAPLACE_STEPS = 8
 _ANGLES = (np.arange(_NODES) + 0.5) * np.pi / _NODES
 _GRID = _REACH * np.cos(_ANGLES)
 _TO_NODES = np.cos(np.outer(_ANGLES, np.arange(_NODES))) * np.r_[1, [2] * (_NODES - 1)] / _NODES
+_TO_NODES = np.r_[np.eye(1, _NODES), _TO_NODES]  # the first moment is 1
 
 
 def _along(values: Any, table: Any) -> Any:
     """(..., L) by (K, L), as one product: (..., K)."""
-    flat = values.reshape(-1, values.shape[-1]) @ table.T.astype(values.dtype)
-    return flat.reshape(*values.shape[:-1], -1)
+    flat = table.astype(values.dtype) @ values.T.reshape(values.shape[-1], -1)
+    return flat.reshape(-1, *values.T.shape[1:]).T
 
 
 def _across(own: Any, other: Any) -> Any:
     """(..., K) by (..., L), added up: (K, L)."""
-    return own.reshape(-1, own.shape[-1]).T @ other.reshape(-1, other.shape[-1])
+    return own.T.reshape(own.shape[-1], -1) @ other.T.reshape(other.shape[-1], -1).T
+
+
+def _totals(moments: Any, shares: Any, sizes: Any) -> Float[Array, "R K"]:
+    """Each cluster's sum of its items' moments, by their sizes."""
+    return (moments.T @ (shares.T * sizes)[..., None])[..., 0].T
+
+
+def _picked(values: Any, places: np.ndarray) -> Any:
+    """`values[:, places]`, in the order of `by_item`."""
+    return values.T.take(places.T, 1).T
 
 
 def _facing(table: Any, axis: int) -> Any:
@@ -58,30 +69,19 @@ class ProductEffects(EffectCells):
     def weights(self, axis: int) -> Float[Array, "d R L"]:
         return self.effects[1 - axis].moments
 
-    def _met(self, weighted: Any) -> Any:
+    def _met(self, moments: Any) -> Any:
         complete = self.operator.depth < len(self.base.background)
-        return weighted[:, : self.needed() if complete else None].reshape(len(weighted), -1)
+        return moments[:, : self.needed() if complete else None]
 
     def project(self, axis: int, other: Array) -> Projection:
-        weighted = other[:, None] * self.weights(axis)
-        total = self.sizes[1 - axis] @ weighted.reshape(len(other), -1)
-        stored = multiply(self.operator, axis, self._met(weighted))
-        return stored.reshape(*stored.shape[:2], -1, other.shape[1]), total.reshape(
-            -1, other.shape[1]
-        )
-
-    def layers(self, axis: int, projection: Projection) -> list[Float[Array, "n R L"]]:
-        """Each statistic of the plain cells, times each moment, summed by cluster."""
-        (stored, total), background = projection, self.base.background
-        common, first = self.sizes[axis][:, None, None] * total, len(background) - stored.shape[1]
-        found = [background[0] * common + (0 if first else stored[:, 0])]
-        for m in range(1, len(background)):
-            found.append(stored[:, m - first] + background[m] * common[:, : stored.shape[2]])
-        return found
+        moments, (d, size) = self.weights(axis), other.shape
+        stored = multiply(self.operator, axis, (other[:, None] * self._met(moments)).reshape(d, -1))
+        total = _totals(moments, other, self.sizes[1 - axis])
+        return by_item(stored.reshape(*stored.shape[:2], -1, size)), total
 
     def line_scores(self, axis: int, index: Array, other: Array, total: Array, law: Any) -> Array:
         """`other` are the memberships times the `weights`, and `total` their sum with the sizes."""
-        stored = self.operator.line(axis, index, self._met(other))
+        stored = self.operator.line(axis, index, self._met(other).reshape(len(other), -1))
         stored = stored.reshape(1, len(stored), -1, other.shape[2])
         own, size = self.effects[axis], self.sizes[axis][index[None]]
         names = "mean", "covariance", "moments"
@@ -125,7 +125,7 @@ class PoissonEffects(ProductEffects):
 
     def expand(self, axis: int, projection: Projection, distribution: Array) -> Expansion:
         (stored, total), law = projection, _facing(distribution, axis)
-        rates = self.sizes[axis][:, None] * _along(self.base.background[0] * total[-1:], -law[0])
+        rates = outer(self.sizes[axis], _along(self.base.background[0] * total[-1], -law[0]))
         if self.operator.depth > 1:
             rates += _along(stored[:, 0, 1], -law[0])
         expected = self._size(axis) * rates
@@ -163,19 +163,26 @@ class GaussianEffects(ProductEffects):
     def moments(self, mean: Array, covariance: Array) -> Array:
         xp, (first, second) = libraries(mean)[0], _pairs(mean.shape[1])[0]
         squares = mean[:, first] * mean[:, second] + covariance[:, first, second]
-        return xp.concatenate([xp.ones_like(mean[:, :1]), mean, squares], 1)
+        return by_item(xp.concatenate([xp.ones_like(mean[:, :1]), mean, squares], 1))
+
+    def _layers(self, axis: int, projection: Projection) -> list[Float[Array, "n R L"]]:
+        """Each statistic of the plain cells, times each moment, summed by cluster."""
+        (stored, total), background = projection, self.base.background
+        common, first = outer(self.sizes[axis], total), len(background) - stored.shape[1]
+        found = [background[0] * common + (0 if first else stored[:, 0])]
+        for m in range(1, len(background)):
+            found.append(stored[:, m - first] + background[m] * common[:, : stored.shape[2]])
+        return found
 
     def _sums(self, axis: int, projection: Projection) -> tuple[Array, Array, Array, Array]:
         """The other axis's second moments, the cells times its first, and the cells' squares.
 
         With them come this axis's second moments.
         """
-        (exposure, cells, squares), (_, places, order) = (
-            self.layers(axis, projection),
-            _pairs(self.needed()),
-        )
-        own = self.effects[axis].moments[:, places]
-        return exposure[:, places[order][:, order]], cells[:, order], squares[:, 0], own
+        exposure, cells, squares = self._layers(axis, projection)
+        _, places, order = _pairs(self.needed())
+        own = _picked(self.effects[axis].moments, places)
+        return _picked(exposure, places[order][:, order]), _picked(cells, order), squares[:, 0], own
 
     def expand(self, axis: int, projection: Projection, distribution: Array) -> Expansion:
         (gram, cells, squares, own), law = self._sums(axis, projection), _facing(distribution, axis)
@@ -203,6 +210,12 @@ def _odds(logits: Any) -> Any:
     """exp(u) in each block, at every pair of nodes: (K, L, nodes, nodes)."""
     shifts = np.exp(np.add.outer(_GRID, _GRID)).astype(logits.dtype)
     return libraries(logits)[0].exp(logits.clip(-60, 60))[..., None, None] * shifts
+
+
+def _three_points(mean: Any, covariance: Any) -> list[Any]:
+    """Those of Gauss and Hermite's rule for an effect, whose weights are as 1, 4 and 1."""
+    mean, step = mean[:, 0], (3 * covariance[:, 0, 0]) ** 0.5
+    return [x.clip(-_REACH, _REACH) for x in (mean - step, mean, mean + step)]
 
 
 def _slopes(odds: Any) -> tuple[Any, Any]:
@@ -273,22 +286,21 @@ class LogitEffects(ProductEffects):
         return with_effects(self.base.family)
 
     def moments(self, mean: Array, covariance: Array) -> Array:
-        xp, orders = libraries(mean)[0], np.arange(_NODES, dtype=mean.dtype)[:, None]
+        xp, orders = libraries(mean)[0], np.arange(_NODES, dtype=mean.dtype)
 
-        def polynomials(deviations: float) -> Any:
-            points = mean + deviations * xp.sqrt(covariance[:, 0])
-            return xp.cos(orders * xp.arccos(xp.clip(points / _REACH, -1, 1)))
+        def polynomials(points: Any) -> Any:
+            return xp.cos(outer(xp.arccos(points / _REACH).T.ravel(), orders))
 
-        expected = (4 * polynomials(0) + polynomials(3**0.5) + polynomials(-(3**0.5))) / 6
-        return xp.concatenate([expected[:, :1], _TO_NODES.astype(mean.dtype) @ expected], 1)
+        low, middle, high = map(polynomials, _three_points(mean, covariance))
+        weights = _along(low + 4 * middle + high, _TO_NODES / 6)
+        return weights.T.reshape(-1, *mean[:, 0].T.shape).T.swapaxes(1, 2)
 
     def work(self, rows: int, columns: int) -> float:
         items = sum(map(len, self.sizes)) * _NODES * max(rows, columns)
         return work(self.base, rows, columns) + 30 * (items + rows * columns * _NODES**2)
 
     def level(self, mean: Array, covariance: Array) -> Array:
-        mean, step = mean[:, 0], (3 * covariance[:, 0, 0]) ** 0.5
-        low, middle, high = (x.clip(-_REACH, _REACH) for x in (mean - step, mean, mean + step))
+        low, middle, high = _three_points(mean, covariance)
         return (low + 4 * middle + high) / 6
 
     def distribution(self, params: Params) -> Array:
@@ -298,25 +310,27 @@ class LogitEffects(ProductEffects):
         return (jax.vmap(self.distribution)(nodes) * weights).sum(0)
 
     def expand(self, axis: int, projection: Projection, distribution: Array) -> Expansion:
-        (exposure, ones), logits = self.layers(axis, projection), _facing(distribution, axis)
-        xp, odds = libraries(ones)[0], _odds(logits.astype(ones.dtype)).transpose(2, 0, 3, 1).copy()
-        table = xp.stack([xp.log1p(odds), *_slopes(odds)])
-        table, cells = table.reshape(-1, _NODES * logits.shape[1]), exposure[:, 1:]
-        if self.operator.depth == 1:  # every item then has the same cells
-            found = self.sizes[axis][:, None] * _along(projection[1][1:].reshape(1, -1), table)
-        else:
-            found = _along(cells.reshape(len(cells), -1), table)
-        found = found.reshape(len(found), 3, _NODES, -1) * self.effects[axis].moments[:, None, 1:]
-        loss, expected, variance = found.sum(2).swapaxes(0, 1)
-        value = _along(ones[:, 0], logits) - loss
+        (stored, total), logits = projection, _facing(distribution, axis)
+        xp, own = libraries(stored)[0], self.effects[axis].moments[:, 1:].T
+        odds = _odds(logits.astype(stored.dtype)).swapaxes(1, 2).reshape(len(logits), _NODES, -1)
+        table = xp.stack([xp.log1p(odds), *_slopes(odds)], 1)  # (K, 3, nodes, L * nodes)
+        found = table @ (self.base.background[0] * total[1:]).T.ravel() @ own * self.sizes[axis]
+        if self.operator.depth > 1:
+            each = table.reshape(-1, table.shape[3]) @ stored[:, 0, 1:].T.reshape(-1, len(stored))
+            found += xp.einsum("kcgn,kgn->kcn", each.reshape(*table.shape[:3], -1), own)
+        loss, expected, variance = found.transpose(1, 2, 0)
+        value = _along(stored[:, -1, 0], logits) - loss
         return Expansion(value, -expected[:, None], variance[:, None, None])
 
     def statistics(self, axis: int, projection: Projection, own: Array) -> tuple[Array, Array]:
-        (exposure, ones), n = self.layers(axis, projection), len(own)
-        weighted = own[:, None] * self.effects[axis].moments[:, 1:]
-        nodes = _across(weighted.reshape(n, -1), exposure[:, 1:].reshape(n, -1))
-        nodes = nodes.reshape(_NODES, own.shape[1], _NODES, -1).transpose(1, 3, 0, 2)
-        return _facing(_across(own, ones[:, 0]), axis), nodes.swapaxes(0, axis)
+        (stored, total), moments, n = projection, self.effects[axis].moments[:, 1:], len(own)
+        sums = _totals(moments, own, self.sizes[axis]), self.base.background[0] * total[1:]
+        nodes = sums[0].T.reshape(-1, 1) * sums[1].T.ravel()
+        if self.operator.depth > 1:
+            weighted = (own[:, None] * moments).T.reshape(-1, n)
+            nodes += weighted @ stored[:, 0, 1:].T.reshape(-1, n).T
+        nodes = nodes.reshape(own.shape[1], _NODES, -1, _NODES).swapaxes(1, 2)
+        return _facing(_across(own, stored[:, -1, 0]), axis), nodes.swapaxes(0, axis)
 
     def log_likelihood(self, statistics: tuple[Array, Array], distribution: Array) -> Array:
         ones, nodes = statistics

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from lbmx.data.arrays import libraries, pytree, static
+from lbmx.data.arrays import by_item, libraries, pytree, static
 from lbmx.data.draws import gamma
 from lbmx.families.family import Family, Params
 from lbmx.model.effects.distributions import moved
@@ -175,7 +175,8 @@ class EffectCells:
         """One posterior for each item, in each of so many clusters."""
         size = size if self.apart else 1
         count = 1 if self.one_covariance else size
-        return mean[..., None].repeat(size, -1), covariance[..., None].repeat(count, -1)
+        mean, covariance = mean[..., None].repeat(size, -1), covariance[..., None].repeat(count, -1)
+        return by_item(mean), by_item(covariance)
 
     def first(self, memberships: tuple[Array, Array]) -> Self:
         """The effects where they start, with each cluster's level set apart."""

@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 
 from lbmx.data.compiling import jit
-from lbmx.data.operators import small
+from lbmx.data.operators import in_host_memory, small
+from lbmx.data.operators.sparse import FEW_ITEMS
 from lbmx.families.family import Params
 from lbmx.model.cells.chunks import Cells
 from lbmx.model.cells.products import ProductCells
@@ -143,7 +144,10 @@ def walked(cells: Cells) -> bool:
 
 def on_host(cells: Cells) -> bool:
     """Whether NumPy has the cells' formulas, and would run them sooner than they compile."""
-    return type(plain(cells)) is ProductCells and small(cells.operator)
+    if type(plain(cells)) is not ProductCells:
+        return False
+    few = max(map(len, cells.sizes)) <= FEW_ITEMS
+    return small(cells.operator) or (few and in_host_memory(cells.operator))
 
 
 def work(cells: Cells, rows: int, columns: int) -> float:

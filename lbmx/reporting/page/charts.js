@@ -5,6 +5,10 @@ const CRITERIA = {
     "Neighbours",
     "This is how well the clusters keep each item with those that are most like it, and higher is better.",
   ],
+  residuals: [
+    "Neighbours",
+    "This is how well the clusters keep each item with those that are most like it. The recommended level is the coarsest that leaves no pattern in the cells, and need not be the highest.",
+  ],
   icl: ["ICL", "ICL weighs a model's fit against its size, and higher is better."],
   bic: ["BIC", "BIC weighs a model's fit against its size, and higher is better."],
   elbo: ["ELBO", "The ELBO measures the fit alone, so it rises with the number of clusters."],
@@ -120,7 +124,7 @@ class BlocksView extends Figure {
       height: this.plot.clientHeight,
       plot_bgcolor: FAINT,
       xaxis: {
-        ...names(columns, (room * columns.length) / 13, 90, "To"),
+        ...names(columns, (room * columns.length) / 13, Math.max(room - 12, 90), "To"),
         range: [-0.5, columns.length - 0.5],
       },
       yaxis: { ...names(rows, 44, narrow ? 60 : 160, "From"), range: [rows.length - 0.5, -0.5] },
@@ -195,7 +199,8 @@ class TreeView extends Figure {
       const [above, here] = [cluster.size > present.size, cluster.size === present.size];
       const [room, font] = [(at(to) - at(from)) * unit[0] - 6, here ? "bold 11px" : "11px"];
       if (cluster.size * unit[1] > 12 && room > (here ? 8 : 40)) {
-        const words = here ? scene.numbered(present, 5) : scene.words(cluster, 5);
+        const own = here ? scene.numbered(present, 5) : scene.words(cluster, 5);
+        const words = cluster.size < side.size ? own : ["All"];
         const shown =
           room > (here ? 65 : 40)
             ? fitting(words, room, font, true) || (here ? present.number : "")
@@ -416,7 +421,7 @@ function lineChart(title, series, height = 240) {
       mode: "lines",
       line: { color: colourOf(number ?? i), dash: dashes[i % dashes.length] },
     })),
-    layout: { showlegend: series.length > 1, legend: LEGEND },
+    layout: keyed(series.length),
   });
   queueMicrotask(() => figure.plot.isConnected && figure.render()); // once it has a width
   return figure.node;

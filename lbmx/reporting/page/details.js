@@ -7,7 +7,9 @@ const titleOf = (cluster) =>
     : cluster.side.nameAt(cluster.start);
 const heading = (...text) => element("h2", { tabIndex: -1 }, text);
 const paragraph = (...text) => element("p", {}, text);
-const listed = (nodes) => nodes.flatMap((node, i) => (i ? [", ", node] : [node]));
+const unbroken = (...nodes) => element("span.unbroken", {}, nodes);
+const listed = (nodes) =>
+  nodes.map((node, i) => (i < nodes.length - 1 ? [unbroken(node, ","), " "] : node));
 
 class Details {
   constructor(explorer) {
@@ -63,6 +65,7 @@ class Details {
       row: named([rows]),
       column: named(sheets.map((sheet) => sheet.side)),
       topic: (number) => this.opener(String(number), "topic", number),
+      time: (time) => unbroken(written(time)),
     };
     const fields = columns.map(([name]) => [
       name,
@@ -152,9 +155,8 @@ class Details {
     );
     const columns = this.itemColumns(side, { cluster: true }).filter(Boolean);
     const all = () => saveCsv(side.noun, columns, side.items({ start: 0, end: side.size }));
-    node
-      .querySelector(".bar button")
-      .before(button(`${side.listed < side.size ? "Listed" : "All"} ${side.noun} as CSV`, all));
+    const [bar, name] = [node.firstChild, side.listed < side.size ? "Listed" : "All"];
+    bar.append(element("span", {}, button(`${name} ${side.noun} as CSV`, all), bar.lastChild));
     return node;
   }
 
@@ -245,7 +247,7 @@ class Details {
         "li",
         {},
         this.clusterLink(x, name(x)),
-        element("small", {}, ` ${whole(x.size)} ${x.side.noun}`),
+        element("small", {}, x.size === 1 ? " 1 member" : ` ${whole(x.size)} ${x.side.noun}`),
         element(
           "div",
           {},
@@ -597,7 +599,9 @@ class Details {
               : barColumn(capital(mean.name), (x) => x.mean, mean.text, reach),
           ];
       const largest = !graph
-        ? "Its largest cells"
+        ? sheet.binary
+          ? "Where it has a yes"
+          : "Its largest cells"
         : symmetric
           ? "Its links"
           : axis
@@ -608,7 +612,7 @@ class Details {
         this.itemLink(others, x.place),
       ];
       return [
-        (graph || !(sheet.binary || sheet.ownUnits)) &&
+        (graph || sheet.binary || !sheet.ownUnits) &&
           table(
             sheet.name ? `${largest}: ${sheet.name}` : largest,
             [

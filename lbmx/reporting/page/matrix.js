@@ -411,7 +411,9 @@ class MatrixView extends Figure {
     const z = y.bins.map((i) => x.bins.map((j) => values[i][j]));
     const all = z.flat();
     this.gaps ||= all.some(Number.isNaN);
-    const colours = colouring(sheet.name || title, all, style, sheet.number, slots);
+    // A block counts once, or a small one would be left out of the scale as extreme.
+    const seen = scale === "blocks" ? [...new Set(all)] : all;
+    const colours = colouring(sheet.name || title, seen, style, sheet.number, slots);
     // Or else a single count in a rare column would set the scale.
     if (scale === "relative") colours.zmax = Math.min(colours.zmax, 8);
     if (style.levels?.[1] === "yes" && sheet.binary) {
@@ -514,7 +516,7 @@ class MatrixView extends Figure {
       this.plot.clientHeight - margin.t - margin.b,
     ].map((x) => Math.max(x, 100));
     const x = ticks(scene, this.across, view[0], pixels[0], 1.25 * margin.b - 14, 13);
-    const y = ticks(scene, [this.down], view[1], pixels[1], margin.l - 6, 10);
+    const y = ticks(scene, [this.down], view[1], pixels[1], margin.l - 10, 10);
     this.merged = this.gaps = null;
     const traces = scene.sheets.flatMap((sheet, i) =>
       this.heatmap(sheet, this.across[i], pixels, scene.sheets.length),

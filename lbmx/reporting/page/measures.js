@@ -84,7 +84,8 @@ function fitted(sheet) {
       const at = depth * (starts[level] + row.number * sheet.shapes[level][1] + column.number);
       return Array.from(values.subarray(at, at + depth));
     };
-    const plain = /^(adjusted )?(probabilit|chance|topics)/.test(name) ? percent : written;
+    const chance = (x) => percent(Number(x.toFixed(9))); // a fit keeps it just off 0 and 1
+    const plain = /^(adjusted )?(probabilit|chance|topics)/.test(name) ? chance : written;
     const text = levels ? (x) => levels[Math.round(x)] ?? "" : plain;
     const measure = shares
       ? commonest(name, levels, own)

@@ -108,8 +108,7 @@ class MovesView extends Figure {
     const layout = {
       barmode: "overlay",
       hovermode: "closest",
-      showlegend: true,
-      legend: { ...LEGEND, traceorder: "normal" },
+      ...keyed(paths.size),
       xaxis: {
         tickvals,
         ticktext: tickvals.map((i) => label(shared.times[times[i]])),

@@ -7,10 +7,16 @@ const LEGEND = {
   orientation: "h",
   y: 1,
   yanchor: "bottom",
+  traceorder: "normal",
   itemclick: false,
   itemdoubleclick: false,
 };
 const colourOf = (number) => content.colours.distinct[number % content.colours.distinct.length];
+/** A key to so many traces, unless their colours repeat. It would then only crowd the plot out. */
+const keyed = (count) => ({
+  showlegend: count > 1 && count <= content.colours.distinct.length,
+  legend: LEGEND,
+});
 const whole = (number) => number.toLocaleString("en");
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
@@ -143,12 +149,13 @@ function saveCsv(title, columns, lines) {
 }
 
 /**
- * A table that shows `shown` lines at first, and downloads whole.
+ * A table that shows `shown` lines at first and no empty column, and downloads whole.
  * A column is `[name, value of a line, node for a line, "text" or "number"]`; the last two are optional.
  */
-function table(title, columns, lines, { shown = 8, file = title, about } = {}) {
-  columns = columns.filter(Boolean);
+function table(title, given, lines, { shown = 8, file = title, about } = {}) {
   if (!lines.length) return null;
+  const all = given.filter(Boolean);
+  const columns = all.filter(([, value], j) => !j || lines.some((x) => written(value(x)) !== ""));
   const kinds = columns.map(
     ([, value, , kind], j) =>
       kind ?? (j && typeof value(lines[0]) === "number" ? "number" : "text"),
@@ -172,7 +179,7 @@ function table(title, columns, lines, { shown = 8, file = title, about } = {}) {
   }
   extend(lines.length <= shown + 2 ? lines.length : shown);
   const head = columns.map(([name], j) => element(`th.${kinds[j]}`, { scope: "col" }, name));
-  const save = button("CSV", () => saveCsv(file, columns, lines), `Download CSV: ${title}`);
+  const save = button("CSV", () => saveCsv(file, all, lines), `Download CSV: ${title}`);
   return element(
     "section.table",
     { "aria-label": title },
@@ -308,8 +315,8 @@ class Figure {
       layout.margin[edge] = needed;
       if (edge === "b") axis.tickangle = 90;
     }
-    const keyed = data.flatMap((trace) => trace.colorbar?.ticktext ?? []);
-    size.l += Math.max(0, ...keyed.map((text) => widthOf(text)));
+    const levels = data.flatMap((trace) => trace.colorbar?.ticktext ?? []);
+    size.l += Math.max(0, ...levels.map((text) => widthOf(text)));
     const options = { format, width: size.l, height: size.b, scale: format === "png" ? 2 : 1 };
     return Plotly.toImage({ data, layout: { ...layout, width: size.l, height: size.b } }, options);
   }

@@ -1,26 +1,24 @@
-"""The test of whether a model fits, on a bounded sample of its residuals.
+"""Whether a model fits, on a bounded sample of its cells.
 
-It has two parts. The residuals must have the spread and the shape that the family says. And given
-the rows' clusters they must be independent: no direction may stand out from the same residuals
-with their signs drawn at random, which keeps every cell's size and loses every pattern.
+The residuals must have the spread and the shape that the family says, and show no pattern.
 """
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from scipy.fft import dct
 
 from lbmx.constants import LONGEST_RESIDUAL, SLACK, STANDARD_ERRORS
 from lbmx.data.arrays import one_hot
-from lbmx.data.eigen import random_start, top_eigenpairs, top_left_vectors
 from lbmx.data.matrix import Matrix
 from lbmx.families.categories import Levelled
+from lbmx.families.family import Params
 from lbmx.model.effects.distributions import link
 from lbmx.model.effects.fitting import fitted
 from lbmx.model.effects.shapes import modes
@@ -28,6 +26,7 @@ from lbmx.model.effects.values import FACTORS, LEVELS
 from lbmx.model.embedding import places
 from lbmx.model.encoding import Encoded, Encoding
 from lbmx.model.moments import cell_moments
+from lbmx.selection.judging.patterns import Residuals
 from lbmx.selection.solution import Solution
 from lbmx.selection.starting.kmeans import kmeans
 from lbmx.selection.task import Task
@@ -35,7 +34,25 @@ from lbmx.selection.task import Task
 # A dense sample has one side of _SHORT at most, and _CELLS cells. A sparse one has _STORED entries.
 _SHORT, _CELLS, _STORED = 400, 2**20, 2**17
 _SPARSE = 0.05  # the density under which the sparse sample is the cheaper for what it shows
-_FLIPS, _DIRECTIONS, _COLUMNS, _ROUNDS = 2, 6, 100, 4
+_COLUMNS = 100  # in which gaps are looked for
+
+
+class _Moments(NamedTuple):
+    cells: np.ndarray
+    gaps: np.ndarray  # between the cells and their means
+    variance: np.ndarray
+    known: bool  # or else the variance is taken as 1
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """NumPy warns of the mean of an empty column."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        yield
+
+
+def _margins(variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return variance.mean(1, keepdims=True), variance.mean(0)
 
 
 def _off(terms: np.ndarray, unit: float = 1.0) -> bool:
@@ -47,150 +64,6 @@ def resolution(cells: np.ndarray) -> float:
     """The least step between values: that of their rounding, if they were rounded."""
     steps = np.diff(np.unique(cells[~np.isnan(cells)]))
     return float(steps.min()) if len(steps) else 0.0
-
-
-def _regained(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The factor that gives each column the spread that it had before `basis` was taken out.
-
-    The flipped copies have it taken out again, and would otherwise lose that spread twice.
-    """
-    after = before = np.mean(values**2, 0) + 1e-30
-    for _ in range(_ROUNDS):
-        along = np.vecdot(basis @ (basis.T @ (before[:, None] * basis)), basis)
-        left = before * (1 - 2 * np.vecdot(basis, basis)) + along
-        before = before * (after / left.clip(1e-30)).clip(0, 2)
-    return np.sqrt(before / after)
-
-
-@dataclass(frozen=True, eq=False)
-class Residuals:
-    """One term's scaled residuals, in some `rows` of a label set.
-
-    A cluster's own mean in each column is taken out of them along `weights`, and so is anything
-    along the columns of `taken`, for which the rows have effects. `located` cells are tested for a
-    pattern in their residuals' sizes too.
-    """
-
-    values: Any
-    side: int
-    rows: np.ndarray
-    weights: np.ndarray
-    taken: np.ndarray
-    cells: np.ndarray  # a dense sample of the cells themselves
-    located: bool = False
-    shaped: bool = True  # whether the spread and the shape are the family's
-    dispersion: float = float("nan")
-    width: int = 1  # the number of adjacent columns that come from one cell
-    spread: float = np.inf  # the mean square of the values, if the family fixes it
-
-    def _clean(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Orthonormal bases of what is taken out, on the left and on the right."""
-        left = one_hot(labels[self.rows], labels.max() + 1) * self.weights[:, None]
-        left /= np.linalg.norm(left, axis=0).clip(1e-30)
-        return left.astype(np.float32), np.linalg.qr(self.taken)[0].astype(np.float32)
-
-    def standing_out(self, labels: np.ndarray) -> list[float]:
-        """The directions that stand out once these clusters are allowed for, or some of them.
-
-        Each is given by how far it does, in units of the least that counts.
-        """
-        (left, right), rng = self._clean(labels), np.random.default_rng(0)
-        n, d = self.values.shape
-        if min(n - left.any(0).sum(), d - right.shape[1]) < 2:
-            return []
-        # The relative deviation of Tracy and Widom's distribution, in a difference from the flips.
-        error = 1.27 * (n**-0.5 + d**-0.5) ** (1 / 3) / (n**0.5 + d**0.5) * (1 + 1 / _FLIPS) ** 0.5
-        for observed, flipped, spectrum in self._patterns(left, right, rng):
-            edge = np.mean([spectrum(flipped())[0] for _ in range(_FLIPS)])
-            heights = (spectrum(observed) / (edge or 1) - 1) / (STANDARD_ERRORS * error + SLACK)
-            if heights[0] > 1:
-                return heights[heights > 1].tolist()
-        return []
-
-    def has_gaps(self) -> bool:
-        """Whether some column has several modes, beyond those that rounding gives it."""
-        rng = np.random.default_rng(0)
-        for column in self.cells.T[:_COLUMNS]:
-            column = column[~np.isnan(column)]
-            unrounded = column + resolution(column) * rng.random(len(column))
-            if modes(unrounded, 0, partial(kmeans, rng=rng)).any():
-                return True
-        return False
-
-    def rank(self, labels: np.ndarray, most: int, spread: bool) -> int:
-        """How many directions leave only noise, of the family's `spread` if that is asked.
-
-        It is 0 if `most` of them do not.
-        """
-        if sp.issparse(self.values) or not (total := len(self.standing_out(labels))):
-            return 0
-        (left, right), values = self._clean(labels), np.nan_to_num(self.values)
-        values = values - left @ (left.T @ values)
-        values -= values @ right @ right.T
-        leading = values.T @ top_left_vectors(values, min(most, *values.shape))
-        while total <= most:
-            rest = replace(self, taken=np.c_[self.taken, leading[:, :total]], located=False)
-            if not (count := len(rest.standing_out(labels))):
-                noise = np.mean(values**2) - np.sum(leading[:, :total] ** 2) / values.size
-                return total * bool(not spread or noise < (1 + SLACK) * self.spread)
-            total += count
-        return 0
-
-    def _patterns(
-        self, left: np.ndarray, right: np.ndarray, rng: np.random.Generator
-    ) -> Iterator[tuple]:
-        """Each matrix to test, a maker of its flipped copies, and what gives their spectra."""
-
-        def signs(shape: Any) -> np.ndarray:
-            return rng.integers(2, size=shape, dtype=np.int8) * 2 - 1
-
-        def cleaned(x: np.ndarray) -> np.ndarray:
-            x = x - left @ (left.T @ x)
-            return x - (x @ right) @ right.T
-
-        def dense_spectrum(x: np.ndarray) -> np.ndarray:
-            x = cleaned(x)
-            values = np.linalg.eigvalsh(x @ x.T if len(x) < x.shape[1] else x.T @ x)[::-1]
-            return values / max(values.sum(), 1e-30)
-
-        def sparse_spectrum(x: Any) -> np.ndarray:
-            def gram(basis: np.ndarray) -> np.ndarray:
-                across = x.T @ (basis - left @ (left.T @ basis))
-                back = x @ (across - right @ (right.T @ across))
-                return back - left @ (left.T @ back)
-
-            start = random_start(x.shape[0], _DIRECTIONS, left)
-            return top_eigenpairs(gram, _DIRECTIONS, start, tol=0.01, max_iter=15)[0]
-
-        if sp.issparse(stored := self.values):
-            i, j = stored.tocoo().coords
-            # A cell times its residual has the mean of the residual's square, with none at a 0.
-            gaps = stored.data - np.vecdot(left[i], (stored.T @ left)[j])
-            # The flipped copies lose the clusters' share of that again, so it is given back.
-            own = np.sqrt(np.abs(stored.data * gaps) / (1 - np.vecdot(left, left)).clip(1e-3)[i])
-            parts = stored.indices, stored.indptr
-            yield (
-                stored,
-                lambda: sp.csr_array((own * signs(len(own)), *parts), stored.shape),
-                sparse_spectrum,
-            )
-            return
-        seen, shape = ~np.isnan(stored), (len(stored), stored.shape[1] // self.width)
-        values = np.nan_to_num(stored)  # a cluster's mean in a column is that of its observed cells
-        values = (
-            cleaned(values - left @ (left.T @ values / ((left**2).T @ seen).clip(1e-9)) * seen)
-            * seen
-        )
-        if not np.abs(values).max() > 1e-4 * np.nanmax(np.abs(stored)):  # the clusters are exact
-            return
-        for _ in range(1 + self.located):
-            spread = (values**2).sum() / seen.sum() + np.mean(values**2, 0)
-            reach = LONGEST_RESIDUAL * np.sqrt(spread) if np.isinf(self.spread) else np.inf
-            values = cleaned(values.clip(-reach, reach)) * seen
-            whole = values * _regained(left, values.T)[:, None] * _regained(right, values)
-            yield values, lambda x=whole: x * signs(shape).repeat(self.width, 1), dense_spectrum
-            sizes = np.abs(values)
-            values = cleaned((sizes - sizes.sum(0) / seen.sum(0).clip(1)) * seen) * seen
 
 
 def _dispersion(gaps: np.ndarray, variances: np.ndarray, labels: np.ndarray, sized: bool) -> float:
@@ -212,154 +85,189 @@ def _reach(variance: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return LONGEST_RESIDUAL * (np.sqrt(variance) + usual)
 
 
-def _sample(seen: Matrix, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, columns and their cells."""
-    d, width = seen.shape[1], int(np.prod(seen.cell_shape))
-    rows, cells = seen.sampled(_SHORT if d * width > _SHORT else _CELLS // (d * width))
-    columns = np.sort(rng.permutation(d)[: _CELLS // (len(rows) * width)])
-    return (
-        rows,
-        columns,
-        Matrix(cells.values[:, columns], cells.fill).to_dense().values.astype(float),
-    )
+@dataclass(eq=False)
+class Sample:
+    """Some of one term's cells under a solution. Each statistic is found when it is asked for."""
 
+    encoded: Encoded
+    encoding: Encoding  # with the solution's effects
+    params: Params
+    ends: tuple[int, int]
+    labels: list[np.ndarray]
 
-def _term(encoded: Encoded, ends: tuple[int, int], solution: Solution, term: int) -> Residuals:
-    seen, rng = encoded.seen, np.random.default_rng(0)
-    assert seen
-    encoding = fitted(encoded.encoding, (solution.effects and solution.effects[term]) or ())
-    family, effects, forms = encoding.family, encoding.effects, encoding.family.closed_forms
-    labels = [solution.partition.labels[end] for end in ends]
-    lines = list(map(places, encoded.sources) if encoded.sources else map(np.arange, seen.shape))
-    rows, columns, cells = _sample(seen, rng)
-    i, j = lines[0][rows], lines[1][columns]
-    found = Residuals(None, ends[0], i, np.ones(len(i)), np.zeros((len(j), 0)), cells)
-    if seen.cell_shape or isinstance(family.declaration, Levelled) or (forms and not link(family)):
-        layers = np.moveaxis(cells, -1, 0) if seen.cell_shape else [cells]
-        if forms and not seen.cell_shape:
-            layers = [x + 0 * cells for x in forms.statistics(cells, encoding.units)]
-        kept = max(_CELLS // (len(i) * len(layers)), 1)
-        values = np.stack([x[:, :kept] for x in layers], -1).reshape(len(i), -1)
-        values = (values - np.nanmean(values, 0)) / (
-            np.nanstd(values, 0) + np.nanstd(values) + 1e-30
+    def __post_init__(self) -> None:
+        assert self.encoded.seen
+        self.seen, sources = self.encoded.seen, self.encoded.sources
+        self.lines = list(map(places, sources) if sources else map(np.arange, self.seen.shape))
+        d, width = self.seen.shape[1], int(np.prod(self.seen.cell_shape))
+        rows, self._rows = self.seen.sampled(
+            _SHORT if d * width > _SHORT else _CELLS // (d * width)
         )
-        none = np.zeros((values.shape[1], 0))
-        return replace(found, values=values.astype(np.float32), taken=none, width=len(layers))
+        order = np.random.default_rng(0).permutation(d)
+        self._columns = np.sort(order[: _CELLS // (len(rows) * width)])
+        self.i, self.j = self.lines[0][rows], self.lines[1][self._columns]
 
-    at = i[:, None], j[None]
-    mean, variance = np.broadcast_arrays(
-        *cell_moments(
-            encoding, encoding.restore(solution.params[term]), labels, at, encoded.covariates
-        ),
-        cells,
-    )[:2]
-    if not np.isfinite(mean).all():  # a distribution with no mean is tested by its cells' ranks
-        mean, cells = 0 * cells, pd.DataFrame(cells).rank().to_numpy() - len(cells) / 2
-    gaps, known = cells - mean, np.isfinite(variance).all() and variance.any()
-    variance = variance if known else np.ones(gaps.shape)
-    observed, located = ~np.isnan(gaps), link(family) == "identity"
-    view = getattr(encoding.transform, "kind", None)
-    sized = (
-        "row" in effects.rows
-        or bool(encoding.sizes and encoding.sized[0])
-        or 0 in family.held.values()
-        or view == "logs"
-    )
-    factors = effects.columns.get(FACTORS[1], np.zeros((len(labels[1]), 0)))[j]
-    if located:
-        scales = np.ones((len(i), 1)), np.sqrt(variance.mean(0))
-        standard = (gaps / np.sqrt(variance))[observed]
-        standard /= np.sqrt(np.mean(standard**2)) + 1e-30
-        shaped = not forms or not (
-            _off(np.sign(standard)) or _off(np.abs(standard) - (2 / np.pi) ** 0.5)
+        family, effects = self.encoding.family, self.encoding.effects
+        self.forms, self.located = family.closed_forms, link(family) == "identity"
+        self.view = getattr(self.encoding.transform, "kind", None)
+        # Whether a cell is a number, whose mean and variance say what it should be.
+        self.scalar = not (
+            self.seen.cell_shape
+            or isinstance(family.declaration, Levelled)
+            or (self.forms and not link(family))
         )
-        taken = (
-            np.c_[
-                np.ones(len(j)) * np.broadcast_to(encoding.scale, len(labels[1]))[j] * sized,
-                factors,
-            ]
-            / scales[1][:, None]
+        self.sized = (
+            "row" in effects.rows
+            or bool(self.encoding.sizes and self.encoding.sized[0])
+            or 0 in family.held.values()
+            or self.view == "logs"
         )
-    else:
-        margins = variance.mean(1, keepdims=True), variance.mean(0)
-        scales = tuple(np.sqrt(x + x.mean()) for x in margins)
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        some = Matrix(self._rows.values[:, self._columns], self._rows.fill)
+        return some.to_dense().values.astype(float)
+
+    @cached_property
+    def _moments(self) -> _Moments:
+        cells, at = self.cells, (self.i[:, None], self.j[None])
+        params = self.encoding.restore(self.params)
+        found = cell_moments(self.encoding, params, self.labels, at, self.encoded.covariates)
+        mean, variance, _ = np.broadcast_arrays(*found, cells)
+        if not np.isfinite(mean).all():  # a distribution with no mean is tested by its cells' ranks
+            mean, cells = 0 * cells, pd.DataFrame(cells).rank().to_numpy() - len(cells) / 2
+        known = bool(np.isfinite(variance).all() and variance.any())
+        return _Moments(cells, cells - mean, variance if known else np.ones(cells.shape), known)
+
+    @property
+    def dispersion(self) -> float:
+        if not (self.scalar and (own := self._moments).known):
+            return np.nan
+        return _dispersion(own.gaps, own.variance, self.labels[1][self.j], self.sized)
+
+    @cached_property
+    @_quiet()
+    def shaped(self) -> bool:
+        """Whether the spread and the shape are the family's."""
+        if not self.scalar or (not self.forms if self.located else self.seen.profile.binary):
+            return True
+        _, gaps, variance, known = self._moments
+        observed = ~np.isnan(gaps)
+        if self.located:
+            standard = (gaps / np.sqrt(variance))[observed]
+            standard /= np.sqrt(np.mean(standard**2)) + 1e-30
+            return not (_off(np.sign(standard)) or _off(np.abs(standard) - (2 / np.pi) ** 0.5))
         free = 1.0  # the share of each cell's variance that the fitted sizes leave to it
-        for name, margin, length in zip(LEVELS, margins, seen.shape[::-1], strict=True):
-            prior = effects.spreads.get(name, np.inf) ** -2.0 if encoding.sizes else np.inf
+        spreads, margins = self.encoding.effects.spreads, _margins(variance)
+        for name, margin, length in zip(LEVELS, margins, self.seen.shape[::-1], strict=True):
+            prior = spreads.get(name, np.inf) ** -2.0 if self.encoding.sizes else np.inf
             free = free - variance / (margin * length + prior + 1e-30)
         even = 1 / (variance + variance.mean())  # so that a few large cells do not hide the rest
         excess = ((gaps**2 - free * variance) * even)[observed]
-        shaped = not known or seen.profile.binary or not _off(excess, np.mean(variance * even))
-        taken = np.c_[np.full(len(j), sized), factors] * (margins[1] / scales[1])[:, None]
-        found = replace(found, spread=np.mean(variance / (scales[0] * scales[1]) ** 2))
-        found = (
-            replace(found, weights=margins[0][:, 0] / scales[0][:, 0])
-            if link(family) == "log"
-            else found
+        return not (known and _off(excess, np.mean(variance * even)))
+
+    def has_gaps(self) -> bool:
+        """Whether some column has several modes, beyond those that rounding gives it."""
+        rng = np.random.default_rng(0)
+        for column in self.cells.T[:_COLUMNS]:
+            column = column[~np.isnan(column)]
+            unrounded = column + resolution(column) * rng.random(len(column))
+            if modes(unrounded, 0, partial(kmeans, rng=rng)).any():
+                return True
+        return False
+
+    @cached_property
+    @_quiet()
+    def residuals(self) -> Residuals:
+        if not self.scalar:
+            return self._of_statistics()
+        profile, whole = self.seen.profile, np.prod(self.seen.shape, dtype=float)
+        sparse = profile.nonzero < _SPARSE * profile.observed and whole > len(self.i) * len(self.j)
+        if sparse and self.forms and not self.encoding.effects.beyond_levels:
+            return self._of_stored()
+        return self._of_reals() if self.located else self._of_counts()
+
+    def _of_statistics(self) -> Residuals:
+        """Each entry of a vector cell, or each statistic of a cell, standardised by column."""
+        cells, n = self.cells, len(self.i)
+        layers = np.moveaxis(cells, -1, 0) if self.seen.cell_shape else [cells]
+        if self.forms and not self.seen.cell_shape:
+            layers = [x + 0 * cells for x in self.forms.statistics(cells, self.encoding.units)]
+        kept = max(_CELLS // (n * len(layers)), 1)
+        values = np.stack([x[:, :kept] for x in layers], -1).reshape(n, -1)
+        spread = np.nanstd(values, 0) + np.nanstd(values) + 1e-30
+        values = (values - np.nanmean(values, 0)) / spread
+        none, values = np.zeros((values.shape[1], 0)), values.astype(np.float32)
+        return Residuals(values, self.i, np.ones(n), none, width=len(layers))
+
+    def _taken(self, level: Any, scale: np.ndarray) -> np.ndarray:
+        """The directions in which a row's own `level`, and its factors, move its residuals."""
+        none = np.zeros((len(self.labels[1]), 0))
+        factors = self.encoding.effects.columns.get(FACTORS[1], none)[self.j]
+        taken = np.c_[np.full(len(self.j), self.sized) * level, factors] * scale[:, None]
+        return taken[:, taken.any(0)]
+
+    def _of_reals(self) -> Residuals:
+        scale = np.sqrt(self._moments.variance.mean(0))
+        values = (self._moments.gaps / scale).astype(np.float32)
+        if self.view == "axes":  # on any other axes, unequal spreads are correlations
+            values = dct(values, norm="ortho")
+        level = np.broadcast_to(self.encoding.scale, len(self.labels[1]))[self.j]
+        taken = self._taken(level, 1 / scale)
+        even = self.view in ("ranks", "logs")  # in the sizes of the rows' residuals
+        return Residuals(values, self.i, np.ones(len(self.i)), taken, not even)
+
+    def _of_counts(self) -> Residuals:
+        cells, gaps, variance, _ = self._moments
+        margins, reach = _margins(variance), _reach(variance, cells)
+        rows, columns = (np.sqrt(x + x.mean()) for x in margins)
+        values = (gaps.clip(-reach, reach) / rows / columns).astype(np.float32)
+        weights = margins[0] / rows if link(self.encoding.family) == "log" else np.ones_like(rows)
+        taken, spread = self._taken(1, margins[1] / columns), variance / (rows * columns) ** 2
+        return Residuals(values, self.i, weights[:, 0], taken, spread=spread.mean())
+
+    def _of_stored(self) -> Residuals:
+        """Far more rows, and every column, of cells that are mostly 0."""
+        seen, graph = self.seen, self.ends[0] == self.ends[1]
+        count = seen.shape[0] * _STORED * (8 if graph else 1) // max(seen.profile.nonzero, 1)
+        rows, cells = seen.sampled(max(count, _SHORT))
+        cells = cells.to_sparse()
+        values = cells.holding(np.nan_to_num(cells.stored)).values
+        sized = bool(self.encoding.sizes or self.encoding.effects.rows)
+        i, j = values.tocoo().coords
+        mean = abs(values).sum(1)[i] * abs(values).sum(0)[j] / abs(values).sum()
+        values.data = values.data.clip(-(reach := mean + _reach(mean, values.data)), reach)
+        margins = [abs(values).sum(1 - axis) for axis in (0, 1)]
+        scales = [(x + x.mean()) ** -0.5 for x in margins]
+        weights, taken = (
+            x * scale if sized else scale for x, scale in zip(margins, scales, strict=True)
         )
-    dispersion = _dispersion(gaps, variance, labels[1][j], sized) if known else np.nan
-    if not located:
-        gaps = gaps.clip(-(reach := _reach(variance, cells)), reach)
-    values = (gaps / scales[0] / scales[1]).astype(np.float32)
-    if view == "axes":  # on any other axes, unequal spreads are correlations
-        values = dct(values, norm="ortho")
-    found = replace(
-        found,
-        values=values,
-        taken=taken[:, taken.any(0)],
-        located=located and view not in ("ranks", "logs"),  # which even out the rows' sizes
-        shaped=shaped,
-        dispersion=dispersion,
-    )
-    sparse = (
-        seen.profile.nonzero < _SPARSE * seen.profile.observed
-        and np.prod(seen.shape, dtype=float) > cells.size
-    )
-    return (
-        _sparse(found, seen, encoding, lines, ends[0] == ends[1])
-        if sparse and forms and not effects.beyond_levels
-        else found
-    )
+        values.data = (values.data * scales[0][i] * scales[1][j]).astype(np.float32)
+        values.eliminate_zeros()
+        taken = taken[:, None][:, :sized]
+        return Residuals(values, self.lines[0][rows], weights, taken)
 
 
-def _sparse(
-    found: Residuals, seen: Matrix, encoding: Encoding, lines: list, graph: bool
-) -> Residuals:
-    """The same with far more rows, and every column, of cells that are mostly 0."""
-    count = seen.shape[0] * _STORED * (8 if graph else 1) // max(seen.profile.nonzero, 1)
-    rows, cells = seen.sampled(max(count, _SHORT))
-    cells = cells.to_sparse()
-    values = cells.holding(np.nan_to_num(cells.stored)).values
-    sized, (i, j) = bool(encoding.sizes or encoding.effects.rows), values.tocoo().coords
-    mean = abs(values).sum(1)[i] * abs(values).sum(0)[j] / abs(values).sum()
-    values.data = values.data.clip(-(reach := mean + _reach(mean, values.data)), reach)
-    margins = [abs(values).sum(1 - axis) for axis in (0, 1)]
-    scales = [(x + x.mean()) ** -0.5 for x in margins]
-    weights, taken = (
-        x * scale if sized else scale for x, scale in zip(margins, scales, strict=True)
-    )
-    values = (
-        (sp.diags_array(scales[0]) @ values @ sp.diags_array(scales[1])).tocsr().astype(np.float32)
-    )
-    values.eliminate_zeros()
-    return replace(
-        found, values=values, rows=lines[0][rows], weights=weights, taken=taken[:, None][:, :sized]
-    )
+def samples(task: Task, solution: Solution) -> list[Sample]:
+    """That of each term that has cells to test."""
+    effects = solution.effects or [None] * len(task.encoded)
+    terms = zip(task.encoded, effects, solution.params, task.problem.ends, strict=True)
+    labels = solution.partition.labels
+    return [
+        Sample(x, fitted(x.encoding, own or ()), params, ends, [labels[end] for end in ends])
+        for x, own, params, ends in terms
+        if x.seen
+    ]
 
 
-def residuals(task: Task, solution: Solution) -> list[Residuals]:
-    """Those of each term that has cells to test."""
-    terms = enumerate(zip(task.encoded, task.problem.ends, strict=True))
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of empty columns
-        return [_term(encoded, ends, solution, i) for i, (encoded, ends) in terms if encoded.seen]
+def standing_out(found: Sequence[Sample], labels: Sequence[np.ndarray]) -> list[float]:
+    """The patterns of the term that has the most."""
+    each = (x.residuals.standing_out(labels[x.ends[0]]) for x in found)
+    return max(each, key=len, default=[])
 
 
-def standing_out(found: Sequence[Residuals], labels: Sequence[np.ndarray]) -> list[float]:
-    """Those of the term that has the most."""
-    return max((each.standing_out(labels[each.side]) for each in found), key=len, default=[])
-
-
+@_quiet()
 def dispersion(task: Task, solution: Solution) -> float:
     """The mean of the terms'."""
-    found = [each.dispersion for each in residuals(task, solution) if np.isfinite(each.dispersion)]
+    found = [own for x in samples(task, solution) if np.isfinite(own := x.dispersion)]
     return float(np.mean(found)) if found else float("nan")

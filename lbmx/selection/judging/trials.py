@@ -16,7 +16,7 @@ from lbmx.inference.partitions import Partition
 from lbmx.model.spec import CellSpec
 from lbmx.selection.descent import descend
 from lbmx.selection.greedy import Search, padded
-from lbmx.selection.judging.residuals import Residuals, residuals, resolution, standing_out
+from lbmx.selection.judging.residuals import Sample, resolution, samples, standing_out
 from lbmx.selection.merges import BlockSums
 from lbmx.selection.moves import LAP, LONG, LOOSE, Explorer, Sizes, ranked
 from lbmx.selection.solution import Solution, conclude
@@ -52,14 +52,13 @@ class Trial:
     @cached_property
     def search(self) -> Search:
         def tick() -> object:
-            best = " x ".join(map(str, search.best.sizes)) if search.solutions else "none yet"
-            return self.tick(f"Searching: {len(search.solutions)} sizes visited, best {best}")
+            best = " x ".join(map(str, self.best.sizes)) if self.best else "none yet"
+            return self.tick(f"Searching: {len(self.search.solutions)} sizes visited, best {best}")
 
         pad = partial(padded, least=4 if self.task.problem.walked else 8)
         explorer = Explorer(self.task, self.rng, tick, pad)
         explorer.starts.kind = self.init if self.init in KINDS else "mixed"
-        search = Search(explorer, self.allowed, "icl")
-        return search
+        return Search(explorer, self.allowed, "icl")
 
     @property
     def explorer(self) -> Explorer:
@@ -77,7 +76,7 @@ class Trial:
         """Whether the best solution so far fits the cells."""
         if self.best is None:
             return False
-        found = residuals(self.task, self.best)
+        found = samples(self.task, self.best)
         self.shaped, partition = all(each.shaped for each in found), self.best.partition
         self.fits = self.shaped and not standing_out(found, partition.labels)
         if self.fits and (self._only_shapes(partition) or self._slices_levels(partition)):
@@ -86,7 +85,7 @@ class Trial:
 
     def shaped_at(self, partition: Partition) -> bool:
         """Whether the residuals of some clusters have the family's spread and shape."""
-        return all(each.shaped for each in residuals(self.task, self._solution(partition, LAP)))
+        return all(each.shaped for each in samples(self.task, self._solution(partition, LAP)))
 
     def _solution(self, partition: Partition, steps: int) -> Solution:
         """The fit from some labels, which need not hold those that are known."""
@@ -134,13 +133,16 @@ class Trial:
                 return True
         return False
 
-    @cached_property
+    @property
     def unclustered_icl(self) -> float:
         """Where K is given, the ICL of the rows' effects or factors with no clusters; else -inf."""
         own = any(x.n_factors or "row" in x.effects for x in self.cells)
-        if self.allowed[0][0] == 1 or not (own and self.best):
-            return -np.inf
-        partition = self.best.partition
+        return self._together_icl if self.allowed[0][0] > 1 and own and self.best else -np.inf
+
+    @cached_property
+    def _together_icl(self) -> float:
+        """It rests on the columns' clusters alone, so that the first solution's will do."""
+        partition = self.search.best.partition
         together = self.explorer.table(partition.relabel(0, 0 * partition.labels[0], 1))
         *_, pooled = max(
             (table.icl(), -i, table)
@@ -172,18 +174,19 @@ class Trial:
         self.paths.append(descend(problem, run.partition, 1, explorer.tick))
 
     @cached_property
-    def _unclustered(self) -> list[Residuals]:
+    def _unclustered(self) -> list[Sample]:
         """The residuals of one cluster of rows, from which any level's own means can be taken."""
         partition = (
             self.paths[0][0].partition("merged") if self.paths else self.search.best.partition
         )
-        return residuals(
+        return samples(
             self.task, self._solution(partition.relabel(0, 0 * partition.labels[0], 1), LAP)
         )
 
     def rank(self, most: int, spread: bool = False) -> int:
         """The rank of what the first term has beside noise, if it is `most` or less; or else 0."""
-        return self._unclustered[0].rank(np.zeros(self.task.problem.lengths[0], int), most, spread)
+        together = np.zeros(self.task.problem.lengths[0], int)
+        return self._unclustered[0].residuals.rank(together, most, spread)
 
     def explains(self, partition: Partition) -> bool:
         """Whether some clusters leave no pattern."""

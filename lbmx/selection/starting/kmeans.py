@@ -4,11 +4,11 @@ On NumPy arrays it runs on the host, where a new shape costs no compilation. On 
 be traced, as the Gaussian mixture's pure function needs.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
+
+from lbmx.data.arrays import by_item, libraries, repeat
 
 _ROUNDS = 12
 
@@ -26,21 +26,13 @@ def candidates(size: int) -> int:
     return 2 + int(2 * np.log(size))
 
 
-def _while(traced: bool, going: Callable, step: Callable, state: tuple) -> tuple:
-    if traced:
-        return jax.lax.while_loop(lambda x: going(*x), lambda x: step(*x), state)
-    while going(*state):
-        state = step(*state)
-    return state
-
-
 def find_centres(points: Any, first: Any, draws: Any, live: Any = True) -> Any:
     """The centres of the best of several tries: greedy k-means++, then Lloyd's steps.
 
     Each try begins at the point numbered in `first`. The uniform `draws`, shaped (centres - 1,
     tries, candidates, 1), pick its other centres. Only the centres marked in `live` take points.
     """
-    xp, traced = points.__array_namespace__(), isinstance(points, jax.Array)
+    xp, _ = libraries(points)
     norms, tries, slots = (points**2).sum(1), xp.arange(len(first)), xp.arange(len(draws) + 1)
     barred = xp.where(xp.asarray(live), 0, xp.inf).astype(points.dtype).reshape(-1, 1)
 
@@ -48,7 +40,7 @@ def find_centres(points: Any, first: Any, draws: Any, live: Any = True) -> Any:
         """Of a few points drawn by squared distance, keep the one that helps most."""
         ladder = gaps.cumsum(1)
         marks = draws[k - 1] * ladder[:, None, -1:]
-        if traced:
+        if xp is not np:
             steps = (ladder[:, None] < marks).sum(2)
         else:
             steps = np.array(list(map(np.searchsorted, ladder, marks[..., 0])))
@@ -75,29 +67,18 @@ def find_centres(points: Any, first: Any, draws: Any, live: Any = True) -> Any:
 
     gaps = xp.maximum(nearness(points, points[first]) + norms, 0)
     state = 1, points[first][:, None].repeat(len(slots), 1), gaps
-    centres = _while(traced, lambda k, *_: k < len(slots), seed, state)[1]
-    unknown = xp.full(len(first), xp.inf, points.dtype)
-    _, centres, _, inertia, _ = _while(
-        traced, improving, lloyd, (0, centres, *measure(centres), unknown)
-    )
+    centres = repeat(xp, lambda x: x[0] < len(slots), lambda x: seed(*x), state)[1]
+    start: tuple = 0, centres, *measure(centres), xp.full(len(first), xp.inf, points.dtype)
+    _, centres, _, inertia, _ = repeat(xp, lambda x: improving(*x), lambda x: lloyd(*x), start)
     return centres[inertia.argmin()]
-
-
-def pose(points: np.ndarray, size: int, rng: np.random.Generator, tries: int = 3) -> tuple:
-    """The arguments of `solve`, with all that is random already drawn."""
-    most = max(600, 100 * size)
-    sample = points[rng.choice(len(points), most, replace=False)] if len(points) > most else points
-    first = rng.integers(len(sample), size=tries)
-    draws = rng.random((size - 1, tries, candidates(size), 1))
-    return points, np.asfortranarray(sample), first, draws  # in the order that products read
-
-
-def solve(points: Any, sample: Any, first: Any, draws: Any) -> Any:
-    return nearness(points, find_centres(sample, first, draws)).argmin(0)
 
 
 def kmeans(points: np.ndarray, size: int, rng: np.random.Generator, tries: int = 3) -> np.ndarray:
     """Labels from the best of several tries by inertia, each fitted on a sample of the points."""
     if size == 1 or not points.size:
         return np.zeros(len(points), int)
-    return solve(*pose(points, size, rng, tries))
+    most = max(600, 100 * size)
+    sample = points[rng.choice(len(points), most, replace=False)] if len(points) > most else points
+    first = rng.integers(len(sample), size=tries)
+    draws = rng.random((size - 1, tries, candidates(size), 1))
+    return nearness(points, find_centres(by_item(sample), first, draws)).argmin(0)
