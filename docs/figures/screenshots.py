@@ -43,15 +43,15 @@ def take(path: Path, browser: Any) -> None:
         box = page.locator('.stage .nsewdrag[data-subplot="xy"]').bounding_box()
         page.mouse.move(box["x"] + across * box["width"], box["y"] + down * box["height"])
 
-    page.locator("aside li").filter(has_text="GNLY").get_by_role("button").first.click()
-    page.evaluate("top => scrollTo(0, top)", top)
+    page.locator("aside li").filter(has_text="CD79A").get_by_role("button").first.click()
+    point(0, -0.1)  # off the matrix and the links
     save(page, "explorer")
 
-    page.get_by_role("combobox", name="Search by name").fill("CD79A")
+    page.get_by_role("combobox", name="Search by name").fill("GNLY")
     page.keyboard.press("Enter")
     page.locator("aside").get_by_role("button", name="Zoom to it").click()
     page.get_by_label("Colour").select_option("Log of the values")
-    point(0.5, 0.56)
+    point(0.5, 0.8)
     save(page, "explorer-search")
 
 
