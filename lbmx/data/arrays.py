@@ -80,7 +80,9 @@ def cast(arrays: Any) -> Any:
     )
 
 
-def one_hot(labels: np.ndarray, size: int) -> np.ndarray:
+def one_hot(labels: Any, size: int) -> Any:
+    if libraries(labels)[0] is not np:
+        return jax.nn.one_hot(labels, size)
     marks = np.zeros((*np.shape(labels), size), np.float32)
     np.put_along_axis(marks, np.asarray(labels)[..., None], 1, -1)
     return marks

@@ -20,9 +20,20 @@ KEPT_PROGRAMS = 128
 _FEW_MAPS = {"xla_cpu_parallel_codegen_split_count": 4}
 
 
-def on_cpu() -> bool:
+IN_THE_HOST = ("cpu",)  # the platforms whose memory is the host's
+
+
+def platform() -> str:
     device = jax.default_device.value or jax.default_backend()
-    return getattr(device, "platform", device) == "cpu"
+    return getattr(device, "platform", device)
+
+
+def remote() -> bool:
+    """Whether the device has a memory of its own, so that work on large arrays should stay there.
+
+    A CPU would compile that work for longer than NumPy takes to do it.
+    """
+    return platform() not in IN_THE_HOST
 
 
 def _jit(function: Callable, numbers: tuple, names: tuple, options: dict | None = None) -> Any:
@@ -94,7 +105,7 @@ def jit(
             leaves, structure = jax.tree.flatten(list(given.values()))
             if not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
                 forms = tuple(given), structure, tuple(map(_form, leaves))
-                kind = on_cpu(), places, fixed, forms, jax.enable_x64.value
+                kind = platform() == "cpu", places, fixed, forms, jax.enable_x64.value
                 try:
                     return _program(function, static_argnums, names, quick, kind)(
                         *arguments, **named

@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 import scipy.sparse as sp
 
-from lbmx.data import memory
+from lbmx.data import memory, operators
+from lbmx.data.arrays import libraries
+from lbmx.data.compiling import jit, platform, remote
 
 # Entries at a time, so that temporaries stay in the cache; and where each piece has a cost.
 _RUN, _PIECE = 2**16, 2**20
@@ -39,6 +42,24 @@ class Profile(NamedTuple):
     @property
     def binary(self) -> bool:
         return self.counts and self.high <= 1
+
+
+def _summary(run: Any, seen: Any = True) -> list:
+    """Of the values that are `seen`: those not 0, the mean, the squares about it, and the range.
+
+    The last entry says whether all are whole.
+    """
+    xp, _ = libraries(run)
+    mean = xp.mean(run, dtype=np.float64, where=seen)
+    centred = run - mean if seen is True else xp.where(seen, run - mean, 0)
+    low, high = xp.min(run, where=seen, initial=np.inf), xp.max(run, where=seen, initial=-np.inf)
+    whole = xp.all(run == xp.rint(run), where=seen)
+    return [xp.count_nonzero((run != 0) & seen), mean, xp.vdot(centred, centred), low, high, whole]
+
+
+@jit()
+def _summary_on_device(run: Any) -> Any:
+    return jax.numpy.array([(seen := run == run).sum(), *_summary(run, seen)], float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +109,11 @@ class Matrix:
         """Where the rows at hand begin in the whole matrix."""
         return 0
 
+    @property
+    def offloaded(self) -> bool:
+        """Whether passes over the cells are made on the device. They need float64, unlike a fit."""
+        return self.size > operators.SMALL and remote() and platform() != "tpu"
+
     def gather(self, part: np.ndarray) -> np.ndarray:
         """Join, along the first axis, what each holder of rows has found."""
         return part
@@ -109,10 +135,10 @@ class Matrix:
         """The same cells with other values: `function(rows)` gives those of any run of rows."""
         return self.holding(function(self))
 
-    def _runs(self) -> Iterator[tuple[int, np.ndarray]]:
+    def _runs(self, length: int = _RUN) -> Iterator[tuple[int, np.ndarray]]:
         """The stored values in flat runs, each with its offset."""
         flat = self.stored.reshape(-1)
-        return ((start, flat[start : start + _RUN]) for start in range(0, flat.size, _RUN))
+        return ((start, flat[start : start + length]) for start in range(0, flat.size, length))
 
     def positions(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of every stored cell; they broadcast against each other."""
@@ -155,29 +181,31 @@ class Matrix:
             self, values=sp.csr_array((self.values[kept], index), self.values.shape), fill=fill
         )
 
+    def _summaries(self) -> list[list]:
+        """For each run, its length, its observed values and their `_summary`."""
+        if self.offloaded:
+            *whole, last = (run for _, run in self._runs(_PIECE))
+            full = np.pad(last, (0, _PIECE - len(last)), constant_values=np.nan)  # for one program
+            with jax.enable_x64(True):
+                found = jax.device_get(list(map(_summary_on_device, [*whole, full])))
+            return [[len(run), *x] for run, x in zip([*whole, last], found, strict=True)]
+        runs = ((run, np.isnan(run)) for _, run in self._runs())
+        seen = ((len(run), run[~gaps] if gaps.any() else run) for run, gaps in runs)
+        return [[n, len(x), *(_summary(x) if len(x) else [0] * 6)] for n, x in seen]
+
     @cached_property
+    @np.errstate(invalid="ignore", over="ignore")
     def profile(self) -> Profile:
-        table: list[list[Any]] = [[self.zeros, 0, 0, 0, 0, 0, 0, 1]]
-        for _, run in self._runs():
-            gaps = np.isnan(run)
-            seen = run[~gaps] if gaps.any() else run
-            row = [seen.size, np.count_nonzero(seen != 0), run.size - seen.size, 0, 0, 0, 0, 1]
-            if seen.size:
-                with np.errstate(invalid="ignore", over="ignore"):
-                    mean = seen.mean(dtype=np.float64)
-                    spread = np.vdot(centred := seen - mean, centred) / seen.size
-                whole = table[-1][-1] and (seen == np.rint(seen)).all()
-                row[3:] = mean, spread, seen.min(), seen.max(), whole
-            table.append(row)
-        count, nonzero, gaps, mean, spread, low, high, whole = self.gather(np.array(table, float)).T
-        if not count.any():
-            return Profile(0, 0, int(gaps.sum()), 0.0, 0.0, 0.0, 0.0, True)
-        with np.errstate(invalid="ignore", over="ignore"):
-            centre = np.average(mean, weights=count)
-            variance = np.average(spread + (mean - centre) ** 2, weights=count)
-        totals = int(count.sum()), int(nonzero.sum()), int(gaps.sum())
-        extremes = low[count > 0].min(), high[count > 0].max()
-        return Profile(*totals, float(centre), float(variance), *extremes, bool(whole.all()))
+        zeros = [self.zeros, self.zeros, 0, 0, 0, 0, 0, 1]
+        table = self.gather(np.array([zeros, *self._summaries()], float))
+        gaps = int(table[:, 0].sum() - table[:, 1].sum())
+        _, count, nonzero, mean, squares, low, high, whole = table[table[:, 1] > 0].T
+        if not len(count):
+            return Profile(0, 0, gaps, 0.0, 0.0, 0.0, 0.0, True)
+        centre = float(np.average(mean, weights=count))
+        variance = float(np.average(squares / count + (mean - centre) ** 2, weights=count))
+        totals = int(count.sum()), int(nonzero.sum()), gaps
+        return Profile(*totals, centre, variance, low.min(), high.max(), bool(whole.all()))
 
     @property
     def mostly_missing(self) -> bool:

@@ -46,7 +46,8 @@ class _HurdleLogNormal(dist.Distribution):
 
 
 def _logs(values: np.ndarray) -> np.ndarray:
-    return np.log(np.where(values > 0, values, 1))
+    xp, _ = libraries(values)
+    return xp.log(xp.where(values > 0, values, 1))
 
 
 def _of_logs(params: Params) -> Params:

@@ -88,7 +88,8 @@ class _Vectors(ClosedForms):
         return Units(centre, self._scale(covariance + np.diag(constant * stand_in)))
 
     def statistics(self, values: np.ndarray, units: Units) -> Iterable[np.ndarray]:
-        standard = np.tensordot(np.linalg.inv(units.scale), values - units.centre, (1, -1))
+        xp, _ = libraries(values)
+        standard = xp.tensordot(np.linalg.inv(units.scale), values - units.centre, (1, -1))
         yield from standard
         yield from (standard[a] * standard[b] for a, b in zip(*self._pairs, strict=True))
 

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from lbmx.data.arrays import cast, float_type, one_hot
-from lbmx.data.compiling import jit, on_cpu
+from lbmx.data.compiling import jit, platform, remote
 from lbmx.data.operators.sparse import Sparse
 from lbmx.inference.engine import Engine, Sampler
 from lbmx.inference.partitions import Partition
@@ -72,7 +72,7 @@ class Run:
 
     @cached_property
     def partition(self) -> Partition:
-        if isinstance(self.held, State) or on_cpu():  # where `state` copies nothing
+        if isinstance(self.held, State) or not remote():  # where `state` copies nothing
             labels = [np.asarray(each).argmax(1) for each in self.state.memberships]
         else:
             found = _labels(self.held.batch.memberships, self.held.place)
@@ -218,6 +218,11 @@ class Driver:
     def on_host(self) -> bool:
         return self.problem.on_host
 
+    @cached_property
+    def remote(self) -> bool:
+        """Whether moves are made on the device too, and only their labels come to the host."""
+        return remote() and not self.on_host
+
     def _eager(self, engine: Engine) -> bool:
         # A subclass of an engine may use JAX, so each must say for itself that it needs none.
         return self.on_host and vars(type(engine)).get("eager", False)
@@ -232,7 +237,7 @@ class Driver:
             return 1  # nothing is shared between starts
         # A CPU's sparse product gains little from more columns, and a start that has converged
         # still costs its share.
-        if on_cpu() and all(type(x) is Sparse and not x.small for x in operators):
+        if platform() == "cpu" and all(type(x) is Sparse and not x.small for x in operators):
             return 2 if max(capacity) <= _NARROW else 1
         if not self.heavy(capacity):
             return _WIDTH

@@ -73,3 +73,11 @@ def confusion(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
 def best_match(agreement: np.ndarray) -> np.ndarray:
     """The column for each row, one to one, with the most agreement. Ties keep their numbers."""
     return linear_sum_assignment(agreement + 1e-9 * np.eye(*agreement.shape), maximize=True)[1]
+
+
+def padded(sizes: tuple[int, ...], least: int = 8) -> tuple[int, ...]:
+    """The few capacities for which a search compiles: powers of 2, and from 48 on, their means."""
+    powers = (max(least, 1 << (size - 1).bit_length()) for size in sizes)
+    return tuple(
+        3 * k // 4 if 32 < size <= 3 * k // 4 else k for size, k in zip(sizes, powers, strict=True)
+    )

@@ -1,18 +1,21 @@
-"""Sums of the cells' statistics by cluster, brought to the host."""
+"""Sums of the cells' statistics by cluster."""
 
 from typing import Any
 
 import numpy as np
 
+from lbmx.data.arrays import libraries
 from lbmx.data.operators import multiply
 from lbmx.model.cells.products import ProductCells
 
 
-def projected_statistics(cells: ProductCells, axis: int, other: np.ndarray) -> np.ndarray:
-    """(n, M, L): each row's (axis 0) or column's statistics, times `other`."""
-    stored, background = multiply(cells.operator, axis, other), np.asarray(cells.background)
-    total = background[:, None] * (np.asarray(cells.sizes[1 - axis]) @ other)
-    result = np.multiply.outer(np.asarray(cells.sizes[axis]), total.astype(stored.dtype))
+def projected_statistics(cells: ProductCells, axis: int, other: Any) -> Any:
+    """(n, M, L): each row's (axis 0) or column's statistics times `other`, where that lies."""
+    stored, xp = multiply(cells.operator, axis, other), libraries(other)[0]
+    total = xp.asarray(cells.background)[:, None] * (xp.asarray(cells.sizes[1 - axis]) @ other)
+    result = xp.asarray(cells.sizes[axis])[:, None, None] * total.astype(stored.dtype)
+    if xp is not np:
+        return result.at[:, -stored.shape[1] :].add(stored)
     result[:, -stored.shape[1] :] += stored
     return result
 

@@ -16,7 +16,7 @@ from lbmx.inference.doubt import temperatures
 from lbmx.inference.driver import Run
 from lbmx.inference.engine import Engine, Sampler
 from lbmx.inference.information import wald_draws
-from lbmx.inference.partitions import Partition
+from lbmx.inference.partitions import Partition, padded
 from lbmx.inference.problem import Problem
 from lbmx.inference.sampling import Draws, sample, schedule
 from lbmx.inference.state import State
@@ -24,7 +24,7 @@ from lbmx.model.proportions import Proportions
 from lbmx.model.solvers.updates import solver
 from lbmx.selection import hierarchy
 from lbmx.selection.criteria import NAMES
-from lbmx.selection.greedy import Search, padded
+from lbmx.selection.greedy import Search
 from lbmx.selection.hierarchy import Hierarchy
 from lbmx.selection.judging.judge import Verdict, judge
 from lbmx.selection.judging.residuals import dispersion

@@ -21,14 +21,6 @@ _SCREEN, _GLANCE = 15, 4  # iterations for a candidate; where they are costly, f
 _NEGLIGIBLE = 1e-3  # of the criterion's range: a round that gains less ends a costly search
 
 
-def padded(sizes: Sizes, least: int = 8) -> Sizes:
-    """The few capacities for which a search compiles: powers of 2, and from 48 on, their means."""
-    powers = (max(least, 1 << (size - 1).bit_length()) for size in sizes)
-    return tuple(
-        3 * k // 4 if 32 < size <= 3 * k // 4 else k for size, k in zip(sizes, powers, strict=True)
-    )
-
-
 @dataclass
 class Search:
     """Keeps the best solution at every size visited. `allowed` has each side's sizes, in order."""

@@ -8,7 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from lbmx.data.arrays import one_hot
-from lbmx.inference.partitions import Partition
+from lbmx.data.compiling import jit
+from lbmx.inference.partitions import Partition, padded
 from lbmx.inference.problem import Problem
 from lbmx.model.cells.products import ProductCells
 from lbmx.model.proportions import Proportions
@@ -55,6 +56,13 @@ def _graph_change(
     return new - (touching[:, a] + touching[:, b] - twice)
 
 
+@jit(2)
+def _sums_on_device(problem: Problem, labels: tuple, capacity: tuple[int, ...]) -> list:
+    marks = list(map(one_hot, labels, capacity))
+    terms = zip(problem.parts, problem.ends, strict=True)
+    return [cells.statistics(0, cells.project(0, marks[b]), marks[a]) for cells, (a, b) in terms]
+
+
 @dataclass(frozen=True, eq=False)
 class BlockSums:
     """The block sums of a partition, after the merges that `groups` records."""
@@ -72,6 +80,15 @@ class BlockSums:
             block_sums(cast(ProductCells, cells), marks[a], marks[b])
             for cells, (a, b) in zip(problem.parts, problem.ends, strict=True)
         )
+        return cls.given(problem, partition, sums)
+
+    @classmethod
+    def on_device(cls, problem: Problem, partition: Partition) -> "BlockSums":
+        """With sums in the precision of the fit, which is enough to propose moves."""
+        sizes = partition.sizes
+        found = _sums_on_device(problem, partition.labels, padded(sizes))
+        terms = zip(found, problem.ends, strict=True)
+        sums = tuple(np.asarray(x, float)[:, : sizes[a], : sizes[b]] for x, (a, b) in terms)
         return cls.given(problem, partition, sums)
 
     @classmethod

@@ -73,7 +73,8 @@ class Explorer:
         )
 
     def table(self, partition: Partition) -> BlockSums:
-        return BlockSums.of(self.task.proposal, partition)
+        make = BlockSums.on_device if self.proposal.remote else BlockSums.of
+        return make(self.task.proposal, partition)
 
     def capacity(self, sizes: Sizes, driver: Driver | None = None) -> Sizes:
         """The number of clusters in which a size is fitted. The host needs no padding."""
@@ -102,9 +103,9 @@ class Explorer:
 
     def split(self, partition: Partition, side: int, embedded: bool = False) -> Splits:
         if not embedded:
-            return splits.by_likelihood(self.task.proposal, partition, side, self.rng)
+            return splits.by_likelihood(self.proposal, partition, side, self.rng)
         points = self.starts.points(side, max(partition.sizes) + 2, unit=self.task.counts)
-        return splits.by_embedding(self.task.proposal, partition, side, points, self.rng)
+        return splits.by_embedding(self.proposal, partition, side, points, self.rng)
 
     def grow(self, partition: Partition, sizes: Sizes, embedded: bool = False) -> Partition:
         """Split the most promising clusters, each once at most, towards `sizes`."""
@@ -310,6 +311,9 @@ class Explorer:
         if any(prior.linked for prior in self.task.problem.priors):
             # Clusters that show only through such a prior fade away under the proposal's.
             leads += [self.starts.mixed(i, sizes) for i in range(1 if heavy else 3)]
+        if heavy:  # the model's own steps need more memory than any before them
+            del best, runs
+            self.starts.embeddings.clear()
         runs = self._climb(self.driver, self.lift(leads), sizes)
         patience = 0 if heavy or self.task.summable else min(patience, 1)
         return self.polish(self.driver, ranked(runs)[0], patience), runs

@@ -49,7 +49,7 @@ def test_every_placement_gives_one_history(case, monkeypatch):
     monkeypatch.setattr(operators, "SMALL", 0)
     monkeypatch.setattr(sparse, "SMALL_SPARSE", 0)
     histories, programs = zip(*found, fit("vem"), strict=True)
-    between = {"_product"} if compiling.on_cpu() else {"_product", "advance_batch"}
+    between = {"_product"} | ({"advance_batch"} if compiling.remote() else set())
     assert programs == (set(), {"advance_batch"}, between)
     assert np.ptp(histories[0]) > 0.1
     np.testing.assert_allclose(histories[1:], [histories[0]] * 2, atol=0.02)

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from lbmx.data.arrays import aligned, einsum, float_type, libraries, pytree, signs
-from lbmx.data.compiling import jit, on_cpu
+from lbmx.data.compiling import jit, remote
 from lbmx.data.operators.sparse import Sparse
 
 SMALL = 2**23  # numbers
@@ -128,7 +128,7 @@ def small(operator: Any) -> bool:
 
 def in_host_memory(operator: Any) -> bool:
     """Whether the cells lie whole in the host's memory, so that fetching a product is free."""
-    return on_cpu() and type(_stored(operator)) in (Dense, Sparse)
+    return not remote() and type(_stored(operator)) in (Dense, Sparse)
 
 
 _LAST_PRODUCTS = WeakKeyDictionary[Any, tuple]()

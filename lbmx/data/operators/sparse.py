@@ -90,20 +90,25 @@ def to_bands(layers: list[Any], dtype: Any) -> CSR:
     with np.errstate(invalid="ignore"):
         if all(np.array_equal(layer.data.astype(np.uint8), layer.data) for layer in layers):
             dtype = np.uint8
-    parts, index = [], np.uint16 if width < 2**16 else np.int32
+    # The system gets one large array back once it is freed, but the heap would keep many smaller.
+    index, ends = np.uint16 if width < 2**16 else np.int32, [0]
+    values, columns = np.empty(entries, dtype), np.empty(entries, index)
+    counts = np.empty((bands, rows), np.int32)
     for b in range(bands):
         band = interleave([layer[:, b::bands] for layer in layers] if bands > 1 else layers)
-        parts.append((band.data.astype(dtype), band.indices.astype(index), np.diff(band.indptr)))
-    length = padded_length(max(int((own + -own % chunk).sum()) for *_, own in parts))
+        ends.append(ends[b] + band.nnz)
+        at, counts[b] = slice(*ends[b:]), np.diff(band.indptr)
+        values[at], columns[at] = band.data, band.indices
+    length = padded_length(max(int((own + -own % chunk).sum()) for own in counts))
     slabs = 1 << (length // _SLAB).bit_length() >> 1 or 1
     length += -length % (slabs * chunk)
     _check_length(bands * length)
     data, indices = aligned((bands, length), dtype), aligned((bands, length), index)
     indptr, indices[:] = aligned((bands, rows + 1), np.int32), width
-    for b in range(bands):
-        values, columns, own = parts.pop(0)
+    for b, own in enumerate(counts):
+        at = slice(ends[b], ends[b + 1])
         real = np.tile([True, False], rows).repeat(np.c_[own, -own % chunk].ravel())
-        data[b, : len(real)][real], indices[b, : len(real)][real] = values, columns
+        data[b, : len(real)][real], indices[b, : len(real)][real] = values[at], columns[at]
         indptr[b] = b * length + np.r_[0, np.cumsum(own + -own % chunk)]
     tops, span = _slabs(indptr - indptr[:, :1], length, slabs)
     return CSR(data.ravel(), indices.ravel(), indptr.ravel(), tops, span, bands, chunk)  # type: ignore[arg-type]

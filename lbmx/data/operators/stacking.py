@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from lbmx.data.arrays import aligned, float_type
+from lbmx.data.arrays import aligned, float_type, libraries
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import SMALL, Dense, Operator, PlusLowRank, small
 from lbmx.data.operators.sparse import (
@@ -102,10 +104,10 @@ def stack_statistics(
         values, seen = piece.stored, None
         if not complete:
             rows, columns = piece.positions()
-            gaps = np.isnan(values)
+            gaps = (xp := libraries(values)[0]).isnan(values)
             seen = ~gaps.any(-1) if matrix.cell_shape else ~gaps
-            values = np.where(gaps, 0, values)
-            exposure = sizes[0][piece.first_row :][rows] * sizes[1][columns]
+            values = xp.where(gaps, 0, values)
+            exposure = xp.asarray(sizes[0][piece.first_row :][rows]) * sizes[1][columns]
             exposure = exposure * exposed(piece) if exposed else exposure
             yield exposure * (seen - values.dtype.type(background[0]))
         for statistic, offset in zip(statistics(values), background[1:], strict=True):
@@ -145,11 +147,28 @@ def _stack(
         return Streamed(Layers(matrix, held), depth, entries)
     if matrix.sparse:
         return placement.sparse(matrix, held(matrix))
+    if matrix.offloaded and type(placement) is Placement:
+        return Dense(_stack_on_device(matrix, held, depth))
     dense = aligned((matrix.height, depth, d), dtype)
     for rows, piece in matrix.pieces(short=True):
         for m, layer in enumerate(layers(piece)):
             dense[rows, m] = layer
     return placement.dense(matrix, dense)
+
+
+@partial(jax.jit, donate_argnums=0)
+def _written(stack: Any, layers: list, first: Any) -> Any:
+    return jax.lax.dynamic_update_slice_in_dim(stack, jnp.stack(layers, 1), first, 0)
+
+
+def _stack_on_device(matrix: Matrix, layers: Callable[[Matrix], list], depth: int) -> Any:
+    """The cells are sent once, and their statistics are found there as on the host, in float64."""
+    stack = jnp.zeros((matrix.height, depth, matrix.shape[1]), float_type())
+    for rows, piece in matrix.pieces():
+        with jax.enable_x64(True):
+            found = layers(piece.holding(jnp.asarray(piece.stored).astype(float)))
+        stack = _written(stack, found, rows.start).block_until_ready()  # or all would be queued
+    return stack
 
 
 def stack_shifted(

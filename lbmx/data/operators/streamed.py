@@ -109,6 +109,7 @@ class StreamedMatrix(Matrix):
     shape = property(lambda self: tuple(map(int, self.data.shape)))
     height = property(lambda self: self.shape[0])
     cell_shape = property(lambda self: ())
+    offloaded = property(lambda self: False)
     sparse = property(lambda self: self.sample_row.sparse)
 
     def _then(self, step: Callable[[Matrix], Matrix]) -> Any:
@@ -129,7 +130,7 @@ class StreamedMatrix(Matrix):
     def like(self, values: np.ndarray) -> Matrix:
         return Matrix(values)
 
-    def _runs(self) -> Iterator[tuple[int, np.ndarray]]:
+    def _runs(self, length: int = 0) -> Iterator[tuple[int, np.ndarray]]:
         return (run for _, piece in self.pieces() for run in piece._runs())
 
     def first(self, wrong: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float] | None:

@@ -12,10 +12,10 @@ import numpy as np
 from lbmx import families
 from lbmx.constants import ROWS_IN_A_CLUSTER, SLACK, STANDARD_ERRORS
 from lbmx.engines import VEM
-from lbmx.inference.partitions import Partition
+from lbmx.inference.partitions import Partition, padded
 from lbmx.model.spec import CellSpec
 from lbmx.selection.descent import descend
-from lbmx.selection.greedy import Search, padded
+from lbmx.selection.greedy import Search
 from lbmx.selection.judging.residuals import Sample, resolution, samples, standing_out
 from lbmx.selection.merges import BlockSums
 from lbmx.selection.moves import LAP, LONG, LOOSE, Explorer, Sizes, ranked

@@ -14,14 +14,14 @@ from scipy.special import entr, rel_entr, softmax
 from lbmx.data.arrays import one_hot
 from lbmx.data.timed import Grid
 from lbmx.inference.driver import Driver
-from lbmx.inference.partitions import Partition, best_match
+from lbmx.inference.partitions import Partition, best_match, padded
 from lbmx.inference.problem import Problem
 from lbmx.model.effects.lasting import with_lasting
 from lbmx.model.effects.values import LEVELS
 from lbmx.model.encoding import Encoding
 from lbmx.model.sums import projected_statistics
 from lbmx.selection.dataset import Dataset
-from lbmx.selection.greedy import Search, padded
+from lbmx.selection.greedy import Search
 from lbmx.selection.judging.trials import Trial
 from lbmx.selection.starting.kmeans import kmeans
 from lbmx.selection.starting.spectral import Residuals

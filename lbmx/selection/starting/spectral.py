@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lbmx.data.arrays import libraries, pytree
-from lbmx.data.compiling import jit
+from lbmx.data.compiling import jit, remote
 from lbmx.data.operators import multiply, small
 from lbmx.inference.problem import Problem
 from lbmx.model.cells.products import ProductCells
@@ -97,19 +97,39 @@ def _principal(joined: Any, gram: Any, width: int) -> tuple[np.ndarray, np.ndarr
     return (vectors * inverse).astype(gram.dtype), singular.astype(gram.dtype)
 
 
+def _nearby(noise: Any, near: Any) -> Any:
+    """A start on another embedding's directions, with a little of every other direction."""
+    xp, near = libraries(near)[0], near[:, 0, : noise.shape[1]]
+    near = near / xp.maximum(xp.linalg.norm(near, axis=0), 1e-30)
+    return noise * (0.1 / len(noise) ** 0.5) + _widened(near, noise.shape[1])
+
+
+def _widened(matrix: Any, width: int) -> Any:
+    return libraries(matrix)[0].pad(matrix, ((0, 0), (0, max(width - matrix.shape[1], 0))))
+
+
+def _coordinates(factors: list[tuple[Any, Any]], width: int) -> Any:
+    found = [_widened(tall @ turn, width) for tall, turn in factors]
+    return libraries(found[0])[0].stack(found, 1)
+
+
+_coordinates_on_device = jit(1)(_coordinates)
+
+
 def embed(
     problem: Problem,
     parts: list[ProductCells],
     rank: int,
     rng: np.random.Generator,
-    near: np.ndarray | None = None,
-) -> list[np.ndarray]:
+    near: Any = None,
+) -> list[Any]:
     """For each side, (n, directions, `rank` or more) coordinates, scaled by singular values.
 
     Subspace iteration visits the sets in turn; with several statistics or terms it is the
     orthogonal iteration of a Tucker model. Where a set meets itself, its columns take a turn of
     their own, which in a directed graph gives a second direction. On large data it begins from
     `near`, the first set's coordinates in another embedding, and then needs fewer rounds.
+    The coordinates of large data stay on a device that has its own memory.
     """
     lengths, width = problem.lengths, (rank + 11) // 8 * 8
     large = not all(small(cells.operator) for cells in parts)
@@ -129,13 +149,10 @@ def embed(
     first, singular, energy = random(0), {}, 0.0
     dear = sum(cells.operator.entries for cells in parts) > _DEAR
     near = near if dear else None
-    if near is not None:
-        near = near[:, :width]
-        first *= 0.1 / np.sqrt(len(first))  # so that no direction is missing altogether
-        first[:, : near.shape[1]] += near / np.maximum(np.linalg.norm(near, axis=0), 1e-30)
+    first = first if near is None else _nearby(first, near)
     # As tall as a visit of the first set will make it, so that one program serves every round.
     joint = sum(len(part.mixing) * span(by) for part, _, by in links[0]) if large else width
-    first = np.pad(first, ((0, 0), (0, max(joint - width, 0))))
+    first = _widened(first, joint)
     bases = {0: (first, np.eye(first.shape[1], width, dtype=np.float32))}
     # A random start overlaps the signal by 1 / sqrt(n), so the rounds grow with log n.
     for _ in range(max(4, round(1.5 * np.log(max(lengths)) - 8))):
@@ -152,11 +169,13 @@ def embed(
         risen = singular[0][: max(rank - 1, 1)][-1] > _CLEAR * singular[0][-1]
         if dear and energy < _SETTLED * before and (near is not None or risen):
             break
-    points = {role: np.asarray(x) @ (turn * singular[role]) for role, (x, turn) in bases.items()}
-    points = {role: np.pad(x, ((0, 0), (0, width - x.shape[1]))) for role, x in points.items()}
+    stay = large and remote()
+    factors = {
+        role: (x if stay else np.asarray(x), turn * singular[role])
+        for role, (x, turn) in bases.items()
+    }
     pairs = zip(problem.ends, problem.symmetric, strict=True)
     directed = {a for (a, b), symmetric in pairs if a == b and not symmetric}
-    return [
-        np.stack([points[role] for role in (side, ~side)[: 1 + (side in directed)]], 1)
-        for side in range(len(lengths))
-    ]
+    roles = ((side, ~side)[: 1 + (side in directed)] for side in range(len(lengths)))
+    join = _coordinates_on_device if stay else _coordinates
+    return [join([factors[role] for role in own], width) for own in roles]

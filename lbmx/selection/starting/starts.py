@@ -5,6 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from lbmx.data.arrays import libraries
+from lbmx.data.compiling import jit
 from lbmx.inference.partitions import Partition
 from lbmx.inference.problem import Problem
 from lbmx.model.cells.products import ProductCells
@@ -12,6 +14,19 @@ from lbmx.selection.starting.kmeans import kmeans
 from lbmx.selection.starting.spectral import embed, presence
 
 KINDS = ("mixed", "spectral", "kmeans", "random")
+
+
+def _leading(points: Any, rank: Any, unit: bool) -> Any:
+    """The first coordinates. The device keeps the others as zeros, so that one shape serves."""
+    xp, _ = libraries(points)
+    points = points[..., :rank] if xp is np else points * (xp.arange(points.shape[2]) < rank)
+    points = points.reshape(len(points), -1)
+    if unit:
+        return points / xp.maximum(xp.linalg.norm(points, axis=1, keepdims=True), 1e-30)
+    return points
+
+
+_leading_on_device = jit(2)(_leading)
 
 
 @dataclass
@@ -26,11 +41,9 @@ class Starts:
     counts: bool
     guide: Any = None
     kind: str = "mixed"  # of the starts that `mixed` makes
-    embeddings: dict[bool, tuple[int, list[np.ndarray]]] = field(default_factory=dict)
+    embeddings: dict[bool, tuple[int, list[Any]]] = field(default_factory=dict)
 
-    def points(
-        self, side: int, rank: int, binarised: bool = False, unit: bool = False
-    ) -> np.ndarray:
+    def points(self, side: int, rank: int, binarised: bool = False, unit: bool = False) -> Any:
         binarised &= self.counts
         if self.embeddings.get(binarised, (0,))[0] < rank:
             parts = [
@@ -39,13 +52,10 @@ class Starts:
             ]
             # The widest so far; of equals, that of the same cells.
             known = sorted(self.embeddings.items(), key=lambda x: (x[1][0], x[0] == binarised))
-            near = known[-1][1][1][0][:, 0] if known else None
+            near = known[-1][1][1][0] if known else None
             self.embeddings[binarised] = rank, embed(self.problem, parts, rank, self.rng, near)
         points = self.embeddings[binarised][1][side]
-        points = points[..., :rank].reshape(len(points), -1)
-        if unit:
-            return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-30)
-        return points
+        return (_leading if type(points) is np.ndarray else _leading_on_device)(points, rank, unit)
 
     def make(
         self, kind: str, number: int, sizes: tuple[int, ...], rank: int | None = None

@@ -11,10 +11,9 @@ from sklearn.utils.extmath import randomized_svd
 
 from lbmx.data.arrays import one_hot
 from lbmx.data.corpus import Corpus
-from lbmx.inference.partitions import Partition
+from lbmx.inference.partitions import Partition, padded
 from lbmx.model.cells.words import WordCells, fit_topics
 from lbmx.model.solvers.augmented import statistics_of
-from lbmx.selection.greedy import padded
 from lbmx.selection.starting.kmeans import kmeans
 
 _GROUPS, _RANK = 12, 8
