@@ -73,7 +73,7 @@ class Dense:
         n, depth, d = values.shape
         if axis == 0:
             return (values.reshape(-1, d) @ other).reshape(n, depth, -1)
-        return (values.reshape(n, -1).T @ other).reshape(depth, d, -1).swapaxes(0, 1)
+        return (other.T @ values.reshape(n, -1)).reshape(-1, depth, d).T
 
 
 @pytree

@@ -10,12 +10,17 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import eigvalsh
 
 from lbmx.constants import LONGEST_RESIDUAL, SLACK, STANDARD_ERRORS
 from lbmx.data.arrays import one_hot
 from lbmx.data.eigen import random_start, top_eigenpairs, top_left_vectors
 
 _FLIPS, _DIRECTIONS, _ROUNDS = 2, 6, 4
+
+
+def _without(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values - np.dot(basis, basis.T @ values)  # `@` is far slower for a rank of 1 or 0
 
 
 def _regained(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -80,8 +85,7 @@ class Residuals:
         if sp.issparse(self.values) or not (total := len(self.standing_out(labels))):
             return 0
         (left, right), values = self._clean(labels), np.nan_to_num(self.values)
-        values = values - left @ (left.T @ values)
-        values -= values @ right @ right.T
+        values = _without(right, _without(left, values).T).T
         leading = values.T @ top_left_vectors(values, min(most, *values.shape))
         while total <= most:
             rest = replace(self, taken=np.c_[self.taken, leading[:, :total]], located=False)
@@ -100,20 +104,21 @@ class Residuals:
             return rng.integers(2, size=shape, dtype=np.int8) * 2 - 1
 
         def cleaned(x: np.ndarray) -> np.ndarray:
-            x = x - left @ (left.T @ x)
-            return x - (x @ right) @ right.T
+            x = _without(left, x)
+            x -= np.dot(x @ right, right.T)
+            return x
 
         def dense_spectrum(x: np.ndarray) -> np.ndarray:
             x = cleaned(x)
-            values = np.linalg.eigvalsh(x @ x.T if len(x) < x.shape[1] else x.T @ x)[::-1]
+            gram = x @ x.T if len(x) < x.shape[1] else x.T @ x
+            values = eigvalsh(gram, check_finite=False)[::-1]  # NumPy's would work in float64
             return values / max(values.sum(), 1e-30)
 
         def sparse_spectrum(x: Any) -> np.ndarray:
             def gram(basis: np.ndarray) -> np.ndarray:
-                across = x.T @ (basis - left @ (left.T @ basis))
-                back = x @ (across - right @ (right.T @ across))
-                return back - left @ (left.T @ back)
+                return _without(left, x @ _without(right, across @ _without(left, basis)))
 
+            across = x.T
             start = random_start(x.shape[0], _DIRECTIONS, left)
             return top_eigenpairs(gram, _DIRECTIONS, start, tol=0.01, max_iter=15)[0]
 
@@ -132,10 +137,8 @@ class Residuals:
             return
         seen, shape = ~np.isnan(stored), (len(stored), stored.shape[1] // self.width)
         values = np.nan_to_num(stored)  # a cluster's mean in a column is that of its observed cells
-        values = (
-            cleaned(values - left @ (left.T @ values / ((left**2).T @ seen).clip(1e-9)) * seen)
-            * seen
-        )
+        means = left.T @ values / ((left**2).T @ seen).clip(1e-9)
+        values = cleaned(values - np.dot(left, means) * seen) * seen
         if not np.abs(values).max() > 1e-4 * np.nanmax(np.abs(stored)):  # the clusters are exact
             return
         for _ in range(1 + self.located):
