@@ -14,7 +14,6 @@ _NOT_OVER_TIME = {
     "degree_corrected": ("--degree-corrected", None),
     "missing": ("--informative-gaps", "at_random"),
     "dtype": ("--dtype", "float32"),
-    "criterion": ("--criterion", "auto"),
     "max_time": ("--max-time", None),
 }
 
@@ -101,6 +100,7 @@ def _over_time(size: Any, graph: bool, transitions: str | None, settings: dict[s
     for name, (flag, usual) in _NOT_OVER_TIME.items():
         if settings[name] != usual:
             raise ValueError(f"{flag} cannot go with --time")
-    kept = {name: settings[name] for name in ("family", "effects", "engine", "random_state")}
+    names = "family", "effects", "engine", "criterion", "random_state"
+    kept = {name: settings[name] for name in names}
     kept |= {"max_iter": settings["max_iter"]} if settings["max_iter"] else {}
     return lbmx.DynamicBlockModel(size, graph=graph, transitions=transitions or "markov", **kept)

@@ -58,6 +58,9 @@ class Smoothing(Engine):
         values = len(times) * jnp.maximum(jnp.array([*map(jnp.sum, state.live), 2]) - 1, 1)
         detailed = jnp.where(done == 0, losses > values, detailed)
         better = (done == 0) | (losses.sum() <= 0)  # Adam does not promise a gain
+        # A network that strained to follow jumps without detail is a poor start for one with it.
+        afresh = (done == 0) & detailed.any()
+        trained = jax.tree.map(lambda a, b: jnp.where(afresh, a, b), networks, trained)
         networks, (*sides, gate) = jax.tree.map(
             lambda a, b: jnp.where(better, a, b), (trained, new), (networks, old)
         )

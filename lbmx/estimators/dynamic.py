@@ -29,15 +29,16 @@ from lbmx.model.chains import ByPeriod, Chain
 from lbmx.model.proportions import Proportions
 from lbmx.model.solvers.updates import item_scores
 from lbmx.results import parameters, placing, tables
+from lbmx.results.explanation import about_level
 from lbmx.results.result import FitResult
 from lbmx.results.rows import read_rows
 from lbmx.selection.dataset import Dataset
 from lbmx.selection.fitting import carry_out
 from lbmx.selection.judging.choosing import Choice, Fit
-from lbmx.selection.judging.judge import Verdict
+from lbmx.selection.judging.over_time import judge
 from lbmx.selection.judging.trials import Trial
 from lbmx.selection.spec import ModelSpec
-from lbmx.selection.starting.periods import Timeline, explored, guided
+from lbmx.selection.starting.periods import Timeline, guided
 from lbmx.selection.task import Task, Term, make_task
 
 
@@ -56,7 +57,7 @@ class DynamicBlockModel(ThreeWayModel):
     Parameters
     ----------
     n_clusters : (K, L), or one value for both
-        Each is a whole number, a `range`, or "auto". ICL chooses.
+        Each is a whole number, a `range`, or "auto".
     transitions : "independent" or "markov"
         Whether an item's label depends on the one that it had in the period before.
     graph : bool
@@ -73,6 +74,9 @@ class DynamicBlockModel(ThreeWayModel):
     engine : str, engine or list
         As in `LatentBlockModel`. The networks go with "vem" and "cem". Any other engine, and a
         chain, leave the sparsity free at each time.
+    criterion : "auto" or "icl"
+        With "auto", ICL chooses where the model fits, and elsewhere each row's nearest neighbours
+        in its period do.
     width : int
         The units in each of a network's two hidden layers.
     concentration : float
@@ -105,6 +109,8 @@ class DynamicBlockModel(ThreeWayModel):
         As in `LatentBlockModel`, with each effect shaped (n, T). The zero-inflated model has None.
     n_clusters_, elbo_, icl_, criteria_, history_, n_iter_, converged_, search_, levels_, draws_
         As in `LatentBlockModel`.
+    candidates_, explanation_, criterion_
+        As in `LatentBlockModel`. The zero-inflated model has no candidates.
 
     Examples
     --------
@@ -128,6 +134,7 @@ class DynamicBlockModel(ThreeWayModel):
     family: Any = None
     effects: Any = "auto"
     engine: Any = "vem"
+    criterion: str = "auto"
     width: int = 16
     concentration: float = 1.0
     max_iter: int = 100
@@ -172,6 +179,7 @@ class DynamicBlockModel(ThreeWayModel):
     def _given(self, X: Any, times: Any) -> Given:
         at_least(1, width=self.width)
         one_of("transitions", self.transitions, ("independent", "markov"))
+        one_of("criterion", self.criterion, ("auto", "icl"))
         one_of("graph", self.graph, (False, True))
         if self.directed is not None and not self.graph:
             raise ValueError("`directed` is for a graph: give graph=True too.")
@@ -219,14 +227,15 @@ class DynamicBlockModel(ThreeWayModel):
             spec = replace(spec, chain=[*spec.chain, final])
         options: list[tuple] = [(x,) for term in data.terms for x in timed_cells.models(term)]
         trials = [Trial(x, partial(task, x), spec.allowed, rng, tick) for x in options or [()]]
-        winner = max(trials := explored(trials, task), key=lambda trial: trial.icl)
-        outcome = carry_out(verdict := Verdict(winner, winner), spec)
+        cells = data.terms[0].matrix if counts is None else counts
+        verdict = judge(trials, task, cells, spec.criterion == "auto")
+        winner, outcome = verdict.winner, carry_out(verdict, spec)
         fit = Fit([each.encoding for each in winner.task.encoded], outcome)
         visited = {x.sizes: x.criteria["icl"] for x in (*outcome.visited, outcome.solution)}
         given = replace(given, extras=extras | {"visited": visited})
         if counts is not None:
-            return given.result(fit)
-        choice = Choice(fit, replace(spec, cells=winner.cells), verdict, trials)
+            return replace(given.result(fit), explanation=about_level(outcome.criterion))
+        choice = Choice(fit, replace(spec, cells=winner.cells), verdict, verdict.tried)
         result = given.chosen(choice, "float32")
         check_support(result, given.readings[0])
         own = {name: getattr(result.table, name) for name in ("sides", "parts", "symmetric")}

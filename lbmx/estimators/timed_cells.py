@@ -5,8 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 from scipy.special import gammaln
 
 from lbmx import families
@@ -20,11 +18,10 @@ from lbmx.estimators.reading import Reading, read_table
 from lbmx.families.categories import Levelled
 from lbmx.families.closed_forms import Units
 from lbmx.families.family import SUPPLIED, Family
-from lbmx.families.family import family as declare
-from lbmx.model.cells.inflated import InflatedCells, stand_ins
+from lbmx.model.cells.inflated import InflatedCells, as_declared, stand_ins
 from lbmx.model.column_sets import family_for
 from lbmx.model.effects.distributions import located
-from lbmx.model.effects.values import NAMES, Effects
+from lbmx.model.effects.values import NAMES
 from lbmx.model.encoding import Encoded, Encoding
 from lbmx.model.spec import CellSpec
 from lbmx.results.result import FitResult, Part
@@ -58,19 +55,13 @@ def inflated_term(cells: Timed, times: np.ndarray) -> Term:
     return Term(encoded, (0, 1), False, stand_ins(cells))
 
 
-@declare
-def _zero_inflated(sparsity: Any = 0.0) -> dist.Distribution:
-    return dist.ZeroInflatedPoisson(sparsity, numpyro.sample("rate", dist.Exponential(1.0)))
-
-
 def unrolled(fitted: FitResult, params: dict[str, np.ndarray]) -> FitResult:
     """The fit as that of one matrix, in which the zero-inflated model is a declared family."""
     if (flat := fitted.unrolled).parts:
         return flat
-    effects = Effects({"sparsity": params["sparsity"][fitted.masks[0].nonzero()[0]]})
-    part = Part(None, None, Encoding(_zero_inflated, Units(), effects=effects))
-    solution = replace(flat.solution, params=({"rate": params["rate"]},), draws=None, spread=None)
-    return FitResult.of(replace(flat.table, parts=(part,)), solution)
+    encoding, own = as_declared(params["rate"], params["sparsity"][fitted.masks[0].nonzero()[0]])
+    solution = replace(flat.solution, params=(own,), draws=None, spread=None)
+    return FitResult.of(replace(flat.table, parts=(Part(None, None, encoding),)), solution)
 
 
 def as_stored(cells: Matrix, family: Family | None) -> NamedMatrix:

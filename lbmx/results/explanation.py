@@ -61,13 +61,13 @@ def explain(choice: Choice, names: Sequence[str | None]) -> str:
             "No candidate fits the cells at the size that ICL chooses. The model is "
             f"{model}. It has the fewest clusters that leave no pattern in them."
         )
-    elif several:
+    elif sum(np.isfinite(trial.score) for trial in choice.tried) > 1:
         sentences.append(
             "No candidate fits the cells exactly, so the model is the one whose clusters best "
             f"keep each row with its nearest neighbours: {model}."
         )
     else:
-        sentences.append(about_level(outcome.criterion))
+        sentences += [f"The model is {model}."] * several + [about_level(outcome.criterion)]
     if verdict.continuum and outcome.solution.sizes[0] > 1:
         sentences.append("There is no block structure: these clusters only cut up a continuum.")
     return " ".join(filter(None, sentences))

@@ -130,7 +130,7 @@ class Explorer:
         Under `diagonal`, clusters are paired both ways: on the highest blocks, and on the lowest.
         """
         if self.task.guide:
-            return [self.task.guide.mend(each, self.rng) for each in partitions]
+            return [x for each in partitions for x in self.task.guide.mend(each, self.rng)]
         if not self.task.paired:
             return list(partitions)
         lifted = []

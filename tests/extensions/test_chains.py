@@ -121,3 +121,35 @@ def test_gibbs_passes_simulation_based_calibration():
         ranks.append([staying.sum(), highest.sum()])
     for each in np.transpose(ranks):
         assert stats.chisquare(np.bincount(each // 4, minlength=5)).pvalue > 0.002
+
+
+@pytest.mark.parametrize(
+    ("flaw", "settings"),
+    [
+        ("none", {"family": "poisson"}),
+        ("lasting", {"family": "gaussian"}),
+        ("fresh", {"family": "poisson"}),
+        pytest.param("lasting", {"family": "categorical"}, marks=pytest.mark.slow),
+        pytest.param("lasting", {"transitions": "independent"}, marks=pytest.mark.slow),
+    ],
+)
+def test_cells_that_vary_beyond_their_blocks_make_no_clusters(flaw, settings, reloaded):
+    """By ICL alone, a cell's own lasting level would give nearly every row a cluster."""
+    rng, chain = np.random.default_rng(0), np.r_[np.full((1, 3), 1 / 3), 0.94 * np.eye(3) + 0.02]
+    rows, columns = walks(rng, chain, 36, 8), walks(rng, chain, 18, 8)
+    excess = rng.normal(0, 0.5 * (flaw != "none"), (36, 18, 1 if flaw == "lasting" else 8))
+    logs = 2 + 1.5 * (rows[:, None] == columns) + excess
+    X = rng.poisson(np.exp(logs))
+    if settings.get("family") in ("gaussian", "categorical"):
+        X = rng.normal(logs, 0.2)
+        X = X if settings["family"] == "gaussian" else np.digitize(X, [2, 2.75, 3.5])
+    model = lbmx.DynamicBlockModel(transitions="markov", random_state=0).set_params(**settings)
+    model = reloaded(model.fit(X))
+    assert model.criterion_ == ("icl" if flaw == "none" else "neighbours")
+    assert ("nearest neighbours" in model.explanation_) == (flaw != "none")
+    assert model.n_clusters_[0] == 3
+    assert np.mean(list(map(ari, rows.T, model.row_labels_.T))) > 0.85
+    if model.transitions == "markov":  # the blocks are symmetric, so only a chain can number them
+        assert ari(rows.ravel(), model.row_labels_.ravel()) > 0.85
+    if settings.get("family") == "gaussian":
+        assert model.set_params(criterion="icl").fit(X).n_clusters_[0] > 4

@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 from jax import Array
 from jaxtyping import Float
 
@@ -20,8 +22,12 @@ from lbmx.data.operators import Operator
 from lbmx.data.operators.stacking import Placement
 from lbmx.data.timed import Timed
 from lbmx.families._poisson import poisson
+from lbmx.families.closed_forms import Units
 from lbmx.families.family import Params
+from lbmx.families.family import family as declare
 from lbmx.model.cells.products import ProductCells
+from lbmx.model.effects.values import Effects
+from lbmx.model.encoding import Encoding
 from lbmx.model.solvers.augmented import (
     AugmentedBlocks,
     Dirichlet,
@@ -135,6 +141,17 @@ class InflatedCells:
             "rate": jnp.stack([sums[..., 2], free], 3).sum(2),
             "sparsity": jnp.stack([forced, free], 3).sum((0, 1), keepdims=True),
         }
+
+
+@declare
+def _zero_inflated(sparsity: Any = 0.0) -> dist.Distribution:
+    return dist.ZeroInflatedPoisson(sparsity, numpyro.sample("rate", dist.Exponential(1.0)))
+
+
+def as_declared(rate: np.ndarray, sparsity: np.ndarray) -> tuple[Encoding, Params]:
+    """The fitted model as a declared family, given the sparsity at each row's time."""
+    effects = Effects({"sparsity": sparsity})
+    return Encoding(_zero_inflated, Units(), effects=effects), {"rate": rate}
 
 
 def _layers(cells: Timed) -> list[Any]:

@@ -21,7 +21,7 @@ from lbmx.selection.judging.neighbours import (
 )
 from lbmx.selection.judging.trials import FINE, FINEST, Trial
 
-_ROUNDS = 2  # of moves that a candidate has before it is tested
+ROUNDS = 2  # of moves that a candidate has before it is tested
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def _lead(
     if not _leader(own).search.crowded and not (len(own) == 1 and own[0].fits):
         for trial in own:
             if not trial.search.crowded and (trial is _leader(own) or trial.test()):
-                trial.search.greedy(_ROUNDS)
+                trial.search.greedy(ROUNDS)
     extra = more(_leader(own))
     tried += extra
     leader = _leader(own + extra)
@@ -109,7 +109,7 @@ def _pooled(trials: Sequence[Trial], rows: np.ndarray, given: Neighbours | None)
     )
 
 
-def _score(trial: Trial, neighbours: Neighbours) -> None:
+def best_level(trial: Trial, neighbours: Neighbours) -> None:
     """Find a candidate's best level among those allowed."""
     levels = [level for path in trial.paths for level in path]
     allowed = [level for level in levels if level.sizes[0] in trial.allowed[0]]
@@ -130,11 +130,11 @@ def by_neighbours(contestants: Sequence[Trial], given: Neighbours | None) -> Ver
     rows = given.rows if given else some_rows(contestants[0].task.problem.lengths[0])
     neighbours = _pooled(telling, rows, given)
     for trial in contestants:
-        _score(trial, neighbours)
+        best_level(trial, neighbours)
     winner, most = max(telling, key=lambda trial: trial.score), FINE
     while winner.level.sizes[0] > CROWDED * most and most < min(FINEST, winner.search.most[0]):
         winner.descend(0, most := 2 * most)
-        _score(winner, neighbours)
+        best_level(winner, neighbours)
     partition = winner.with_columns(winner.level, False)
     finer = min(winner.path, key=lambda level: abs(level.sizes[0] - 2 * partition.sizes[0]))
     continuum = neighbours.is_continuum(partition.labels[0], finer.partition("").labels[0])
@@ -150,7 +150,7 @@ def _fits_after_all(leader: Trial, cleaned: Sequence[Trial]) -> bool:
     search.visit(trial.with_columns(trial.clean, True) for trial in cleaned)
     search.visit([search.peak(leader.explorer.table(search.finest)).partition("merged")])
     if not leader.test() and leader.shaped:
-        search.greedy(_ROUNDS)
+        search.greedy(ROUNDS)
         leader.test()
     return bool(leader.fits)
 

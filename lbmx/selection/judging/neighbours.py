@@ -8,6 +8,7 @@ view's partition scores well only if the other views see it too.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,13 +20,13 @@ from lbmx.inference.partitions import Partition, confusion
 from lbmx.selection.splits import item_sums
 from lbmx.selection.task import Task
 
-_MOST_ROWS = 3000
+MOST_ROWS = 3000
 
 
-def profiles(task: Task, fine: Partition, rows: np.ndarray) -> np.ndarray:
-    """Coordinates of some items of the first set, in which their noise is about even."""
+def profiles(task: Task, fine: Partition, rows: np.ndarray, side: int = 0) -> np.ndarray:
+    """Coordinates of some items of a set, in which their noise is about even."""
     found = []
-    for forms, sums in item_sums(task.proposal, fine, 0):
+    for forms, sums in item_sums(task.proposal, fine, side):
         sums = sums[rows]
         exposure = sums[:, :1].clip(0)
         usual = exposure.mean(0) + 1e-30
@@ -43,16 +44,19 @@ def profiles(task: Task, fine: Partition, rows: np.ndarray) -> np.ndarray:
 
 
 def some_rows(n: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(n)[:_MOST_ROWS])
+    return np.sort(np.random.default_rng(0).permutation(n)[:MOST_ROWS])
 
 
 def _score(parted: float, chance: float) -> float:
     return float(chance - np.sqrt(max(parted * chance, 0)))
 
 
-def _chance(labels: np.ndarray) -> float:
-    """The share of all pairs that a partition parts."""
-    return 1 - np.sum((np.bincount(labels) / len(labels)) ** 2)
+def _chance(labels: np.ndarray, groups: Any = 0) -> float:
+    """The share of the pairs within `groups` that a partition parts."""
+    size = labels.max() + 1
+    counts = np.bincount(groups * size + labels, minlength=(np.max(groups) + 1) * size)
+    counts = counts.reshape(-1, size)
+    return 1 - np.sum(counts**2 / counts.sum(1, keepdims=True)) / len(labels)
 
 
 def _link_score(links: sp.csr_array, labels: np.ndarray) -> float:
@@ -68,11 +72,12 @@ class Neighbours:
     rows: np.ndarray
     near: np.ndarray
     links: sp.csr_array | None = None
+    groups: Any = 0  # a number for each row, where neighbours were sought within groups
 
     def score(self, labels: np.ndarray) -> float:
         """Linked nodes are neighbours too, as far as links join nodes that are alike."""
         own = labels[self.rows]
-        found = _score(np.mean(own[self.near] != own[:, None]), _chance(own))
+        found = _score(np.mean(own[self.near] != own[:, None]), _chance(own, self.groups))
         if self.links is None:
             return found
         return (found + max(_link_score(self.links, labels), 0)) / 2

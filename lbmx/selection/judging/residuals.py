@@ -145,6 +145,15 @@ class Sample:
             return np.nan
         return _dispersion(own.gaps, own.variance, self.labels[1][self.j], self.sized)
 
+    @property
+    def standardised(self) -> np.ndarray:
+        """The residuals, with their clusters' means taken out, and about one spread for all."""
+        if not self.scalar:
+            values = pd.DataFrame(self.residuals.values)
+            return (values - values.groupby(self.labels[0][self.i]).transform("mean")).to_numpy()
+        _, gaps, variance, _ = self._moments
+        return gaps / np.sqrt(variance + variance.mean() + 1e-30)
+
     @cached_property
     @_quiet()
     def shaped(self) -> bool:

@@ -1,11 +1,9 @@
-"""Starts, moves and the choice of a model for labels that change over time."""
+"""Starts and moves for labels that change over time."""
 
 import itertools
 import math
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,8 +19,6 @@ from lbmx.model.effects.values import LEVELS
 from lbmx.model.encoding import Encoding
 from lbmx.model.sums import projected_statistics
 from lbmx.selection.dataset import Dataset
-from lbmx.selection.greedy import Search
-from lbmx.selection.judging.trials import Trial
 from lbmx.selection.starting.kmeans import kmeans
 from lbmx.selection.starting.spectral import Residuals
 from lbmx.selection.task import Task
@@ -30,7 +26,7 @@ from lbmx.selection.task import Task
 _SWEEPS = 2  # for each fresh attempt at one period's labels
 _ROUNDS = 6  # of subspace iteration
 _ORDERS = 120
-_WINDOWS = 1, 0, 0.5, 0.25, 0.75  # a start adds up T ** this many periods at a time
+WINDOWS = 1, 0, 0.5, 0.25, 0.75  # a start adds up T ** this many periods at a time
 
 Marks = list[np.ndarray]  # the memberships of each label set, (T, n, K), with 0 for the absent
 
@@ -119,7 +115,7 @@ class Periods:
     def start(self, number: int, sizes: tuple[int, ...], rng: np.random.Generator) -> Partition:
         """Spectral clusters in windows of time. The fullest window's blocks label the others."""
         count = len(self.grids[0].numbers)
-        length = round(count ** _WINDOWS[number % len(_WINDOWS)])
+        length = round(count ** WINDOWS[number % len(WINDOWS)])
         marks = self._aligned(self._spectral(length, sizes, rng), None)
         sums = self._sums(marks)
         contrast = (
@@ -129,8 +125,12 @@ class Periods:
         marks = self._mended(self._mended(marks, rng, slice(first, first + length)), rng)
         return Partition(self._labels(marks), sizes, "spectral")
 
-    def mend(self, partition: Partition, rng: np.random.Generator) -> Partition:
-        return replace(partition, labels=self._labels(self._mended(self._marks(partition), rng)))
+    def mend(self, partition: Partition, rng: np.random.Generator) -> list[Partition]:
+        """The proposal's blocks may favour a numbering that a chain would not, so it gets both."""
+        mended = replace(partition, labels=self._labels(self._mended(self._marks(partition), rng)))
+        return [mended] + [partition] * (
+            self.chained and mended.signature() != partition.signature()
+        )
 
     def _labels(self, marks: Marks) -> tuple[np.ndarray, ...]:
         return tuple(grid.gather(x).argmax(1) for grid, x in zip(self.grids, marks, strict=True))
@@ -225,7 +225,7 @@ class Timeline(Dataset):
         """The lasting parts of any random levels are those at a partition, or at one cluster."""
         task = guided(super().task(encodings), self.priors)
         problem, (part,) = task.problem, task.encoded
-        if not _lasts(task):
+        if not lasts(task):
             return task
         alone = Partition(tuple(np.zeros(n, int) for n in problem.lengths), (1,) * len(self.priors))
         partition, effects, sides = partition or alone, part.encoding.effects, [*part.cells.sides]
@@ -244,43 +244,12 @@ class Timeline(Dataset):
         return replace(task, problem=replace(problem, parts=(cells,)), encoded=(part,))
 
 
-def _lasts(task: Task) -> bool:
+def lasts(task: Task) -> bool:
     """Whether a task has random levels."""
     return bool(set(LEVELS) & set(task.encoded[0].encoding.effects.spreads))
 
 
 def guided(task: Task, priors: Sequence) -> Task:
-    """The test of the residuals knows no periods, so the task keeps no cells for it."""
+    """The usual test of the residuals knows no periods, so the task keeps no cells for it."""
     guide = Periods(task.proposal, [prior.grid for prior in priors], priors[0].linked)
     return replace(task, guide=guide, encoded=tuple(replace(x, seen=None) for x in task.encoded))
-
-
-def _climb(search: Search) -> None:
-    """Visit fresh starts with ever more clusters, until two sizes in a row have gained nothing.
-
-    A split by one period's cells, or a merge by plain proportions, misses what only time shows.
-    """
-    explorer, count, failures, sizes = search.explorer, 1, 0, None
-    while failures < 2 and sizes != search.most and not (search.solutions and explorer.tick()):
-        before, old = search.best if search.solutions else None, sizes
-        sizes = tuple(own[min(bisect_left(own, count), len(own) - 1)] for own in search.allowed)
-        count += -(-count // 2)
-        if sizes != old:
-            search.visit(explorer.starts.mixed(i, sizes) for i in range(3 if max(sizes) > 1 else 1))
-            failures = 0 if search.solutions and search.best is not before else failures + 1
-
-
-def explored(trials: Sequence[Trial], task: Callable[..., Task]) -> list[Trial]:
-    """The candidates, each after a first search. `task(cells, partition)` makes one anew."""
-    done: list[Trial] = []
-    for trial in trials:
-        if done and trial.tick("Searching"):
-            break
-        trial.search.visit(x.best.partition for x in done if x.best)
-        _climb(trial.search)
-        if trial.best and _lasts(trial.task):
-            again = replace(trial, make=partial(task, trial.cells, trial.best.partition))
-            again.search.visit([trial.best.partition])
-            trial = max(trial, again, key=lambda x: x.icl)
-        done.append(trial)
-    return done

@@ -71,5 +71,5 @@ class Agreeing:
                 labels[side][kept] = 1 + kmeans(own.T @ vectors, sizes[side] - 1, rng)
         return Partition(tuple(labels), sizes, "agreeing")
 
-    def mend(self, partition: Partition, rng: np.random.Generator) -> Partition:
-        return partition
+    def mend(self, partition: Partition, rng: np.random.Generator) -> list[Partition]:
+        return [partition]
