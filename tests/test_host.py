@@ -22,6 +22,7 @@ from lbmx import xla
 from lbmx.data import compiling
 from lbmx.data.arrays import one_host_thread
 from lbmx.data.compiling import jit
+from lbmx.data.operators import Dense
 from tests import tiny
 
 
@@ -73,6 +74,22 @@ def test_only_the_programs_used_last_are_kept(monkeypatch):
     gc.collect()
     assert traced == [1, 2, 3, 4, 5, 2, 6, 7, 8]
     assert len(client.live_executables()) <= before + 3
+
+
+@pytest.mark.parametrize("size", [2, "auto"])
+def test_a_fit_frees_its_cells_without_waiting_for_the_collector(size):
+    def alive():
+        return sum(type(x) is Dense for x in gc.get_objects())
+
+    X = np.random.default_rng(0).normal(np.kron(np.eye(2), np.full((20, 10), 3)))
+    gc.collect()
+    gc.disable()
+    try:
+        before = alive()
+        lbmx.LatentBlockModel(size, random_state=0).fit(X)
+        assert alive() == before
+    finally:
+        gc.enable()
 
 
 def test_a_declared_familys_products_are_at_full_precision():

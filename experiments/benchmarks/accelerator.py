@@ -1,11 +1,13 @@
 """A GPU's or a TPU's answers beside the CPU's, and its times beside those hoped of an H100.
 
-The CPU's answers come from a process of their own. Without an accelerator both sides are the CPU.
+The CPU's answers come from a process of their own. Without an accelerator the CPU stands in for
+one, and does in compiled programs what it would otherwise leave to NumPy.
 """
 
 import os
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -18,14 +20,18 @@ import lbmx
 from experiments.benchmarks import timing
 from experiments.benchmarks.cases import ENGINES, MODELS, estimator, load
 from experiments.benchmarks.footprint import apart
+from lbmx.data import compiling, operators
 from lbmx.data.compiling import jit
 from lbmx.data.operators.sparse import Sparse, to_bands
 from lbmx.metrics import ari
 
 SECONDS = {"gaussian-large": 1, "counts-large": 1, "counts-huge": 8}
 REDUCTIONS = "mfa", "statis", "cpca", "unfolded_pca", "gcca", "mcia", "ccswa", "cp", "tucker"
-# Smaller tables are fitted on the host, whatever the device.
 DENSE, SPARSE = "gaussian-medium", "counts-large"
+
+
+def as_accelerator() -> AbstractContextManager:
+    return mock.patch.object(compiling, "IN_THE_HOST", ())
 
 
 def answers(quick: bool) -> dict[str, np.ndarray]:
@@ -68,7 +74,10 @@ def accelerator(options: Namespace) -> Iterator[dict]:
     print(f"On {jax.devices()[0].device_kind}", flush=True)
     with mock.patch.dict(os.environ, {"JAX_PLATFORMS": "cpu"}):
         expected = apart(answers, options.quick)
-    for name, found in answers(options.quick).items():
+    # Tables of this size would be fitted on the host, whatever the device.
+    with as_accelerator(), mock.patch.object(operators, "SMALL", 0):
+        ours = answers(options.quick)
+    for name, found in ours.items():
         agreement = _agreement(found, expected[name])
         yield {"lbmx": name, "against": "the CPU", "met": agreement > 0.98, "agreement": agreement}
     yield _sparse_product("binary-sparse" if options.quick else SPARSE)

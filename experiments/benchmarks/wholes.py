@@ -13,8 +13,10 @@ from sklearn.metrics import adjusted_mutual_info_score as ami
 
 import lbmx
 from experiments.benchmarks import timing
+from experiments.benchmarks.accelerator import as_accelerator
 from experiments.benchmarks.cases import MODELS, estimator, load, shared
 from lbmx.data import compiling
+from lbmx.data.operators import stacking
 
 SPECTRAL = {"classic3": 1, "webace_counts": 5, "counts-large": 0.7}
 
@@ -49,36 +51,49 @@ def spectral(options: Namespace) -> Iterator[dict]:
         yield _race(name, "SpectralCoclustering", runs, classes, repeats, SPECTRAL[name])
 
 
-def _hosted(name: str) -> dict:
-    (X, classes, _), model, calls = load(name), estimator(name), []
+def _hosted(name: str, where: str) -> dict:
+    (X, classes, _), model, inside, sent, fetched = load(name), estimator(name), [], [], {}
 
-    def size(arrays: Any, kind: type) -> int:
-        return sum(x.nbytes for x in jax.tree.leaves(arrays) if isinstance(x, kind))
-
-    def timed(*key: Any, program: Callable = compiling._program) -> Callable:
+    def timed(function: Callable, upload: bool) -> Callable:
         def call(*arguments: Any, **named: Any) -> Any:
             start = timing.clock()
-            result = jax.block_until_ready(program(*key)(*arguments, **named))
-            calls.append(
-                (timing.clock() - start, size(arguments, np.ndarray), size(result, jax.Array))
-            )
+            result = jax.block_until_ready(function(*arguments, **named))
+            inside.append(timing.clock() - start)
+            leaves = [] if upload else jax.tree.leaves(arguments)
+            sent.extend(x.nbytes for x in leaves if isinstance(x, np.ndarray))
             return result
 
         return call
 
+    def program(function: Callable, *key: Any, make: Callable = compiling._program) -> Callable:
+        return timed(make(function, *key), function.__name__ == "_summary_on_device")
+
+    def noted(convert: Callable) -> Callable:
+        def call(x: Any, *arguments: Any, **named: Any) -> Any:
+            fetched.update({id(x): x} if isinstance(x, jax.Array) else {})
+            return convert(x, *arguments, **named)
+
+        return call
+
     model.fit(X)
-    with mock.patch.object(compiling, "_program", timed):
+    with (
+        mock.patch.object(compiling, "_program", program),
+        mock.patch.object(stacking, "_stack_on_device", timed(stacking._stack_on_device, True)),
+        mock.patch.multiple(np, asarray=noted(np.asarray), array=noted(np.array)),
+    ):
         start = timing.clock()
         model.fit(X)
         whole = timing.clock() - start
-    inside, sent, returned = np.reshape(calls, (-1, 3)).sum(0)
-    line = timing.ratio(f"{name}, on the host", "the whole fit", whole - inside, whole, 0.05)
-    moved = {"MB sent": sent / 1e6, "MB fetched, at most": returned / 1e6}
-    return line | {"our AMI": ami(classes, model.labels_)} | moved
+    hosted = whole - sum(inside)
+    line = timing.ratio(f"{name}{where}: on the host", "the whole fit", hosted, whole, 0.05)
+    moved = {"MB sent": sum(sent), "MB fetched": sum(x.nbytes for x in fetched.values())}
+    return line | {"our AMI": ami(classes, model.labels_)} | {k: x / 1e6 for k, x in moved.items()}
 
 
 def compiled(options: Namespace) -> Iterator[dict]:
     """The part of a warm fit that passes outside the compiled programs, and what those exchange."""
-    return map(
-        _hosted, ["gaussian-medium"] if options.quick else ["gaussian-large", "counts-large"]
-    )
+    for name in ["gaussian-medium"] if options.quick else ["gaussian-large", "counts-large"]:
+        yield _hosted(name, "")
+        if not compiling.remote():
+            with as_accelerator():
+                yield _hosted(name, ", placed as on an accelerator")

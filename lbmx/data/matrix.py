@@ -59,7 +59,8 @@ def _summary(run: Any, seen: Any = True) -> list:
 
 @jit()
 def _summary_on_device(run: Any) -> Any:
-    return jax.numpy.array([(seen := run == run).sum(), *_summary(run, seen)], float)
+    seen = ~jax.numpy.isnan(run)
+    return jax.numpy.array([seen.sum(), *_summary(run, seen)], float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +149,7 @@ class Matrix:
         rows = np.repeat(np.arange(n, dtype=np.int32), np.diff(self.values.indptr))
         return rows, self.values.indices
 
-    def holding(self, stored: np.ndarray) -> Self:
+    def holding(self, stored: Any) -> Self:
         """The same cells with other values."""
         if self.sparse:
             stored = sp.csr_array(

@@ -34,8 +34,8 @@ CASES = {
 
 @pytest.fixture
 def go_remote(monkeypatch):
-    """A function that turns the stand-in on, and returns the set of the programs called since."""
-    called, program = dict(), compiling._program
+    """A function that turns the stand-in on, and returns each program's last call since."""
+    called, program = {}, compiling._program
 
     def spy(function, *key):
         def call(*arguments):

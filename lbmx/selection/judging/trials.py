@@ -1,5 +1,6 @@
 """One candidate on trial: its search by ICL, the test of its fit, and its levels."""
 
+import weakref
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -51,9 +52,11 @@ class Trial:
 
     @cached_property
     def search(self) -> Search:
+        own = weakref.proxy(self)  # a cycle would keep the cells in memory long after the fit
+
         def tick() -> object:
-            best = " x ".join(map(str, self.best.sizes)) if self.best else "none yet"
-            return self.tick(f"Searching: {len(self.search.solutions)} sizes visited, best {best}")
+            best = " x ".join(map(str, own.best.sizes)) if own.best else "none yet"
+            return own.tick(f"Searching: {len(own.search.solutions)} sizes visited, best {best}")
 
         pad = partial(padded, least=4 if self.task.problem.walked else 8)
         explorer = Explorer(self.task, self.rng, tick, pad)
