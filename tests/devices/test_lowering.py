@@ -33,9 +33,14 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("engine", BY_NAME)
 @pytest.mark.parametrize(
-    "case", [pytest.param(c, marks=pytest.mark.slow) if i != 1 else c for i, c in enumerate(CASES)]
+    ("engine", "case"),
+    [
+        pytest.param(engine, case, marks=[pytest.mark.slow] * (case != "sparse graph"))
+        for engine in BY_NAME
+        for case, (family, *_) in CASES.items()
+        if engine != "collapsed-gibbs" or isinstance(family, str)  # it needs a conjugate family
+    ],
 )
 def test_an_engine_lowers_in_float32_at_full_precision(engine, case):
     family, structure, X = CASES[case]
@@ -43,8 +48,6 @@ def test_an_engine_lowers_in_float32_at_full_precision(engine, case):
         tiny.task(tiny.estimator(structure, family=family), X).problem,
         BY_NAME[engine](),
     )
-    if engine.name == "collapsed-gibbs" and not problem.parts[0].family.conjugate:
-        pytest.skip("this engine refuses the family")
     labels = tuple(np.zeros((2, n), np.int32) for n in problem.lengths)
     live = (np.ones((2, 3), bool),) * len(labels)
 

@@ -105,7 +105,9 @@ def test_a_failure_while_moving_is_undone(folder, monkeypatch, failing):
 def stopped(folder, sent, at):
     """Write NEW in a process that gets a signal at its nth rename or removal."""
     script = f"""
-import itertools, os, pathlib, sys, threading
+import itertools, os, pathlib, signal, sys, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores these two
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 from lbmx.io.destination import Destination
 threading.Thread(target=threading.Event().wait, daemon=True).start()
 count = itertools.count()
@@ -135,8 +137,6 @@ def test_after_a_kill_the_next_reader_finds_one_result(folder, at):
 @posix
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1"])
 def test_a_signal_waits_for_the_moves(folder, name):
-    if signal.getsignal(signal.Signals[name]) is signal.SIG_IGN:
-        pytest.skip("the child would ignore it too")
     assert stopped(folder, signal.Signals[name], 2) == -signal.Signals[name]
     assert {path.name: path.read_text() for path in folder.glob("[abc]")} == NEW
 

@@ -144,10 +144,10 @@ def by_neighbours(contestants: Sequence[Trial], given: Neighbours | None) -> Ver
 def _fits_after_all(leader: Trial, cleaned: Sequence[Trial]) -> bool:
     """Where some level leaves no pattern, a candidate that wanted many clusters may yet fit."""
     search = leader.search
-    if not (leader.shaped or leader.shaped_at(cleaned[0].clean.partition("merged"))):
+    if not (leader.shaped or leader.shaped_at(cleaned[0].clean().partition("merged"))):
         return False
     search.finest = cleaned[0].fine
-    search.visit(trial.with_columns(trial.clean, True) for trial in cleaned)
+    search.visit(trial.with_columns(trial.clean(), True) for trial in cleaned)
     search.visit([search.peak(leader.explorer.table(search.finest)).partition("merged")])
     if not leader.test() and leader.shaped:
         search.greedy(ROUNDS)
@@ -174,8 +174,8 @@ def _by_residuals(contestants: Sequence[Trial], winner: Trial) -> tuple[Trial, P
         found = first.at_size(rank + 1)
         if faint or first.explains(found):
             return first, found
-    if winner.clean and winner.search.least[0] <= winner.clean.sizes[0] < level.sizes[0]:
-        return winner, winner.with_columns(winner.clean, False)
+    if (clean := winner.clean(level.sizes[0])) and winner.search.least[0] <= clean.sizes[0]:
+        return winner, winner.with_columns(clean, False)
     return None
 
 
@@ -202,9 +202,9 @@ def judge(
     )
     contestants = [trial for trial in contestants if not trial.mixes_columns] or contestants
     winner = winner if winner in contestants else max(contestants, key=lambda trial: trial.score)
-    cleaned = [trial for trial in dict.fromkeys([winner, *last]) if trial.clean]
-    for leader in leaders if cleaned else ():
-        if _fits_after_all(leader, cleaned):
+    for leader in (x for x in leaders if not x.overdispersed_at(winner.fine)):
+        cleaned = [trial for trial in dict.fromkeys([winner, *last]) if trial.clean()]
+        if cleaned and _fits_after_all(leader, cleaned):
             return Verdict(leader, leader, tried=tried)
 
     if found := _by_residuals(contestants, winner):

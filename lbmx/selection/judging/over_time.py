@@ -15,7 +15,7 @@ import numpy as np
 from lbmx.constants import ROWS_IN_A_CLUSTER, SLACK, STANDARD_ERRORS
 from lbmx.data.matrix import Matrix
 from lbmx.data.timed import Grid
-from lbmx.inference.partitions import Partition
+from lbmx.inference.partitions import Partition, padded
 from lbmx.model.cells.inflated import InflatedCells, as_declared
 from lbmx.model.effects.fitting import fitted
 from lbmx.model.transforms import nearest
@@ -149,12 +149,13 @@ def _by_neighbours(trial: Trial, numbers: list[np.ndarray]) -> Verdict:
 def judge(trials: Sequence[Trial], task: Callable[..., Task], cells: Matrix, free: bool) -> Verdict:
     """The candidate with the highest ICL. If it does not fit, the neighbours choose a `free` level.
 
-    Until it is seen to fit, its search is held to the sizes of a fine fit.
+    Until it is seen to fit, its search is held to the sizes of a fine fit, or of a first one.
     """
     allowed, grids = trials[0].allowed, trials[0].task.guide.grids
     numbers, free = _numbers(cells, grids), free and len(allowed[0]) > 1
     if free:
-        limits = min(FINE, (numbers[0] >= 0).sum(1).max() // ROWS_IN_A_CLUSTER), FINE
+        rows = (numbers[0] >= 0).sum(1).max() // ROWS_IN_A_CLUSTER
+        limits = np.clip(rows, *padded((1,)), FINE), FINE
         own = zip(allowed, limits, strict=False)
         for_now = tuple(x[: max(bisect_right(x, most), 2)] for x, most in own)
         for trial in trials:

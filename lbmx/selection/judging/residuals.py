@@ -55,9 +55,10 @@ def _margins(variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return variance.mean(1, keepdims=True), variance.mean(0)
 
 
-def _off(terms: np.ndarray, unit: float = 1.0) -> bool:
-    """Whether terms whose expectation is 0 have a mean that is neither by chance nor slight."""
-    return bool(abs(terms.mean()) > STANDARD_ERRORS * terms.std() / terms.size**0.5 + SLACK * unit)
+def _off(terms: np.ndarray, unit: float = 1.0) -> float:
+    """The mean, in units, of terms whose expectation is 0; or 0, if that is chance or slight."""
+    mean, error = float(terms.mean()), terms.std() / terms.size**0.5
+    return mean / (unit + 1e-30) if abs(mean) > STANDARD_ERRORS * error + SLACK * unit else 0.0
 
 
 def resolution(cells: np.ndarray) -> float:
@@ -158,22 +159,28 @@ class Sample:
     @_quiet()
     def shaped(self) -> bool:
         """Whether the spread and the shape are the family's."""
-        if not self.scalar or (not self.forms if self.located else self.seen.profile.binary):
-            return True
+        if not (self.scalar and self.located and self.forms):
+            return not self.excess
+        _, gaps, variance, _ = self._moments
+        standard = (gaps / np.sqrt(variance))[~np.isnan(gaps)]
+        standard /= np.sqrt(np.mean(standard**2)) + 1e-30
+        return not (_off(np.sign(standard)) or _off(np.abs(standard) - (2 / np.pi) ** 0.5))
+
+    @property
+    @_quiet()
+    def excess(self) -> float:
+        """Where the family fixes the variance, the share by which the cells' own clearly differs."""
+        if not self.scalar or self.located or self.seen.profile.binary:
+            return 0.0
         _, gaps, variance, known = self._moments
-        observed = ~np.isnan(gaps)
-        if self.located:
-            standard = (gaps / np.sqrt(variance))[observed]
-            standard /= np.sqrt(np.mean(standard**2)) + 1e-30
-            return not (_off(np.sign(standard)) or _off(np.abs(standard) - (2 / np.pi) ** 0.5))
         free = 1.0  # the share of each cell's variance that the fitted sizes leave to it
         spreads, margins = self.encoding.effects.spreads, _margins(variance)
         for name, margin, length in zip(LEVELS, margins, self.seen.shape[::-1], strict=True):
             prior = spreads.get(name, np.inf) ** -2.0 if self.encoding.sizes else np.inf
             free = free - variance / (margin * length + prior + 1e-30)
         even = 1 / (variance + variance.mean())  # so that a few large cells do not hide the rest
-        excess = ((gaps**2 - free * variance) * even)[observed]
-        return not (known and _off(excess, np.mean(variance * even)))
+        excess = ((gaps**2 - free * variance) * even)[~np.isnan(gaps)]
+        return known * _off(excess, np.mean(variance * even))
 
     def has_gaps(self) -> bool:
         """Whether some column has several modes, beyond those that rounding gives it."""

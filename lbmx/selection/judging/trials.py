@@ -90,6 +90,12 @@ class Trial:
         """Whether the residuals of some clusters have the family's spread and shape."""
         return all(each.shaped for each in samples(self.task, self._solution(partition, LAP)))
 
+    def overdispersed_at(self, fine: Partition) -> bool:
+        """Whether counts vary too much even within fine clusters, and so within any fewer."""
+        if self.shaped or not self.task.counts:
+            return False
+        return any(each.excess > 0 for each in samples(self.task, self._solution(fine, 1)))
+
     def _solution(self, partition: Partition, steps: int) -> Solution:
         """The fit from some labels, which need not hold those that are known."""
         problem, explorer = self.task.problem, self.explorer
@@ -242,20 +248,26 @@ class Trial:
         """How far the rows' strongest pattern stands out; 0 if they have none."""
         return max(self.patterns(self.paths[0][0]), default=0)
 
-    @cached_property
-    def clean(self) -> Any:
-        """The coarsest level whose residuals show no pattern. A cluster removes one at most."""
-        if len(self.patterns(self.path[-1])) > 1:
-            return None
+    def clean(self, below: float = np.inf) -> Any:
+        """The coarsest level that leaves no pattern, if it has fewer clusters than `below`.
+
+        A cluster removes one pattern at most.
+        """
         levels, low, high = self.path, 0, None
-        while low < len(levels) and (high is None or low < high):
+        if below == np.inf and len(self.patterns(levels[-1])) > 1:
+            return None
+        while low < (len(levels) if high is None else high):
+            if levels[low].sizes[0] >= below:
+                return None
             # Steps grow until one lands on such a level, and then they halve the gap.
             at = min(low + low // 2, len(levels) - 1) if high is None else (low + high) // 2
             if count := len(self.patterns(levels[at])):
                 low = bisect_left(levels, levels[at].sizes[0] + count, key=lambda x: x.sizes[0])
             else:
                 high = at
-        return None if high is None else levels[high]
+        if high is None or levels[high].sizes[0] >= below or len(self.patterns(levels[-1])) > 1:
+            return None
+        return levels[high]
 
     def with_columns(self, level: BlockSums, labelled: bool) -> Partition:
         """A level with its columns merged, by ICL.
