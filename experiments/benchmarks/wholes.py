@@ -66,6 +66,8 @@ def _hosted(name: str, where: str) -> dict:
         return call
 
     def program(function: Callable, *key: Any, make: Callable = compiling._program) -> Callable:
+        if function is stacking._written.__wrapped__:  # it is timed with the whole stack
+            return make(function, *key)
         return timed(make(function, *key), function.__name__ == "_summary_on_device")
 
     def noted(convert: Callable) -> Callable:

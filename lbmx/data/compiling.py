@@ -36,7 +36,7 @@ def remote() -> bool:
     return platform() not in IN_THE_HOST
 
 
-def _jit(function: Callable, numbers: tuple, names: tuple, options: dict | None = None) -> Any:
+def _jit(function: Callable, numbers: tuple, names: tuple, **settings: Any) -> Any:
     @wraps(function)
     def traced(*arguments: Any, **named: Any) -> Any:
         with (
@@ -51,15 +51,18 @@ def _jit(function: Callable, numbers: tuple, names: tuple, options: dict | None 
         static_argnums=numbers or None,
         static_argnames=names or None,
         keep_unused=True,  # or else a program's text would not say which arguments it reads
-        compiler_options=options,
+        **settings,
     )
 
 
 @lru_cache(KEPT_PROGRAMS)
-def _program(function: Callable, numbers: tuple, names: tuple, quick: bool, kind: tuple) -> Any:
+def _program(
+    function: Callable, numbers: tuple, names: tuple, quick: bool, donated: tuple, kind: tuple
+) -> Any:
     """What runs one kind of call. JAX frees its code once this cache has dropped it."""
     options = xla.SAFE_SUMS | _FEW_MAPS | (_QUICK if quick else {})
-    jitted, kept = _jit(function, numbers, names, options if kind[0] else None), list[Callable]()
+    settings = {"compiler_options": options if kind[0] else None, "donate_argnums": donated}
+    jitted, kept = _jit(function, numbers, names, **settings), list[Callable]()
     if (home := disk_cache.folder()) is None or kind[0] != (jax.default_backend() == "cpu"):
         return jitted
 
@@ -83,11 +86,15 @@ def _form(leaf: Any) -> tuple:
 
 
 def jit(
-    *static_argnums: int, static_argnames: Iterable[str] = (), quick: bool = True
+    *static_argnums: int,
+    static_argnames: Iterable[str] = (),
+    quick: bool = True,
+    donated: tuple = (),
 ) -> Callable[[Callable], Callable]:
     """Use this in place of `jax.jit`. With `quick=False` the compiler optimises fully.
 
-    Of all the programs so compiled, only those that were used last are kept.
+    The result may take the memory of the `donated` arguments. Of all the programs so compiled,
+    only those that were used last are kept.
     """
     names = tuple(static_argnames)
 
@@ -107,7 +114,7 @@ def jit(
                 forms = tuple(given), structure, tuple(map(_form, leaves))
                 kind = platform() == "cpu", places, fixed, forms, jax.enable_x64.value
                 try:
-                    return _program(function, static_argnums, names, quick, kind)(
+                    return _program(function, static_argnums, names, quick, donated, kind)(
                         *arguments, **named
                     )
                 except ValueError as error:

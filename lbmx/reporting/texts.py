@@ -156,7 +156,7 @@ def _fits(result: FitResult) -> bool | None:
 def quality(model: Any, contents: Contents) -> Iterator[str]:
     """How well it fits: each linked table or else the first time, and each set of items once."""
     first, ladder = contents.scenes[0], contents.ladder
-    when = f" at {first.title}" if contents.paths else ""
+    when = f" at time {first.title}" if contents.paths else ""
     for scene in [first] if contents.paths else contents.scenes:
         if scene.data is None or len(scene.sides[0].counts) == 1:
             continue

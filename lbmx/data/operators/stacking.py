@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lbmx.data.arrays import aligned, float_type, libraries
+from lbmx.data.compiling import jit
 from lbmx.data.matrix import Matrix
 from lbmx.data.operators import SMALL, Dense, Operator, PlusLowRank, small
 from lbmx.data.operators.sparse import (
@@ -156,7 +156,7 @@ def _stack(
     return placement.dense(matrix, dense)
 
 
-@partial(jax.jit, donate_argnums=0)
+@jit(donated=(0,))
 def _written(stack: Any, layers: list, first: Any) -> Any:
     return jax.lax.dynamic_update_slice_in_dim(stack, jnp.stack(layers, 1), first, 0)
 
