@@ -169,7 +169,7 @@ class Sample:
     @property
     @_quiet()
     def excess(self) -> float:
-        """Where the family fixes the variance, the share by which the cells' own clearly differs."""
+        """Where the family fixes the variance, the share by which the cells' clearly differs."""
         if not self.scalar or self.located or self.seen.profile.binary:
             return 0.0
         _, gaps, variance, known = self._moments
