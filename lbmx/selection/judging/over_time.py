@@ -155,7 +155,7 @@ def judge(trials: Sequence[Trial], task: Callable[..., Task], cells: Matrix, fre
     numbers, free = _numbers(cells, grids), free and len(allowed[0]) > 1
     if free:
         rows = (numbers[0] >= 0).sum(1).max() // ROWS_IN_A_CLUSTER
-        limits = np.clip(rows, *padded((1,)), FINE), FINE
+        limits = min(max(rows, *padded((1,))), FINE), FINE
         own = zip(allowed, limits, strict=False)
         for_now = tuple(x[: max(bisect_right(x, most), 2)] for x, most in own)
         for trial in trials:

@@ -128,9 +128,8 @@ class Periods:
     def mend(self, partition: Partition, rng: np.random.Generator) -> list[Partition]:
         """The proposal's blocks may favour a numbering that a chain would not, so it gets both."""
         mended = replace(partition, labels=self._labels(self._mended(self._marks(partition), rng)))
-        return [mended] + [partition] * (
-            self.chained and mended.signature() != partition.signature()
-        )
+        moved = mended.signature() != partition.signature()
+        return [mended, partition] if self.chained and moved else [mended]
 
     def _labels(self, marks: Marks) -> tuple[np.ndarray, ...]:
         return tuple(grid.gather(x).argmax(1) for grid, x in zip(self.grids, marks, strict=True))
