@@ -136,10 +136,10 @@ class Matrix:
         """The same cells with other values: `function(rows)` gives those of any run of rows."""
         return self.holding(function(self))
 
-    def _runs(self, length: int = _RUN) -> Iterator[tuple[int, np.ndarray]]:
+    def _runs(self) -> Iterator[tuple[int, np.ndarray]]:
         """The stored values in flat runs, each with its offset."""
         flat = self.stored.reshape(-1)
-        return ((start, flat[start : start + length]) for start in range(0, flat.size, length))
+        return ((start, flat[start : start + _RUN]) for start in range(0, flat.size, _RUN))
 
     def positions(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of every stored cell; they broadcast against each other."""
@@ -185,7 +185,7 @@ class Matrix:
     def _summaries(self) -> list[list]:
         """For each run, its length, its observed values and their `_summary`."""
         if self.offloaded:
-            *whole, last = (run for _, run in self._runs(_PIECE))
+            *whole, last = np.split(self.stored.reshape(-1), range(_PIECE, self.size, _PIECE))
             full = np.pad(last, (0, _PIECE - len(last)), constant_values=np.nan)  # for one program
             with jax.enable_x64(True):
                 found = jax.device_get(list(map(_summary_on_device, [*whole, full])))

@@ -130,7 +130,7 @@ class StreamedMatrix(Matrix):
     def like(self, values: np.ndarray) -> Matrix:
         return Matrix(values)
 
-    def _runs(self, length: int = 0) -> Iterator[tuple[int, np.ndarray]]:
+    def _runs(self) -> Iterator[tuple[int, np.ndarray]]:
         return (run for _, piece in self.pieces() for run in piece._runs())
 
     def first(self, wrong: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float] | None:
